@@ -13,6 +13,7 @@ class TorqueLimitedPendulum(gx.Task):
     """A point mass on a rod. The angle is 0 upright, and an episode starts at any angle."""
 
     state_names = ("angle", "angular_velocity")
+    observation_names = ("sin angle", "cos angle", "angular_velocity")
     max_steps = 400
     step_seconds = 0.025
     observation_bound = 4.0
@@ -31,9 +32,12 @@ class TorqueLimitedPendulum(gx.Task):
         angle, angular_velocity = state
         return [*gx.math.sin_cos(angle), angular_velocity / 4]
 
+    def get_force(self, action):
+        return self.max_torque * action
+
     def step_state(self, state, action):
         angle, angular_velocity = state
-        torque = self.max_torque * action - self.damping * angular_velocity
+        torque = self.get_force(action) - self.damping * angular_velocity
         acceleration = self.gravity / self.length * gx.math.sin(angle)
         acceleration += torque / (self.mass * self.length**2)
         # Semi-implicit Euler, which does not add energy.

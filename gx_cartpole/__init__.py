@@ -16,7 +16,7 @@ lazy from .agents.registry import register_agent
 lazy from .analysis.linearization import linearize_dynamics
 lazy from .analysis.robustness import RobustnessMap, map_robustness
 lazy from .evaluation.functions import collect_trajectories, evaluate, verify
-lazy from .evaluation.genomes import evaluate_genomes
+lazy from .evaluation.genomes import convert_to_policy, evaluate_genomes
 lazy from .evaluation.trajectories import Trajectories
 lazy from .policies import Elman, Graph, Linear, Mlp, Network, Policy, SingleLayer
 lazy from .policies.registry import load, register_network
@@ -55,6 +55,7 @@ __all__ = [
     "collect_trajectories",
     "compare_studies",
     "convert_to_genome",
+    "convert_to_policy",
     "evaluate",
     "evaluate_genomes",
     "import_torch_policy",

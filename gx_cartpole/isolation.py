@@ -7,6 +7,7 @@ import signal
 import threading
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -33,17 +34,30 @@ def isolate_import() -> Iterator[None]:
 
 
 class GlobalRandomState:
-    """Within its blocks, Python's global generator has a state of their own."""
+    """Within its blocks, Python's and NumPy's global generators have states of their own."""
 
     _lock = threading.RLock()
 
-    def __init__(self) -> None:
-        self._other_state = random.getstate()
+    def __init__(self, seed: int) -> None:
+        self._python_state = random.Random(seed).getstate()
+        self._bit_generator: np.random.BitGenerator = np.random.MT19937(seed)
+        self._numpy_state: Any = {"has_gauss": False}
 
     def _swap_states(self) -> None:
-        state = random.getstate()
-        random.setstate(self._other_state)
-        self._other_state = state
+        numpy_state = np.random.get_state(legacy=False)  # noqa: NPY002
+        states = random.getstate(), np.random.get_bit_generator(), numpy_state
+        random.setstate(self._python_state)
+        # This is much faster than assigning the state, but drops a cached normal draw.
+        np.random.set_bit_generator(self._bit_generator)
+        if self._numpy_state["has_gauss"]:
+            np.random.set_state(self._numpy_state)  # noqa: NPY002
+        self._python_state, self._bit_generator, self._numpy_state = states
+
+    def reseed(self, seed: int) -> None:
+        """Seed both generators of the blocks with an integer below 2³²."""
+        with self:
+            random.seed(seed)
+            np.random.seed(seed)  # noqa: NPY002
 
     def __enter__(self) -> None:
         self._lock.acquire()

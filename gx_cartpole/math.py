@@ -5,7 +5,6 @@ Each call goes to the back end of its operands. Compiled kernels pass symbolic v
 computed eagerly, so a formula can also be run and debugged as plain Python.
 """
 
-import functools
 from collections.abc import Callable, Iterable, Sequence
 from math import pi, tau
 from types import SimpleNamespace
@@ -44,6 +43,7 @@ class Backend(Protocol):
     """The primitives. Each is specified by the function of the same name below."""
 
     fma: Callable[..., Number]
+    fmod: Callable[..., Number]
     where: Callable[..., Number]
     sqrt: Callable[..., Number]
     floor: Callable[..., Number]
@@ -60,8 +60,19 @@ class Backend(Protocol):
     float_to_bits: Callable[..., Number]
 
 
+def _repeat_eagerly(count: Number, body: Callable[[Numbers], Numbers], values: Numbers) -> Numbers:
+    for iteration in range(1, int(np.max(count)) + 1):
+        if np.ndim(count):  # Copies, since `body` may use += on its arguments.
+            pairs = zip(body([*map(np.copy, values)]), values, strict=True)
+            values = [np.where(count >= iteration, *pair) for pair in pairs]
+        else:
+            values = body(values)
+    return values
+
+
 _NUMPY: Any = SimpleNamespace(
     fma=lambda a, b, c: a * b + c,
+    fmod=np.fmod,
     where=np.where,
     sqrt=np.sqrt,
     floor=np.floor,
@@ -72,9 +83,7 @@ _NUMPY: Any = SimpleNamespace(
     branch_if_any=lambda condition, compute, default, _: (
         list(compute()) if np.any(condition) else default
     ),
-    repeat=lambda count, body, initial: functools.reduce(
-        lambda values, _: body(values), range(int(count)), initial
-    ),
+    repeat=_repeat_eagerly,
     broadcast_like=lambda x, reference: np.broadcast_arrays(np.float64(x), reference)[0],
     round_to_float32=lambda x: np.float64(np.float32(x)),
     to_integer=lambda x: np.asarray(x, np.int64).view(np.uint64),
@@ -98,6 +107,11 @@ def _get_backend(*operands: Number) -> Backend:
 def fma(a: Number, b: Number, c: Number) -> Number:
     """a · b + c. Compiled code rounds it once."""
     return _get_backend(a, b, c).fma(a, b, c)
+
+
+def fmod(a: Number, b: Number) -> Number:
+    """Return the exact remainder of `a` / `b`, with the sign of `a`."""
+    return _get_backend(a, b).fmod(a, b)
 
 
 def validate_condition(name: str, condition: Number) -> Number:
@@ -202,7 +216,10 @@ def branch_if_any(
 
 
 def repeat(count: Number, body: Callable[[Numbers], Numbers], initial: Numbers) -> Numbers:
-    """Apply `body` to `initial` `count` times. `count` is at least 1, and may be a parameter."""
+    """Apply `body` to `initial` ⌊`count`⌋ times, or never if that is below 1.
+
+    `count` may be a float field, or depend on the state.
+    """
     return _get_backend(count, *initial).repeat(count, body, initial)
 
 
@@ -216,7 +233,7 @@ def round_to_float32(x: Number) -> Number:
 
 
 def to_integer(x: Number) -> Number:
-    """An integral float as a 64-bit integer, such as a counter for `uniform`."""
+    """Convert an integral float to an unsigned 64-bit integer, such as a counter for `uniform`."""
     return _get_backend(x).to_integer(x)
 
 

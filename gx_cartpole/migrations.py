@@ -47,5 +47,26 @@ def _migrate_version_1(kind: str, document: Document) -> None:
                 row["versions"] = document["versions"]
 
 
+def _update_unused_heat(setup: Document, setups: list[Document]) -> None:
+    """With one start, `heat` has no effect. Its default in release 0.1.0 was 50, and is now 100."""
+    settings = setup["settings"]
+    is_old_default = "release" in setup and setup["agent"] == "tuned" and settings["heat"] == 50
+    if is_old_default and settings["starts"] == 1:
+        updated = setup | {"settings": settings | {"heat": 100}}
+        keys = "env", "agent", "network", "max_evaluations", "settings"
+        # Release 0.2.0 may have added that study to the directory already.
+        if not any(all(x[key] == updated[key] for key in keys) for x in setups):
+            setup.update(updated)
+
+
+def _migrate_version_2(kind: str, document: Document) -> None:
+    match kind:
+        case "run folder":
+            _update_unused_heat(document, [])
+        case "study folder":
+            for row in document["rows"]:
+                _update_unused_heat(row, document["rows"])
+
+
 # The function at index i upgrades a document of version i + 1, in place.
-MIGRATIONS: list[Callable[[str, Document], None]] = [_migrate_version_1]
+MIGRATIONS: list[Callable[[str, Document], None]] = [_migrate_version_1, _migrate_version_2]

@@ -64,6 +64,39 @@ class ValidatesSettings(Protocol):
 
 
 @runtime_checkable
+class ResolvesSettings(Protocol):
+    """A capability of an agent's class."""
+
+    def resolve_settings(
+        self, defaults: Mapping[str, Any], given: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """Combine a task's `defaults` with the `given` settings, once for all seeds."""
+
+
+@runtime_checkable
+class WrapsOptimizer(Protocol):
+    """A capability of an agent's class."""
+
+    def list_user_code(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the user's classes that `settings` refer to by name, by setting."""
+
+
+@runtime_checkable
+class CopiesSettings(Protocol):
+    """A capability of an agent's class."""
+
+    def copy_settings(self, settings: Mapping[str, Any], run_name: str) -> dict[str, Any]:
+        """Return settings for one run of a study, which share no state or file with another's."""
+
+
+@runtime_checkable
+class SupportsReporters(Protocol):
+    @property
+    def reporters(self) -> Sequence[Any]:
+        """The observers of the search, which the result keeps."""
+
+
+@runtime_checkable
 class SerializesSettings(Protocol):
     """A capability of an agent's class."""
 

@@ -1,10 +1,12 @@
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..policies.base import Network
-from ..policies.linear import Linear
 from ..policies.mlp import Mlp
+from ..policies.wiring import Wiring
 from ..validation import (
     FloatArray,
     validate_array,
@@ -16,6 +18,27 @@ from ..validation import (
 from .protocols import SupportsCentre, ValidatesSettings, get_keyword_defaults, get_restart_count
 from .registry import AGENTS, AgentKind, resolve_agent
 
+_DEFAULT_OPTIMIZER = "cmaes"
+
+
+@dataclass(frozen=True)
+class _FreeWeights(Network):
+    """What the optimizer of a mirrored network searches: a number of weights, without layers."""
+
+    n_inputs: int
+    count: int
+
+    @property
+    def n_weights(self) -> int:
+        return self.count
+
+    def wire(self) -> Wiring:
+        raise ValueError("with mirror, an optimizer gets only a number of weights, and no layers")
+
+
+def _can_mirror(network: Any) -> bool:
+    return isinstance(network, Mlp) and len(network.sizes) == 3 and not network.sizes[1] % 2
+
 
 def compute_mirror_map(network: Network, parity: Any) -> tuple[np.ndarray, FloatArray]:
     """For each weight, the free weight that it copies and the factor on it.
@@ -23,7 +46,7 @@ def compute_mirror_map(network: Network, parity: Any) -> tuple[np.ndarray, Float
     `parity` is each input's sign in the mirror image. Hidden units come in pairs, so that the
     mirrored observation gives the opposite action.
     """
-    if not isinstance(network, Mlp) or len(network.sizes) != 3 or network.sizes[1] % 2:
+    if not (isinstance(network, Mlp) and _can_mirror(network)):
         raise ValueError("mirror needs an Mlp with one hidden layer of an even size")
     signs = validate_array("mirror", parity, network.n_inputs)
     if np.any(np.abs(signs) != 1):
@@ -58,7 +81,7 @@ class Tuned:
         network: Network,
         seed: int,
         *,
-        optimizer: str = "cmaes",
+        optimizer: str = _DEFAULT_OPTIMIZER,
         optimizer_settings: dict[str, Any] | None = None,
         mirror: Any = None,
         starts: int = 1,
@@ -67,6 +90,7 @@ class Tuned:
         self._sources, self._factors = np.arange(network.n_weights), np.ones(network.n_weights)
         if mirror is not None:
             self._sources, self._factors = compute_mirror_map(network, mirror)
+            network = _FreeWeights(network.n_inputs, int(self._sources.max()) + 1)
         spec = resolve_agent(validate_choice("optimizer", optimizer, AGENTS))
         factory = spec.load_factory()
         has_centre = isinstance(factory, SupportsCentre)
@@ -81,17 +105,36 @@ class Tuned:
         self._trial_generations = validate_integer("heat", heat, 1, 10**9)
         start_count = validate_integer("starts", starts, 1, 99)
         seeds = np.random.SeedSequence(seed).generate_state(start_count)
-        # These optimizers read nothing of a network but its number of weights.
-        free_weights = Linear(int(self._sources.max()) + 1)
         self._candidate_runs = [
-            factory(free_weights, x, **settings) for x in [seed, *seeds[1:].tolist()]
+            factory(network, x, **settings) for x in [seed, *seeds[1:].tolist()]
         ]
         self._optimizer = self._best_run = self._candidate_runs[0]
         self._trial_fitness: list[float] = []
         self._best_run_fitness: float = -np.inf
 
+    @staticmethod
+    def resolve_settings(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """Keep each tuned value that applies to the given optimizer and network."""
+        kept, tuned_optimizer = dict(defaults), defaults.get("optimizer", _DEFAULT_OPTIMIZER)
+        network = given.get("network", defaults["network"])
+        if not _can_mirror(network):
+            kept.pop("mirror", None)
+        if given.get("optimizer", tuned_optimizer) != tuned_optimizer:
+            kept.pop("optimizer_settings", None)
+        elif network != defaults["network"] and "options" in kept.get("optimizer_settings", ()):
+            # CMA_stds has a value for each weight of the tuned network.
+            options = kept["optimizer_settings"]["options"].items()
+            options = {name: value for name, value in options if name != "CMA_stds"}
+            kept["optimizer_settings"] = {**kept["optimizer_settings"], "options": options}
+        return {**kept, **given}
+
+    @staticmethod
+    def list_user_code(settings: Mapping[str, Any]) -> dict[str, Any]:
+        spec = AGENTS[validate_choice("optimizer", settings["optimizer"], AGENTS)]
+        return {} if spec.is_built_in else {"optimizer": spec.factory}
+
     def _expand_weights(self, free_weights: FloatArray) -> FloatArray:
-        return free_weights[..., self._sources] * self._factors
+        return np.asarray(free_weights)[..., self._sources] * self._factors
 
     def ask(self) -> FloatArray:
         return self._expand_weights(self._optimizer.ask())

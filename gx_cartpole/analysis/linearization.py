@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ..math import broadcast_like
 from ..tasks.registry import EnvLike, resolve_task
 from ..validation import FloatArray
 
@@ -16,7 +15,8 @@ _EQUILIBRIUM_TOLERANCE = 1e-12
 def linearize_dynamics(env: EnvLike, **keywords: Any) -> tuple[FloatArray, FloatArray]:
     """A of shape (n, n) and B of shape (n, 1), such that a step gives A @ state + B @ [force].
 
-    The state is unscaled, and zero at rest upright; the force is in newtons. The model is that of
+    The state is unscaled, and zero at rest upright. The force is in newtons on the built-in tasks,
+    and on any other in the unit of its `get_force`. The model is that of
     the env's own integrator, without noise, the force floor and the track's friction, which have
     no derivative at rest. A distribution counts as its mean. Other keywords are the env's.
     """
@@ -28,10 +28,8 @@ def linearize_dynamics(env: EnvLike, **keywords: Any) -> tuple[FloatArray, Float
         )
     size = len(task.state_names)
     offsets = _STEP * np.eye(size + 1)
-    *state, force = np.hstack([offsets, -offsets, np.zeros((size + 1, 1))])
-    next_states = np.array(
-        [broadcast_like(x, force) for x in task.compute_smooth_step(state, force)]
-    )
+    points = np.vstack([offsets, -offsets, np.zeros(size + 1)])
+    next_states = np.array([task.compute_smooth_step([*x[:-1]], x[-1]) for x in points], float).T
     above, below, at_rest = np.split(next_states, [size + 1, 2 * size + 2], axis=1)
     if not np.abs(at_rest).max() <= _EQUILIBRIUM_TOLERANCE:
         raise ValueError(

@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 
 from .. import storage
-from ..evaluation.episodes import AnyPolicy, get_successes, run_policy, validate_policy
+from ..evaluation.episodes import (
+    AnyPolicy,
+    adopt_policy_scale,
+    get_successes,
+    run_policy,
+    validate_policy,
+)
 from ..evaluation.functions import MAX_EPISODES, MAX_WORKERS, resolve_step_limit
 from ..tasks.balancing import Balancing
 from ..tasks.base import Task
@@ -110,7 +116,9 @@ def map_robustness(
     keyword_axes = {name: values for name, values in axes.items() if name in task.keywords}
     state_axes = {k: validate_array(k, x, None) for k, x in axes.items() if k not in keyword_axes}
     tasks = [
-        task.replace_keywords(**dict(zip(keyword_axes, values, strict=True)))
+        adopt_policy_scale(
+            task.replace_keywords(**dict(zip(keyword_axes, values, strict=True))), policy
+        )
         for values in itertools.product(*keyword_axes.values())
     ]
     tasks = share_dynamics(tasks) if len(tasks) > 1 else tasks
@@ -140,6 +148,6 @@ def map_robustness(
     table = table.transpose(0, *(1 + names.index(name) for name in axes))
     mean_steps, success_rate = table.reshape(2, *map(len, grid.values()))
     fixed = {k: x for k, x in keywords.items() if k in keyword_axes and k not in grid}
-    return RobustnessMap(
-        task.replace_keywords(**fixed), grid, mean_steps, success_rate, len(keys), limit
-    )
+    task = task.replace_keywords(**fixed)
+    task = task if "observation_scale" in grid else adopt_policy_scale(task, policy)
+    return RobustnessMap(task, grid, mean_steps, success_rate, len(keys), limit)

@@ -4,6 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from ..agents.registry import AGENTS
+from ..evaluation.episodes import adopt_policy_scale
 from ..evaluation.functions import verify
 from ..labels import format_label
 from ..policies.base import Policy
@@ -86,7 +87,8 @@ def _load_task_and_policy(arguments: Namespace) -> tuple[Task, Policy]:
     env = arguments.env or policy.task
     if env is None:
         raise ValueError(f"{arguments.file} names no env; give an env id before it")
-    return resolve_task(env).replace_keywords(**dict(arguments.set)), policy
+    task = resolve_task(env).replace_keywords(**dict(arguments.set))
+    return adopt_policy_scale(task, policy), policy
 
 
 def run_verify(arguments: Namespace) -> int:

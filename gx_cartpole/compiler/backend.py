@@ -1,6 +1,7 @@
 """The primitives of `gx.math` for symbolic values."""
 
 import functools
+import math
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -9,16 +10,48 @@ from llvmlite import ir
 
 from ..math import register_backend
 from . import elementary
-from .ir import BOOL, FLOAT64, INT64, Memory, Value, Values, call_intrinsic, convert_operands
+from .ir import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    Memory,
+    Value,
+    Values,
+    call_intrinsic,
+    convert_operands,
+    may_be_negative,
+)
+from .symbolic import is_integer, is_integer_operation
 
 fma, sqrt, floor = (functools.partial(call_intrinsic, name) for name in ("fma", "sqrt", "floor"))
 sin_cos, tanh, exp, log = elementary.sin_cos, elementary.tanh, elementary.exp, elementary.log
 
 
 def where(condition: Any, if_true: Any, if_false: Any) -> Value:
-    _, *choices = convert_operands(FLOAT64, condition, if_true, if_false)
-    mask = convert_operands(BOOL, condition, choices[0])[0]
-    return mask.emit("select", mask.code, *(choice.code for choice in choices))
+    element_type = INT64 if is_integer_operation(if_true, if_false) else FLOAT64
+    _, *choices = convert_operands(element_type, condition, if_true, if_false)
+    reference = choices[0] if element_type == FLOAT64 else choices[0] & 0  # for the lane count
+    mask = convert_operands(BOOL, condition, reference)[0]
+    result = mask.emit("select", mask.code, *(choice.code for choice in choices))
+    result.may_be_negative = element_type == INT64 and any(
+        map(may_be_negative, (if_true, if_false))
+    )
+    return result
+
+
+def fmod(dividend: Any, divisor: Any) -> Value:
+    """While the quotient is an exact integer, one fused multiply-add gives the exact remainder."""
+    dividend, divisor = convert_operands(FLOAT64, dividend, divisor)
+    magnitude, modulus = abs(dividend), abs(divisor)
+    quotient = floor(magnitude / modulus)
+    remainder = fma(-quotient, modulus, magnitude)
+    remainder = where(remainder < 0, remainder + modulus, remainder)  # The quotient rounded up.
+    return branch_if_any(
+        (quotient >= 2.0**52) | (modulus == math.inf),
+        lambda: [dividend.emit("frem", dividend.code, divisor.code)],
+        [call_intrinsic("copysign", remainder, dividend)],
+        is_likely=False,
+    )[0]
 
 
 def branch_if_any(
@@ -33,6 +66,7 @@ def branch_if_any(
     for phi, if_skipped, if_taken in zip(merged, default, computed, strict=True):
         phi.code.add_incoming(if_skipped.code, entry_block)
         phi.code.add_incoming(if_taken.code, taken_block)
+        phi.may_be_negative = if_skipped.may_be_negative or if_taken.may_be_negative
     return merged
 
 
@@ -42,21 +76,26 @@ def repeat(count: Any, body: Callable[[Values], Values], initial: Values) -> lis
         for _ in range(int(count)):
             values = list(body(values))
         return values
-    initial = convert_operands(FLOAT64, count, *initial)[1:]
-    builder, entry_block = initial[0].builder, initial[0].builder.block
-    loop_block, exit_block = builder.append_basic_block(), builder.append_basic_block()
-    builder.branch(loop_block)
-    builder.position_at_end(loop_block)
+    if any(isinstance(x, Value) and is_integer(x) for x in initial):
+        raise TypeError("repeat with a count that is not a constant takes floats, not a key")
+    count, initial = count.convert(FLOAT64), convert_operands(FLOAT64, count, *initial)[1:]
+    builder, entry_block = count.builder, count.builder.block
+    test_block, loop_block, exit_block = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test_block)
+    builder.position_at_end(test_block)
     remaining, *current = (value.emit("phi", value.code.type) for value in (count, *initial))
-    updated = [remaining - 1.0, *(broadcast_like(x, current[0]) for x in body(current))]
+    is_running = remaining >= 1.0
+    builder.cbranch((is_running.pack_bits() != 0).code, loop_block, exit_block)
+    builder.position_at_end(loop_block)
+    updated = [remaining - 1.0, *(broadcast_like(x, current[0]) for x in body(list(current)))]
     if count.lanes > 1:  # A lane that has finished its own count keeps its values.
-        updated[1:] = (where(remaining > 0, *x) for x in zip(updated[1:], current, strict=True))
+        updated[1:] = (where(is_running, *x) for x in zip(updated[1:], current, strict=True))
     for phi, first, later in zip((remaining, *current), (count, *initial), updated, strict=True):
         phi.code.add_incoming(first.code, entry_block)
         phi.code.add_incoming(later.code, builder.block)
-    builder.cbranch(((updated[0] > 0).pack_bits() != 0).code, loop_block, exit_block)
+    builder.branch(test_block)
     builder.position_at_end(exit_block)
-    return updated[1:]
+    return current
 
 
 def broadcast_like(x: Any, reference: Value) -> Value:
@@ -68,7 +107,9 @@ def round_to_float32(x: Value) -> Value:
 
 
 def to_integer(x: Value) -> Value:
-    return x.convert(INT64)
+    result = Value(x.builder, x.convert(INT64).code)
+    result.may_be_negative = True
+    return result
 
 
 def float_from_bits(bits: Value) -> Value:

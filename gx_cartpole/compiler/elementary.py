@@ -12,6 +12,8 @@ from ..math import (
     float_to_bits,
     floor,
     fma,
+    maximum,
+    minimum,
     where,
 )
 
@@ -67,7 +69,7 @@ def sin_cos(angle: Number) -> Numbers:
 
 def tanh(x: Number) -> Number:
     """With x = k·ln(2)/2 + r: a Padé fraction for tanh r, then the addition theorem."""
-    x = clip(x, -20.0, 20.0)
+    x = minimum(20.0, maximum(-20.0, x))  # In this order, NaN stays NaN.
     shifted = fma(x, 2 / math.log(2), _ROUNDING_OFFSET)
     r = fma(shifted - _ROUNDING_OFFSET, -math.log(2) / 2, x)
     power = float_from_bits((float_to_bits(shifted) + 1023) << 52)  # 2^k

@@ -12,52 +12,95 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from .symbolic import BITWISE_OPERAND_MESSAGE, Symbolic
+from .symbolic import (
+    BITWISE_OPERAND_MESSAGE,
+    STATEFUL_FORMULA_MESSAGE,
+    Symbolic,
+    is_condition,
+    is_integer,
+    is_integer_operation,
+)
 
 FLOAT64, INT64, BOOL = ir.DoubleType(), ir.IntType(64), ir.IntType(1)
+_DTYPES = {BOOL: np.dtype(np.bool_), INT64: np.dtype(np.uint64)}
 
 
 def make_lane_type(element_type: ir.Type, lanes: int) -> ir.Type:
     return element_type if lanes == 1 else ir.VectorType(element_type, lanes)
 
 
+def may_be_negative(operand: Any) -> bool:
+    return operand.may_be_negative if isinstance(operand, Value) else operand < 0
+
+
+def _validate_unsigned(*operands: Any) -> None:
+    """Refuse an integer that is negative in Python, but near 2⁶⁴ in NumPy and in the kernels."""
+    if any(map(may_be_negative, operands)):
+        raise TypeError(
+            "a formula's integers are unsigned, and this one may be negative; use floats for all "
+            "but keys and counters: write key % 3 - 1.0, and x in place of to_integer(x)"
+        )
+
+
 def _make_arithmetic(for_floats: str, for_integers: str | None, is_reflected: bool = False) -> Any:
     def apply(self: Value, other: Any) -> Value:
         operands = (other, self) if is_reflected else (self, other)
-        is_integer = for_integers and all(map(_is_integer, operands))
-        left, right = convert_operands(INT64 if is_integer else FLOAT64, *operands)
-        return self.emit(str(for_integers) if is_integer else for_floats, left.code, right.code)
+        if not (for_integers and is_integer_operation(*operands)):
+            return self.emit(for_floats, *(x.code for x in convert_operands(FLOAT64, *operands)))
+        result = self.emit(for_integers, *(x.code for x in convert_operands(INT64, *operands)))
+        result.may_be_negative = for_integers == "sub" or any(map(may_be_negative, operands))
+        return result
 
     return apply
 
 
 def _make_bitwise(instruction: str) -> Any:
     def apply(self: Value, other: Any) -> Value:
-        if FLOAT64 in (self.element_type, getattr(other, "element_type", None)):
+        are_conditions = is_condition(self) and is_condition(other)
+        if not all(is_integer(x) or is_condition(x) for x in (self, other)):
             raise TypeError(BITWISE_OPERAND_MESSAGE)
-        left, right = convert_operands(self.element_type, self, other)
+        left, right = convert_operands(BOOL if are_conditions else INT64, self, other)
         return self.emit(instruction, left.code, right.code)
 
     return apply
 
 
+def _make_shift(instruction: str) -> Any:
+    def shift(self: Value, count: Any) -> Value:
+        if isinstance(count, Value) or not (is_integer(self) and count in range(64)):
+            raise TypeError("<< and >> need a key or an integer, and a constant from 0 to 63")
+        result = self.emit(instruction, *(x.code for x in convert_operands(INT64, self, count)))
+        result.fits_signed = instruction == "lshr" and count > 0
+        return result
+
+    return shift
+
+
 def _make_comparison(symbol: str) -> Any:
     def compare(self: Value, other: Any) -> Value:
-        is_integer = _is_integer(self) and _is_integer(other)
-        left, right = convert_operands(INT64 if is_integer else FLOAT64, self, other)
-        for_floats = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"
-        return self.emit("icmp_signed" if is_integer else for_floats, symbol, left.code, right.code)
+        if is_integer_operation(self, other):
+            _validate_unsigned(self, other)
+            instruction, element_type = "icmp_unsigned", INT64
+        else:
+            instruction = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"
+            element_type = FLOAT64
+        left, right = convert_operands(element_type, self, other)
+        return self.emit(instruction, symbol, left.code, right.code)
 
     return compare
 
 
 class Value(Symbolic):
-    """A float64, a 64-bit integer or a boolean in each lane, with Python's operator semantics."""
+    """A float64, a uint64 or a boolean in each lane, with Python's operator semantics."""
+
+    may_be_negative = False  # An integer from a subtraction, a negative constant or a float.
+    fits_signed = False  # An integer below 2⁶³, which has the cheaper signed conversion to float.
 
     def __init__(self, builder: ir.IRBuilder, code: ir.Value) -> None:
         self.builder, self.code = builder, code
         self.lanes: int = getattr(code.type, "count", 1)
         self.element_type: ir.Type = getattr(code.type, "element", code.type)
+        self.dtype = _DTYPES.get(self.element_type, np.dtype(np.float64))
 
     __add__ = __radd__ = _make_arithmetic("fadd", "add")
     __mul__ = __rmul__ = _make_arithmetic("fmul", "mul")
@@ -65,19 +108,22 @@ class Value(Symbolic):
     __truediv__, __rtruediv__ = (_make_arithmetic("fdiv", None, x) for x in (False, True))
     __and__, __or__, __xor__ = map(_make_bitwise, ("and_", "or_", "xor"))
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
-    __lshift__, __rshift__ = map(_make_bitwise, ("shl", "lshr"))
+    __lshift__, __rshift__ = map(_make_shift, ("shl", "lshr"))
     __lt__, __le__, __gt__, __ge__ = map(_make_comparison, ("<", "<=", ">", ">="))
     __eq__, __ne__ = map(_make_comparison, ("==", "!="))
 
     def __neg__(self) -> Value:
-        return self.emit("fneg", self.convert(FLOAT64).code)
+        return 0 - self if is_integer(self) else self.emit("fneg", self.convert(FLOAT64).code)
 
     def __abs__(self) -> Value:
-        return call_intrinsic("fabs", self)
+        _validate_unsigned(self)
+        return self if is_integer(self) else call_intrinsic("fabs", self)
 
-    @property
-    def dtype(self) -> np.dtype:
-        return np.dtype({BOOL: np.bool_, INT64: np.int64}.get(self.element_type, np.float64))
+    def divide_integer(self, divisor: int) -> tuple[Value, Value]:
+        """Return the quotient and the remainder."""
+        _validate_unsigned(self)
+        codes = [x.code for x in convert_operands(INT64, self, divisor)]
+        return self.emit("udiv", *codes), self.emit("urem", *codes)
 
     def emit(self, instruction: str, *operands: Any) -> Value:
         return Value(self.builder, getattr(self.builder, instruction)(*operands))
@@ -93,7 +139,10 @@ class Value(Symbolic):
             return self != 0
         if self.element_type == BOOL:
             return self.cast("uitofp" if element_type == FLOAT64 else "zext", element_type)
-        return self.cast("sitofp" if element_type == FLOAT64 else "fptosi", element_type)
+        if element_type == INT64:
+            return self.cast("fptosi", INT64)
+        _validate_unsigned(self)
+        return self.cast("sitofp" if self.fits_signed else "uitofp", FLOAT64)
 
     def broadcast(self, lanes: int) -> Value:
         if self.lanes == lanes:
@@ -132,19 +181,19 @@ class Memory:
         self.builder.store(value.code, self._get_address(offset, value.lanes), align=8)
 
 
-def _is_integer(operand: Any) -> bool:
-    return operand.element_type == INT64 if isinstance(operand, Value) else isinstance(operand, int)
-
-
 def convert_operands(element_type: ir.Type, *operands: Any) -> list[Value]:
     """Values and Python numbers as values of one type and width. One must be a value."""
     values = [operand for operand in operands if isinstance(operand, Value)]
     builder, lanes = values[0].builder, max(value.lanes for value in values)
+    if any(value.builder is not builder for value in values):  # One is from an earlier trace.
+        raise ValueError(STATEFUL_FORMULA_MESSAGE)
 
     def convert(operand: Any) -> Value:
         if isinstance(operand, Value):
             return operand.convert(element_type)
         number = float(operand) if element_type == FLOAT64 else int(operand)
+        if element_type == INT64 and not -(2**63) <= number < 2**64:
+            raise ValueError(f"a key or an integer has 64 bits, and cannot combine with {number}")
         return Value(builder, ir.Constant(element_type, number))
 
     return [convert(operand).broadcast(lanes) for operand in operands]

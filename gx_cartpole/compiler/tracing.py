@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import math
-from .symbolic import BITWISE_OPERAND_MESSAGE, Symbolic
+from .symbolic import BITWISE_OPERAND_MESSAGE, STATEFUL_FORMULA_MESSAGE, Symbolic
 
 MAX_OPERATIONS = 10_000
 
@@ -25,7 +25,7 @@ type Operations = tuple[tuple[Any, ...], ...]
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _LOGICAL_OPERATORS = ("and_", "or_", "xor")
 _OPERATORS = ("add", "sub", "mul", "truediv", "neg", "abs", *_COMPARISONS, *_LOGICAL_OPERATORS)
-_FUNCTIONS = ("fma", "where", "sqrt", "floor", "tanh", "exp", "log", "sin", "cos")
+_FUNCTIONS = ("fma", "fmod", "where", "sqrt", "floor", "tanh", "exp", "log", "sin", "cos")
 _IMPLEMENTATIONS = frozendict(
     {name: getattr(operator, name) for name in _OPERATORS},
     **{name: getattr(math, name) for name in _FUNCTIONS},
@@ -91,7 +91,8 @@ math.register_backend(
 
 def trace_function(function: Callable[..., Any], input_count: int) -> Trace:
     """The operations on which the result of `function(*inputs)` depends."""
-    stack = [_convert_to_node(function(*(Node("input", value=i) for i in range(input_count))))]
+    inputs = [Node("input", value=index) for index in range(input_count)]
+    stack = [_convert_to_node(function(*inputs))]
     indices: dict[int, int] = {}  # of the recorded nodes, by identity
     operations: list[tuple[Any, ...]] = []
     constants: list[float] = []
@@ -105,6 +106,8 @@ def trace_function(function: Callable[..., Any], input_count: int) -> Trace:
             operations.append((node.name, len(constants)))
             constants.append(node.value)
         elif node.name == "input":
+            if not any(node is x for x in inputs):  # It is from an earlier trace.
+                raise ValueError(STATEFUL_FORMULA_MESSAGE)
             operations.append((node.name, node.value))
         else:
             operations.append((node.name, *(indices[id(x)] for x in node.operands)))

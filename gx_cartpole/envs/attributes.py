@@ -8,7 +8,7 @@ from ..tasks.base import Task
 from ..tasks.registry import TASKS
 from ..validation import format_suggestion
 
-# CartPole-v1's attributes, each with the equivalent keyword if there is one.
+# Attributes of Gymnasium's classic envs, each with the equivalent keyword if there is one.
 _CARTPOLE_ATTRIBUTES = frozendict(
     masscart="cart_mass",
     masspole="pole_mass",
@@ -19,6 +19,7 @@ _CARTPOLE_ATTRIBUTES = frozendict(
     total_mass=None,
     polemass_length=None,
     tau=None,
+    dt=None,
     kinematics_integrator=None,
 )
 
@@ -26,7 +27,9 @@ _CARTPOLE_ATTRIBUTES = frozendict(
 def _is_parameter_name(name: str, task: Task) -> bool:
     """Whether `name` is, or misspells, a parameter. Libraries may set any other attribute."""
     keywords = {keyword for other in (task, *TASKS.values()) for keyword in other.keywords}
-    is_known = name in _CARTPOLE_ATTRIBUTES or (name in task.fixed_fields and name != "id")
+    # The task's constants, such as step_seconds, count too.
+    is_constant = name != "id" and not callable(getattr(type(task), name, callable))
+    is_known = name in _CARTPOLE_ATTRIBUTES or is_constant
     return is_known or bool(difflib.get_close_matches(name, keywords, 1, cutoff=0.9))
 
 

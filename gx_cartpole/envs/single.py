@@ -74,7 +74,7 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
         self.metadata = interface.make_metadata(self.task, render_modes, render_mode)
         self.render_mode = render_mode
         self._is_discrete, self._dtype = self.task.discrete, np.dtype(self.task.dtype)
-        self._horizon = self.task.max_steps if self.task.has_horizon else -1
+        self._last_step = self.task.max_steps
         self._status = _EpisodeStatus()
         self._allocate_buffer()
         self._create_window()
@@ -218,13 +218,16 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
         status.step_count += 1
         if self._window:
             self.render()
-        if terminated or status.step_count == self._horizon:
-            status.is_running, status.is_terminated = False, terminated
-            info = self.task.get_final_info(self._snapshot[:-1, None])
+        if terminated or status.step_count == self._last_step:
+            task, is_truncated = self._task, self._is_at_horizon()
+            status.is_running, status.is_terminated = not (terminated or is_truncated), terminated
+            info = task.compute_final_info(self._snapshot[None, :-1]) if task.has_final_info else {}
             info = {name: values.item() for name, values in info.items()}
-            is_truncated = status.step_count == self._horizon
             return self._copy_observation(), reward, terminated, is_truncated, info
         return self._copy_observation(), reward, False, False, {}
+
+    def _is_at_horizon(self) -> bool:
+        return self._task.has_horizon and self._status.step_count == self._last_step
 
     def _validate_action(self, action: Any) -> float:
         value = float(interface.validate_action_array(action, self.action_space.shape).item())
@@ -238,8 +241,7 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
             "You are calling 'step()' even though this episode has ended. Call 'reset()' once you "
             "receive 'terminated = True' or 'truncated = True'; until then, steps change nothing."
         )
-        is_truncated = self._status.step_count == self._horizon
-        return self._copy_observation(), 0.0, self._status.is_terminated, is_truncated, {}
+        return self._copy_observation(), 0.0, self._status.is_terminated, self._is_at_horizon(), {}
 
     def render(self) -> Any:
         if self.render_mode is None:

@@ -302,7 +302,7 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
             terminated, truncated = terminated[:n], truncated[:n]
         if ended_count != self._ended_count:
             self._ended_count = ended_count
-        info = self._get_final_info(terminated) if ended_count and task.has_horizon else {}
+        info = self._get_final_info(terminated) if ended_count and task.has_final_info else {}
         if resetting_envs is not None:
             info |= self._reset_envs(resetting_envs, observations)
         elif ended_count and mode is AutoresetMode.SAME_STEP:
@@ -313,8 +313,14 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         (envs,) = self._has_ended.nonzero()
         if self._step_limit != self._task.max_steps:  # An episode that is cut short has no info.
             envs = envs[terminated[envs]]
-        columns = self._snapshots[: self._task.task_state_size].take(envs, axis=1)
-        return self._scatter_info(envs, self._task.get_final_info(columns))
+        if not len(envs):
+            return {}
+        columns = self._snapshots[:-1].take(envs, axis=1)
+        if self._task.dynamics.mutable_state_size < len(columns):
+            # A row that is the same in all envs is kept up to date at its first column only.
+            is_shared = self.tasks.column_masks == 0
+            columns[is_shared] = self._snapshots[:-1][is_shared, :1]
+        return self._scatter_info(envs, self._task.compute_final_info(columns.T))
 
     def _reset_in_same_step(
         self, observations: FloatArray, final_info: dict[str, Any]

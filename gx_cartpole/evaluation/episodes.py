@@ -1,7 +1,7 @@
 """Episodes of any policy: compiled for a `Policy`, and through the env for another callable."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from ..envs.kernels import convert_discrete_action
 from ..envs.single import CartPoleEnv
 from ..policies.base import Policy
+from ..policies.layered import StackedPolicies
 from ..rollout.episodes import EpisodeBatch
 from ..tasks.base import Task
 from ..validation import FloatArray, IntArray
@@ -31,6 +32,30 @@ def validate_policy(task: Task, policy: AnyPolicy) -> None:
         policy.network.validate_for_task(task)
     elif not callable(policy):
         raise ValueError(f"a policy must be callable with an observation, not {policy!r}")
+
+
+def adopt_policy_scale(task: Task, policies: Any) -> Task:
+    """Return `task` with the observation scale of a policy, or of a list of them.
+
+    A scale that the caller gave is kept, and so is the task's for a policy that declares none.
+    """
+    own_scale = task.get_observation_scale()
+    if own_scale is None or isinstance(policies, StackedPolicies):
+        return task
+    members = policies if isinstance(policies, Sequence) else [policies]
+    scales = dict.fromkeys(
+        getattr(x, "expected_observation_scale", None) or own_scale for x in members
+    )
+    # A policy with another number of inputs is refused elsewhere, with that cause.
+    tasks = [task.adopt_observation_scale(x) for x in scales if len(x) == len(own_scale)] or [task]
+    for other in tasks[1:]:
+        if other is not tasks[0]:
+            first, second = (list(x.get_observation_scale() or ()) for x in (tasks[0], other))
+            raise ValueError(
+                f"the policies need different observation scales, {first} and {second}; run them "
+                "separately, or give one observation_scale for all"
+            )
+    return tasks[0]
 
 
 class EpisodeRecorder:

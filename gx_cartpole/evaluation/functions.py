@@ -1,5 +1,6 @@
 """`evaluate` and `collect_trajectories` for many networks, and `verify` for one policy."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,13 +10,14 @@ from numpy.typing import ArrayLike
 from ..policies.base import Network, Policy
 from ..policies.graph import can_stack_policies, stack_policies
 from ..rollout.scheduling import run_job
+from ..scenarios import validate_ids
 from ..tasks.base import Task
 from ..tasks.kernels import draw_seeded_keys, sample_initial_states
 from ..tasks.registry import EnvLike, get_time_limit, resolve_task
 from ..validation import FloatArray, validate_array, validate_integer, validate_seed_list
 from .backends import DEFAULT_BACKEND
 from .base import Evaluator, VerificationResult
-from .episodes import AnyPolicy, validate_policy
+from .episodes import AnyPolicy, adopt_policy_scale, validate_policy
 from .objectives import FitnessFunction
 from .registry import create_evaluator
 from .trajectories import Trajectories, record_networks, record_policies
@@ -79,6 +81,7 @@ def evaluate(
     `backend="jax"` runs on JAX's default device, in its precision. Other keywords are the env's.
     """
     task = resolve_task(env).replace_keywords(**keywords)
+    task = adopt_policy_scale(task, network) if weights is None else task
     if scenarios is None and seeds is None and "scenario" in task.reset_options:
         raise ValueError(f"{task.id} needs scenarios, such as gx.scenarios.validation(42)")
     limit = resolve_step_limit(env, task, max_steps)
@@ -116,17 +119,22 @@ def collect_trajectories(
     swing-up's `scenarios`. `max_steps` defaults to the env's time limit. A policy may be any
     callable. Other keywords are the env's. More than 4 GiB of trajectories is refused.
     """
-    task = resolve_task(env).replace_keywords(**keywords)
+    task = adopt_policy_scale(resolve_task(env).replace_keywords(**keywords), network)
     limit = resolve_step_limit(env, task, max_steps)
     workers = validate_integer("workers", workers, 1, MAX_WORKERS)
-    seeds = [0] if seeds is None and scenarios is None else seeds
+    if seeds is not None or scenarios is None:
+        seeds = validate_seed_list([0] if seeds is None else seeds)
     env_states = _get_initial_states(create_evaluator(task, 0), seeds, scenarios)
     policies: Any = [network] if callable(network) else network
     is_list = isinstance(policies, Sequence) and weights is None
     if is_list and policies and not can_stack_policies(policies):
-        return record_policies(task, policies, env_states, limit)
-    network, rows = _resolve_network(task, policies, weights, len(env_states))
-    return run_job(record_networks(task, network, rows, env_states, limit), workers)[0]
+        trajectories = record_policies(task, policies, env_states, limit)
+    else:
+        network, rows = _resolve_network(task, policies, weights, len(env_states))
+        trajectories = run_job(record_networks(task, network, rows, env_states, limit), workers)[0]
+    if seeds is None:
+        return dataclasses.replace(trajectories, scenarios=validate_ids(scenarios))
+    return dataclasses.replace(trajectories, seeds=np.array(seeds, np.uint64))
 
 
 def verify(
@@ -139,7 +147,7 @@ def verify(
     Random episodes are verified on the reset seeds 0 to 199; for balancing, `seed` selects the one
     whose metrics are added. The result is true if it is `solved`.
     """
-    task = resolve_task(env).replace_keywords(**keywords)
+    task = adopt_policy_scale(resolve_task(env).replace_keywords(**keywords), policy)
     task.validate_solvable()
     validate_policy(task, policy)
     evaluator = create_evaluator(task, seed)

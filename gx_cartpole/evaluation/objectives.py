@@ -1,12 +1,15 @@
 """A user's fitness: the sum of a `reward_function`, or a `fitness_function` of trajectories."""
 
+import contextlib
 import reprlib
+import zlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..isolation import GlobalRandomState
 from ..policies.base import Network
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
@@ -49,6 +52,16 @@ class Objective:
         if fitness_function is not None:
             validate_fitness_function(fitness_function)
         self._task, self._fitness_function = task, fitness_function
+        self._random_state: GlobalRandomState | None = None
+
+    def seed_generators(self, seed: int, generation: int) -> None:
+        """Fix what the function draws from the global generators in a search's next generation.
+
+        The draws then depend neither on other searches, nor on generations that were replayed.
+        """
+        if self._fitness_function is not None:
+            self._random_state = self._random_state or GlobalRandomState(seed)
+            self._random_state.reseed(zlib.crc32(f"{seed} {generation}".encode()))
 
     def compute_scores(
         self, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
@@ -59,4 +72,5 @@ class Objective:
             return Scores(average_per_policy(validate_returns(task, batch), env_states), batch)
         trajectories, batch = yield from record_networks(task, network, weights, env_states, limit)
         validate_returns(task, batch)
-        return Scores(_apply_fitness_function(function, trajectories), batch)
+        with self._random_state or contextlib.nullcontext():
+            return Scores(_apply_fitness_function(function, trajectories), batch)

@@ -29,12 +29,16 @@ class Trajectories:
     state_names: tuple[str, ...]
     states: FloatArray  # [row, episode, step, entry], unscaled
     observations: FloatArray  # [row, episode, step, entry]
-    actions: FloatArray  # clipped to ±1; on a discrete task −1 or 1
+    actions: FloatArray  # as the env's step takes them: within ±1, or on a discrete task 0 or 1
     rewards: FloatArray
     forces: FloatArray  # the actuator's output, after any delay and before noise
     step_counts: IntArray  # [row, episode], a terminating step included
     terminated: np.ndarray  # [row, episode]
+    truncated: np.ndarray  # [row, episode]: whether the episode reached `max_steps`
     parameters: dict[str, FloatArray]  # [episode], for each keyword that is a distribution
+    # [episode]: what `collect_trajectories` was given, and None in a search.
+    seeds: np.ndarray | None = None
+    scenarios: np.ndarray | None = None
 
     @property
     def final_states(self) -> FloatArray:
@@ -42,11 +46,17 @@ class Trajectories:
         return np.take_along_axis(self.states, self.step_counts[..., None, None], axis=2)[:, :, 0]
 
     def to_dataframe(self) -> Any:
-        """A pandas row per state. An episode's last one has no action, reward or force."""
+        """Return a pandas row per state, with the step that starts there.
+
+        The columns "terminated" and "truncated" are the flags that this step returns. An episode's
+        last row has only the final state and its observation.
+        """
         pandas = import_extra("pandas", "pandas")
         steps = np.arange(self.states.shape[2])
         row, episode, step = np.nonzero(steps <= self.step_counts[..., None])
         columns: list[tuple[str, Any]] = [("row", row), ("episode", episode), ("step", step)]
+        for name, ids in (("seed", self.seeds), ("scenario", self.scenarios)):
+            columns += [] if ids is None else [(name, ids[episode])]
         columns += zip(self.state_names, self.states[row, episode, step].T, strict=True)
         observations = enumerate(self.observations[row, episode, step].T)
         columns += ((f"observation_{i}", values) for i, values in observations)
@@ -54,6 +64,9 @@ class Trajectories:
         for name in ("action", "reward", "force"):
             values = getattr(self, f"{name}s")[row, episode, np.minimum(step, last_step)]
             columns.append((name, np.where(has_action, values, np.nan)))
+        is_last_step = step == self.step_counts[row, episode] - 1
+        for name in ("terminated", "truncated"):
+            columns.append((name, getattr(self, name)[row, episode] & is_last_step))
         for name, values in self.parameters.items():
             entries = enumerate(values[episode].reshape(len(episode), -1).T)
             columns += ((f"{name}_{i}" if values.ndim > 1 else name, x) for i, x in entries)
@@ -82,15 +95,17 @@ def _create_trajectories(
 ) -> Trajectories:
     layout = task.dynamics.record_layout
     actions, rewards, forces = np.moveaxis(records[:, :, :-1, layout.get_offset("action") :], -1, 0)
+    step_counts = np.array(step_counts).reshape(records.shape[:2])
     return Trajectories(
         state_names=tuple(task.state_names),
         states=records[..., layout["state"]],
         observations=records[..., layout["observation"]],
-        actions=actions,
+        actions=(actions + 1) / 2 if task.discrete else actions,
         rewards=rewards,
         forces=forces,
-        step_counts=np.array(step_counts).reshape(records.shape[:2]),
+        step_counts=step_counts,
         terminated=np.array(terminated).reshape(records.shape[:2]),
+        truncated=step_counts == actions.shape[2],
         parameters=task.read_parameters(env_states.copy(), task.random_keywords),
     )
 

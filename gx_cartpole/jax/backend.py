@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..compiler.elementary import approximate_sin_cos
+from ..compiler.symbolic import is_condition, is_integer_operation
 from ..math import register_backend
 from . import words
-from .values import FloatBits, Integer, Value, get_array, get_condition, materialize
+from .values import FloatBits, Integer, Value, get_array, get_condition, get_words, materialize
 
 _MAX_UNROLLED_COUNT = 2
 _FLOAT32_TERM_COUNT = 4
@@ -29,12 +30,16 @@ def fma(a: Any, b: Any, c: Any) -> Any:
 
 
 def where(condition: Any, if_true: Any, if_false: Any) -> Value:
-    def select(a: Any, b: Any) -> jax.Array:
-        return jnp.where(get_condition(condition), a, b)
-
+    mask = get_condition(condition)
     if isinstance(if_true, FloatBits) and isinstance(if_false, FloatBits):
-        return FloatBits(jax.tree.map(select, if_true.words, if_false.words))
-    return Value(select(get_array(if_true), get_array(if_false)))
+        return FloatBits(words.select_words(mask, if_true.words, if_false.words))
+    if is_integer_operation(if_true, if_false):
+        return Integer(words.select_words(mask, get_words(if_true), get_words(if_false)))
+    return Value(jnp.where(mask, get_array(if_true), get_array(if_false)))
+
+
+def fmod(dividend: Any, divisor: Any) -> Value:
+    return Value(jnp.fmod(get_array(dividend), get_array(divisor)))
 
 
 def _wrap_function(function: Callable[[Any], Any]) -> Callable[[Value], Value]:
@@ -67,12 +72,22 @@ def sin_cos(angle: Value) -> list[Value]:
 def branch_if_any(
     condition: Value, compute: Callable[[], Iterable[Any]], default: Sequence[Any], is_likely: bool
 ) -> list[Value]:
-    return [where(condition, *pair) for pair in zip(compute(), default, strict=True)]
+    return [
+        (condition & a) | (~condition & b) if is_condition(b) else where(condition, a, b)
+        for a, b in zip(compute(), default, strict=True)
+    ]
 
 
 def repeat(count: Any, body: Body, initial: Sequence[Any]) -> list[Value]:
     """With an upper bound on `count` it is differentiable, and gives NaN past that bound."""
-    bound, limit = count.upper_bound if isinstance(count, Value) else count, get_array(count)
+    bound = count.upper_bound if isinstance(count, Value) else count
+    limit = jnp.floor(get_array(count))
+    # A loop carries floats only, which would lose a key's bits.
+    if bound is not None and any(isinstance(x, Integer | FloatBits) for x in initial):
+        for index in range(math.floor(bound)):
+            pairs = zip(body(list(initial)), initial, strict=True)
+            initial = [where(Value(index < limit), *pair) for pair in pairs]
+        return list(initial)
 
     def apply_body(index: Any, arrays: list[jax.Array]) -> list[jax.Array]:
         updated = map(get_array, body([Value(x) for x in arrays]))
@@ -81,14 +96,12 @@ def repeat(count: Any, body: Body, initial: Sequence[Any]) -> list[Value]:
 
     _, *arrays = jnp.broadcast_arrays(limit, *map(get_array, initial))
     if bound is None:
-        return [
-            *map(Value, jax.lax.fori_loop(0, jnp.ceil(limit).max().astype(int), apply_body, arrays))
-        ]
+        return [*map(Value, jax.lax.fori_loop(0, limit.max().astype(int), apply_body, arrays))]
     if bound <= _MAX_UNROLLED_COUNT:
-        for index in range(math.ceil(bound)):
+        for index in range(math.floor(bound)):
             arrays = apply_body(index, arrays)
     else:
-        arrays = jax.lax.fori_loop(0, math.ceil(bound), apply_body, arrays)
+        arrays = jax.lax.fori_loop(0, math.floor(bound), apply_body, arrays)
     return [Value(jnp.where(limit <= bound, x, np.nan)) for x in arrays]
 
 

@@ -148,5 +148,6 @@ class JaxDynamics:
 
     def get_final_info(self, params: Mapping[str, Any], entries: Entries) -> dict[str, jax.Array]:
         parameters, env_state = self._bind_episode(params, entries)
-        info = self.dynamics.bind_episode(parameters, env_state).get_final_info(env_state)
-        return {name: value.array for name, value in info.items()}
+        task = self.dynamics.bind_episode(parameters, env_state)
+        info = task.get_final_info(env_state[: self.dynamics.task_state_size])
+        return {k: x.array if isinstance(x, Value) else jnp.asarray(x) for k, x in info.items()}

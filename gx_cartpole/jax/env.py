@@ -1,5 +1,6 @@
 """A task as pure functions, with the interface of gymnax 1.1."""
 
+import functools
 from typing import Any, Self
 
 import jax
@@ -13,10 +14,17 @@ from ..tasks.registry import EnvLike, get_time_limit, resolve_task
 from ..validation import validate_integer
 from .dynamics import Entries, JaxDynamics, get_parameters
 from .records import EnvParams, EnvState
-from .spaces import Box, Discrete
+from .spaces import get_space_classes
 from .words import Words, get_float_type
 
-_RESERVED_NAMES = {"time", "extra_entries", "replace", "max_steps_in_episode"}
+_RESERVED_NAMES = {
+    "time",
+    "has_terminated",
+    "extra_entries",
+    "replace",
+    "get_fields",
+    "max_steps_in_episode",
+}
 
 
 def convert_scenarios(scenario_ids: Any) -> jax.Array:
@@ -26,13 +34,16 @@ def convert_scenarios(scenario_ids: Any) -> jax.Array:
 
 
 def _get_episode_key(key: jax.Array) -> Words:
-    """The formulas hash it, so JAX's own generator need not run."""
+    """Return 64 bits of `key`. The formulas hash them, so JAX's default generator need not run."""
     data = jax.random.key_data(key)
     if data.ndim != 1:
         raise ValueError(f"expected one key, not {data.shape[:-1]}; use jax.vmap for a batch")
-    return (
-        Words(data[0], data[1]) if len(data) == 2 else Words(data[0] ^ data[2], data[1] ^ data[3])
-    )
+    if len(data) != 2:
+        # Words of other generators' keys can repeat. Drawing from such a key would not do either:
+        # under vmap, all draws come from the batch's first key.
+        hashed = jax.random.key(0, impl="threefry2x32")
+        data = jax.random.key_data(functools.reduce(jax.random.fold_in, data, hashed))
+    return Words(data[0], data[1])
 
 
 class JaxEnv:
@@ -52,20 +63,34 @@ class JaxEnv:
         for name in ("reset", "step", "reset_env", "step_env"):
             setattr(self, name, jax.jit(getattr(self, name)))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = self.task, 1, self._dynamics.max_substeps
+        return type(self), arguments, {"default_params": self.default_params}
+
     def _get_fields(self, params: EnvParams | None) -> dict[str, Any]:
-        fields = vars(self.default_params if params is None else params)
-        if fields.keys() != vars(self.default_params).keys():
-            raise ValueError(
-                f"params must have this env's fields: {', '.join(vars(self.default_params))}"
-            )
-        return fields
+        params, names = (
+            self.default_params if params is None else params,
+            self.default_params._fields,
+        )
+        if not isinstance(params, EnvParams) or {*params._fields} != {*names}:
+            raise ValueError(f"params must have this env's fields: {', '.join(names)}")
+        return params.get_fields()
 
     def _get_entries(self, state: EnvState) -> Entries:
         return [*(getattr(state, name) for name in self.task.state_names), *state.extra_entries]
 
-    def _make_state(self, time: Any, entries: Entries) -> EnvState:
+    def _make_state(self, time: Any, has_terminated: Any, entries: Entries) -> EnvState:
         named = dict(zip(self.task.state_names, entries, strict=False))
-        return EnvState(time=time, **named, extra_entries=tuple(entries[len(named) :]))
+        extra_entries = tuple(entries[len(named) :])
+        return EnvState(
+            time=time, **named, has_terminated=has_terminated, extra_entries=extra_entries
+        )
+
+    def observe(
+        self, key: Any, state: EnvState, action: Any, params: EnvParams | None = None
+    ) -> jax.Array:
+        """Return the observation of `state`, which depends on neither `key` nor `action`."""
+        return self.get_obs(state, params)
 
     def get_obs(
         self, state: EnvState, params: EnvParams | None = None, key: Any = None
@@ -81,7 +106,7 @@ class JaxEnv:
         entries = self._dynamics.sample_initial_state(
             self._get_fields(params), _get_episode_key(key)
         )
-        state = self._make_state(jnp.zeros((), np.int32), entries)
+        state = self._make_state(jnp.zeros((), np.int32), jnp.zeros((), bool), entries)
         return self.get_obs(state, params), state
 
     def reset(self, key: jax.Array, params: EnvParams | None = None) -> tuple[jax.Array, EnvState]:
@@ -100,12 +125,14 @@ class JaxEnv:
             fields, self._get_entries(state), action
         )
         state, info = (
-            self._make_state(state.time + 1, entries),
+            self._make_state(state.time + 1, terminated, entries),
             self._dynamics.get_final_info(fields, entries),
         )
         # A trace cannot raise, and clipping and the reset would hide these.
         reward = jnp.where(jnp.isnan(entries[0]) | jnp.isnan(action), np.nan, reward)
-        info["discount"] = (~terminated).astype(get_float_type())
+        # Weakly typed, so that adding it to LogWrapper's float32 sum keeps the sum's type.
+        reward = jax.lax.full_like(jnp.asarray(0.0), reward)
+        info["discount"] = self.discount(state, params)
         return self.get_obs(state, params), state, reward, terminated, info
 
     def step(
@@ -130,14 +157,38 @@ class JaxEnv:
         is_at_limit = state.time >= self._get_fields(params)["max_steps_in_episode"]
         return is_at_limit | (self.task.has_horizon and state.time >= self.task.max_steps)
 
-    def action_space(self, params: EnvParams | None = None) -> Box | Discrete:
-        return Discrete(2) if self.task.discrete else Box(-1.0, 1.0, (1,), get_float_type())
+    def is_terminated(self, state: EnvState, params: EnvParams | None = None) -> jax.Array:
+        """Return whether the `step_env` that led to `state` terminated the episode."""
+        return state.has_terminated
 
-    def observation_space(self, params: EnvParams | None = None) -> Box:
-        """For the keywords of `make_env`."""
+    is_terminal = is_terminated  # gymnax has both names.
+
+    def discount(self, state: EnvState, params: EnvParams | None = None) -> jax.Array:
+        """Return 0 for a terminated state, and else 1."""
+        return (~state.has_terminated).astype(get_float_type())
+
+    def action_space(self, params: EnvParams | None = None) -> Any:
+        spaces = get_space_classes()
+        return (
+            spaces.Discrete(2)
+            if self.task.discrete
+            else spaces.Box(-1.0, 1.0, (1,), get_float_type())
+        )
+
+    def state_space(self, params: EnvParams | None = None) -> Any:
+        """Return the space of a state's `time` and named entries, which may be any numbers."""
+        spaces, limit = get_space_classes(), float(np.finfo(np.float32).max) / 2
+        entries = dict.fromkeys(
+            self.task.state_names, spaces.Box(-limit, limit, (), get_float_type())
+        )
+        step_limit = self._get_fields(params)["max_steps_in_episode"]
+        return spaces.Dict({**entries, "time": spaces.Discrete(step_limit + 1)})
+
+    def observation_space(self, params: EnvParams | None = None) -> Any:
+        """Return the space of the observations under the keywords of `make_env`."""
         dtype = jax.dtypes.canonicalize_dtype(self.task.dtype)
         bounds = self.task.compute_observation_bounds(np.zeros(1)).astype(dtype)
-        return Box(-bounds, bounds, self.obs_shape, dtype)
+        return get_space_classes().Box(-bounds, bounds, self.obs_shape, dtype)
 
     def with_transition_gradients(self) -> Self:
         """This env, which never stops gradients."""

@@ -18,18 +18,26 @@ from .words import get_float_type
 _MAX_UNROLLED_WEIGHTS = 128
 
 
-def _compute_layer(layer: Layer, weights: jax.Array, activations: list[Any]) -> list[jax.Array]:
+def _compute_layer(
+    layer: Layer, weights: jax.Array, activations: list[Any], skips_zero_weights: bool
+) -> list[jax.Array]:
     """No matrix product, which a GPU would compute at a lower precision."""
+
+    def multiply(weight: jax.Array, source: jax.Array) -> jax.Array:
+        if skips_zero_weights:  # Only where it matters, so that a zero weight keeps its gradient.
+            source = jnp.where((weight == 0) & ~jnp.isfinite(source), 0, source)
+        return weight * source
+
     sources, activate = [activations[i] for i in layer.sources], ACTIVATIONS[layer.activation]
     if layer.weights.size <= _MAX_UNROLLED_WEIGHTS:
         zero = jnp.zeros_like(activations[0])
         terms = (
-            [weights[i] * x for i, x in zip(row, sources, strict=True) if i != NO_WEIGHT]
+            [multiply(weights[i], x) for i, x in zip(row, sources, strict=True) if i != NO_WEIGHT]
             for row in layer.weights.tolist()
         )
         return [get_array(activate(Value(sum(row, zero)))) for row in terms]
     is_linked = np.expand_dims(layer.weights != NO_WEIGHT, tuple(range(2, 1 + weights.ndim)))
-    products = jnp.where(is_linked, weights[layer.weights], 0) * jnp.stack(sources)[None]
+    products = multiply(jnp.where(is_linked, weights[layer.weights], 0), jnp.stack(sources)[None])
     return list(get_array(activate(Value(products.sum(1)))))
 
 
@@ -43,7 +51,9 @@ def run_wiring(
         has_started = activations[state.start] > 0
         activations[target] = jnp.where(has_started, activations[target], activations[source])
     for layer in wiring.layers:
-        activations += _compute_layer(layer, weights, activations)
+        activations += _compute_layer(
+            layer, weights, activations, wiring.kernel_features.skips_zero_weights
+        )
     action = wiring.gain * activations[-1] + wiring.offset
     for source, target in wiring.state_updates:
         activations[target] = activations[source]

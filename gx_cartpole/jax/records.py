@@ -1,5 +1,8 @@
 """The pytrees that an env's functions take."""
 
+import functools
+from collections import namedtuple
+from collections.abc import Iterable
 from typing import Any, Self
 
 import jax
@@ -9,37 +12,53 @@ from ..validation import validate_keywords
 
 
 class _Record:
-    def __init__(self, **fields: Any) -> None:
-        vars(self).update(fields)
+    """An instance is a named tuple, which JAX, flax and checkpoint libraries know how to store."""
 
-    def __init_subclass__(cls) -> None:
-        jax.tree_util.register_pytree_with_keys(
-            cls,
-            lambda x: ([(jax.tree_util.GetAttrKey(k), y) for k, y in vars(x).items()], (*vars(x),)),
-            lambda names, values: cls(**dict(zip(names, values, strict=True))),
-        )
+    _fields: tuple[str, ...]
+
+    def __new__(cls, **fields: Any) -> Self:
+        return _create_record(cls, fields.keys(), fields.values())
+
+    def get_fields(self) -> dict[str, Any]:
+        """Return the values by name."""
+        return dict(zip(self._fields, self, strict=True))  # type: ignore[call-overload]
 
     def replace(self, **fields: Any) -> Self:
-        """A copy with other values in these fields."""
-        validate_keywords(f"field of {type(self).__name__}", fields, vars(self))
+        """Return a copy with other values in these fields."""
+        validate_keywords(f"field of {type(self).__name__}", fields, self._fields)
         for name, value in fields.items():
             if any(isinstance(x, Uniform | Normal) for x in jax.tree.leaves(value)):
                 raise ValueError(f"give make_env the distribution of {name}")
-        return type(self)(**vars(self) | fields)
+        return type(self)(**self.get_fields() | fields)
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"{type(self).__name__} has no {name}; it has {', '.join(vars(self))}")
+        raise AttributeError(
+            f"{type(self).__name__} has no {name}; it has {', '.join(self._fields)}"
+        )
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"{type(self).__name__} is immutable; use replace({name}=...)")
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{k}={x!r}' for k, x in vars(self).items())})"
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _create_record, (
+            type(self).__bases__[-1],
+            self._fields,
+            (*self.get_fields().values(),),
+        )
+
+
+@functools.cache
+def _create_record_class(base: type, names: tuple[str, ...]) -> type:
+    return type(base.__name__, (namedtuple(base.__name__, names), base), {})
+
+
+def _create_record(base: type, names: Iterable[str], values: Iterable[Any]) -> Any:
+    return _create_record_class(base, tuple(names))(*values)
 
 
 class EnvParams(_Record):
-    """`max_steps_in_episode`, and a field for each of the task's float keywords."""
+    """It has `max_steps_in_episode`, and a field for each of the task's float keywords."""
 
 
 class EnvState(_Record):
-    """`time`, a field for each of the task's `state_names`, and the rest in `extra_entries`."""
+    """It has `time`, the task's `state_names`, `has_terminated`, and `extra_entries`."""

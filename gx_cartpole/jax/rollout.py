@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..policies.base import Network
+from ..policies.wiring import Wiring
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.lane_loop import POLICY_INDEX, STEP_COUNT, STEP_LIMIT, TERMINATED
 from ..validation import FloatArray, IntArray
@@ -44,7 +44,7 @@ class _Episodes(NamedTuple):
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _advance_episodes(
     dynamics: JaxDynamics,
-    network: Network,
+    wiring: Wiring,
     params: dict[str, Any],
     weights: jax.Array,
     episodes: _Episodes,
@@ -55,7 +55,7 @@ def _advance_episodes(
     def step_episodes(_: Any, old: _Episodes) -> _Episodes:
         observation = dynamics.get_observation(params, old.entries)
         observation = [jnp.broadcast_to(x, old.returns.shape) for x in observation]
-        action, memory = run_wiring(network.wiring, weights, observation, old.memory)
+        action, memory = run_wiring(wiring, weights, observation, old.memory)
         entries, reward, terminated = dynamics.step_state(params, old.entries, action)
         new = _Episodes(entries, memory, old.returns + reward, old.remaining_steps - 1, terminated)
         return jax.tree.map(functools.partial(jnp.where, old.get_active_mask()), new, old)
@@ -99,7 +99,7 @@ def _run_block(batch: EpisodeBatch, rows: IntArray, size: int, min_active_count:
     weights = jnp.asarray(batch.weights[status[:, POLICY_INDEX]], get_float_type()).T
     operation_count = size * _STEPS_PER_ITERATION * (len(weights) + 300 * task.substep_count)
     limits, active_count = (min_active_count, 1 + _OPERATIONS_PER_CALL // operation_count), np.inf
-    arguments = dynamics, batch.network, jax.device_put(get_parameters(task)), weights
+    arguments = dynamics, batch.network.wiring, jax.device_put(get_parameters(task)), weights
     while active_count > min_active_count:
         episodes, active_count = _advance_episodes(*arguments, episodes, limits)
 

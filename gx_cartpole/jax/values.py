@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..compiler.symbolic import Symbolic
+from ..compiler.symbolic import Symbolic, is_condition, is_integer_operation
 from . import words
 from .words import Words
 
@@ -30,23 +30,20 @@ def get_condition(operand: Any) -> Any:
     return operand.array if isinstance(operand, Value) else bool(operand)
 
 
-def _get_words(operand: Any) -> Words:
-    return operand.words if isinstance(operand, Integer) else words.split_integer(operand)
-
-
-def _are_integers(*operands: Any) -> bool:
-    return all(isinstance(x, Integer | int) for x in operands)
-
-
-def _subtract_words(a: Words, b: Words) -> Words:
-    return words.add_words(a, words.negate_words(b))
+def get_words(operand: Any) -> Words:
+    """Convert an integer or a condition."""
+    if isinstance(operand, Integer):
+        return operand.words
+    if isinstance(operand, Value):
+        return Words(jnp.zeros_like(operand.array, np.uint32), operand.array.astype(np.uint32))
+    return words.split_integer(int(operand))
 
 
 def _make_arithmetic(for_floats: Any, for_words: Any, is_reflected: bool = False) -> Any:
     def apply(*operands: Any) -> Value:
         operands = operands[::-1] if is_reflected else operands
-        if for_words and _are_integers(*operands):
-            return Integer(for_words(*map(_get_words, operands)))
+        if for_words and is_integer_operation(*operands):
+            return Integer(for_words(*map(get_words, operands)))
         return Value(for_floats(*map(get_array, operands)))
 
     return apply
@@ -54,16 +51,17 @@ def _make_arithmetic(for_floats: Any, for_words: Any, is_reflected: bool = False
 
 def _make_bitwise(function: Callable[[Any, Any], Any]) -> Any:
     def apply(*operands: Any) -> Value:
-        if _are_integers(*operands):
-            return Integer(Words(*map(function, *map(_get_words, operands), strict=True)))
-        return Value(function(*map(get_condition, operands)))
+        if all(map(is_condition, operands)):
+            return Value(function(*map(get_condition, operands)))
+        return Integer(Words(*map(function, *map(get_words, operands), strict=True)))
 
     return apply
 
 
 def _make_comparison(function: Callable[[Any, Any], Any]) -> Any:
     def compare(a: Any, b: Any) -> Value:
-        a, b = (a - b, 0) if _are_integers(a, b) else (a, b)
+        if is_integer_operation(a, b):
+            return Value(function(words.compare_words(get_words(a), get_words(b)), 0))
         return Value(function(get_array(a), get_array(b)))
 
     return compare
@@ -77,9 +75,12 @@ class Value(Symbolic):
 
     __add__ = __radd__ = _make_arithmetic(operator.add, words.add_words)
     __mul__ = __rmul__ = _make_arithmetic(operator.mul, words.multiply_words)
-    __sub__, __rsub__ = (_make_arithmetic(operator.sub, _subtract_words, x) for x in (False, True))
+    __sub__, __rsub__ = (
+        _make_arithmetic(operator.sub, words.subtract_words, x) for x in (False, True)
+    )
     __truediv__, __rtruediv__ = (_make_arithmetic(operator.truediv, None, x) for x in (False, True))
-    __neg__, __abs__ = (_make_arithmetic(x, None) for x in (operator.neg, operator.abs))
+    __neg__ = _make_arithmetic(operator.neg, words.negate_words)
+    __abs__ = _make_arithmetic(operator.abs, lambda x: x)
     __and__, __or__, __xor__ = map(_make_bitwise, (operator.and_, operator.or_, operator.xor))
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
     __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = (
@@ -87,7 +88,7 @@ class Value(Symbolic):
     )
 
     @property
-    def dtype(self) -> np.dtype:
+    def dtype(self) -> np.dtype:  # type: ignore[override]
         return self.array.dtype
 
 
@@ -99,6 +100,11 @@ class _WordsValue(Value):
 
 
 class Integer(_WordsValue):
+    dtype = np.dtype(np.uint64)
+
+    def divide_integer(self, divisor: int) -> list[Integer]:
+        return [*map(Integer, words.divide_words(self.words, words.split_integer(divisor)))]
+
     @functools.cached_property
     def array(self) -> jax.Array:  # type: ignore[override]
         return materialize(words.convert_to_float(self.words))
@@ -112,6 +118,8 @@ class Integer(_WordsValue):
 
 class FloatBits(_WordsValue):
     """A float64 as its bits, so that a float32 state can hold an episode's whole key."""
+
+    dtype = np.dtype(np.float64)
 
     @functools.cached_property
     def array(self) -> jax.Array:  # type: ignore[override]

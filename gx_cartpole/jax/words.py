@@ -54,16 +54,42 @@ def shift_right(a: Words, count: int) -> Words:
     return Words(a.high >> count, a.low >> count | a.high << 32 - count) if count else a
 
 
+def subtract_words(a: Words, b: Words) -> Words:
+    return add_words(a, negate_words(b))
+
+
+def select_words(condition: Any, if_true: Words, if_false: Words) -> Words:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def compare_words(a: Words, b: Words) -> jax.Array:
+    """Return −1 where `a` is below `b`, 0 where they are equal, and else 1."""
+    first, second = (jnp.where(a.high == b.high, x.low, x.high) for x in (a, b))
+    return (first > second).astype(np.int32) - (first < second)
+
+
+def divide_words(dividend: Words, divisor: Words) -> tuple[Words, Words]:
+    """Return the quotient and the remainder, by long division. `divisor` is at most 2⁶³."""
+
+    def append_bit(_: Any, pair: tuple[Words, Words]) -> tuple[Words, Words]:
+        bits, remainder = pair  # The quotient's bits replace those of the dividend.
+        remainder = add_words(shift_left(remainder, 1), shift_right(bits, 63))
+        fits, bits = compare_words(remainder, divisor) >= 0, shift_left(bits, 1)
+        remainder = select_words(fits, subtract_words(remainder, divisor), remainder)
+        return Words(bits.high, bits.low | fits), remainder
+
+    dividend = Words(*jnp.broadcast_arrays(*dividend))
+    return jax.lax.fori_loop(0, 64, append_bit, (dividend, jax.tree.map(jnp.zeros_like, dividend)))
+
+
 def convert_to_float(a: Words) -> jax.Array:
-    """As a signed integer. Both words are signed, so that a small negative one is exact."""
-    high, low = (_bitcast(x, np.int32) for x in (a.high + (a.low >> 31), a.low))
-    return high.astype(get_float_type()) * 2.0**32 + low.astype(get_float_type())
+    return a.high.astype(get_float_type()) * 2.0**32 + a.low.astype(get_float_type())
 
 
 def convert_from_float(x: jax.Array) -> Words:
     high, low = jnp.divmod(abs(x), 2.0**32)
     magnitude = Words(high.astype(np.uint32), low.astype(np.uint32))
-    return jax.tree.map(lambda a, b: jnp.where(x < 0, a, b), negate_words(magnitude), magnitude)
+    return select_words(x < 0, negate_words(magnitude), magnitude)
 
 
 def encode_float(x: jax.Array) -> Words:

@@ -8,17 +8,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..tasks.balancing import Balancing
+from ..tasks.base import MAX_ACTION_DELAY
 from ..tasks.registry import EnvLike, resolve_task
 from ..validation import FloatArray, set_fields, validate_array, validate_integer
 from .features import Features, physics_features
 
 
-class Transitions(NamedTuple):
-    """Unscaled states before and after a step, and its force."""
-
+class _TransitionArrays(NamedTuple):
     states: FloatArray  # a row per transition
     forces: FloatArray  # as fractions of the force limit
     next_states: FloatArray
+
+
+class Transitions(_TransitionArrays):
+    """Unscaled `states` and `next_states` of steps, and the `forces` that acted in those steps.
+
+    `action_delay` is the number of steps by which each force followed its action.
+    """
+
+    action_delay = 0
 
 
 def observation_scale(env: EnvLike) -> FloatArray:
@@ -32,7 +40,11 @@ def observation_scale(env: EnvLike) -> FloatArray:
 def record(
     env: gym.Env, scale: ArrayLike, *, episodes: int = 30, steps: int = 40, seed: int = 0
 ) -> Transitions:
-    """Short episodes of uniformly random forces. A state is an observation times `scale`."""
+    """Run short episodes of uniformly random actions. A state is an observation times `scale`.
+
+    With an `action_delay`, a transition has the earlier action that took effect in its step.
+    """
+    delay = getattr(getattr(env, "unwrapped", env), "action_delay", 0)
     shape = (
         validate_integer("episodes", episodes, 1, 10**5),
         validate_integer("steps", steps, 1, 10**5),
@@ -41,15 +53,17 @@ def record(
     rng, rows = np.random.default_rng(seed), []
     for forces in rng.uniform(-1, 1, shape):
         observation, _ = env.reset(seed=int(rng.integers(2**63)))
-        for force in forces:
+        for action, force in zip(forces, [*[0.0] * delay, *forces], strict=False):
             previous_observation = observation
-            observation, _, terminated, truncated, _ = env.step(np.array([force]))
+            observation, _, terminated, truncated, _ = env.step(np.array([action]))
             rows.append((previous_observation, force, observation))
             if terminated or truncated:
                 break
     observations, forces, next_observations = map(np.array, zip(*rows, strict=True))
     factors = validate_array("scale", scale, observations.shape[1])
-    return Transitions(observations * factors, forces, next_observations * factors)
+    transitions = Transitions(observations * factors, forces, next_observations * factors)
+    transitions.action_delay = delay
+    return transitions
 
 
 def _compute_terms(features: Features, states: FloatArray, forces: Any) -> FloatArray:
@@ -63,6 +77,7 @@ class Model:
 
     features: Features
     coefficients: FloatArray  # [feature, state component]
+    action_delay: int = 0  # steps until an action is the force; a planner looks that far ahead
 
     def __post_init__(self) -> None:
         state_size = validate_array("coefficients", self.coefficients, None, None).shape[1]
@@ -70,7 +85,8 @@ class Model:
             terms = _compute_terms(self.features, np.ones((1, state_size)), np.ones(1))
             term_count = terms.shape[1]
         coefficients = validate_array("coefficients", self.coefficients, term_count, state_size)
-        set_fields(self, coefficients=coefficients)
+        delay = validate_integer("action_delay", self.action_delay, 0, MAX_ACTION_DELAY)
+        set_fields(self, coefficients=coefficients, action_delay=delay)
 
     def predict(self, states: ArrayLike, forces: ArrayLike) -> FloatArray:
         """The next state, for one state or for a row of each."""
@@ -91,4 +107,5 @@ def fit(transitions: Transitions, features: Features = physics_features) -> Mode
     terms = validate_array("the features", terms, len(states), None)
     if len(terms) < terms.shape[1]:
         raise ValueError(f"{len(terms)} transitions cannot determine {terms.shape[1]} features")
-    return Model(features, np.linalg.lstsq(terms, changes)[0].astype(np.float64))
+    coefficients = np.linalg.lstsq(terms, changes)[0].astype(np.float64)
+    return Model(features, coefficients, getattr(transitions, "action_delay", 0))

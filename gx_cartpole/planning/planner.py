@@ -19,7 +19,8 @@ class Planner:
     """A policy that plans by the cross-entropy method, applies the first force, and plans again.
 
     A plan's cost is the sum over its steps of `state_costs` times the squared state, and of
-    `effort` times the squared force. The seed is applied again at each `reset`.
+    `effort` times the squared force. The seed is applied again at each `reset`. If the model has an
+    `action_delay`, a plan starts from the state to which the pending actions will lead.
     """
 
     def __init__(
@@ -52,7 +53,12 @@ class Planner:
         self.costs = np.array([validate_number("a cost", x, 0) for x in (*state_costs, effort)])
         self.reset()
 
+    @property
+    def expected_observation_scale(self) -> tuple[float, ...]:
+        return tuple(self.scale.tolist())
+
     def reset(self) -> None:
+        self._pending_forces = [0.0] * self.model.action_delay  # the oldest first
         self._rng, self._mean = np.random.default_rng(self.seed), np.zeros(self.horizon)
 
     def sample_noise(self) -> FloatArray:
@@ -81,6 +87,9 @@ class Planner:
 
     def __call__(self, observation: ArrayLike) -> FloatArray:
         state = validate_array("observation", observation, len(self.scale)) * self.scale
+        for force in self._pending_forces:
+            state = self.model.predict(state, force)
         forces = self.plan(state, self._mean, self.sample_noise())
+        self._pending_forces = [*self._pending_forces, forces[0]][1:]
         self._mean = np.append(forces[1:], 0.0)
         return forces[:1].copy()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..math import Number, clip, exp, fma, log, maximum, sin, tanh, where
+from ..math import Number, clip, exp, fma, log, maximum, minimum, sin, tanh, where
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
@@ -15,8 +15,9 @@ def _compute_elu(x: Number, alpha: float = 1.0) -> Number:
     return where(x > 0, x, alpha * (exp(x) - 1.0))
 
 
-def _scale_input(x: Number, gain: float) -> Number:
-    return clip(gain * x, -60.0, 60.0)
+def _clamp(x: Number, limit: float = 60.0) -> Number:
+    """As in neat-python, NaN becomes `limit`."""
+    return maximum(minimum(x, limit), -limit)
 
 
 # Every kernel has these. The first is the likeliest.
@@ -38,18 +39,25 @@ ACTIVATIONS: frozendict[str, Callable[[Number], Number]] = frozendict(
     elu=_compute_elu,
     silu=lambda x: x * _compute_sigmoid(x),
     # neat-python's, with its gains and limits. Its sigmoid keeps tiny outputs distinct.
-    neat_sigmoid=lambda x: 1.0 / (1.0 + exp(_scale_input(x, -5.0))),
-    neat_tanh=lambda x: tanh(2.5 * x),
-    neat_sin=lambda x: sin(_scale_input(x, 5.0)),
+    neat_sigmoid=lambda x: 1.0 / (1.0 + exp(-_clamp(5.0 * x))),
+    neat_tanh=lambda x: tanh(minimum(2.5 * x, 60.0)),
+    neat_sin=lambda x: sin(_clamp(5.0 * x)),
     neat_gauss=lambda x: exp(-5.0 * clip(x, -3.4, 3.4) ** 2),
     neat_lelu=lambda x: maximum(x, 0.005 * x),
     neat_selu=lambda x: _SELU_SCALE * _compute_elu(x, _SELU_ALPHA),
-    neat_softplus=lambda x: 0.2 * log(1.0 + exp(_scale_input(x, 5.0))),
-    neat_inv=lambda x: where(abs(x) > 0, 1.0 / x, 0.0),
+    neat_softplus=lambda x: 0.2 * log(1.0 + exp(_clamp(5.0 * x))),
+    neat_inv=lambda x: where(x == 0, 0.0, 1.0 / x),
     neat_log=lambda x: log(maximum(x, 1e-7)),
-    neat_exp=lambda x: exp(_scale_input(x, 1.0)),
+    neat_exp=lambda x: exp(_clamp(x)),
     neat_abs=lambda x: abs(x),
     neat_hat=lambda x: maximum(1.0 - abs(x), 0.0),
     neat_square=lambda x: x * x,
     neat_cube=lambda x: x * x * x,
+    neat_clamped=lambda x: _clamp(x, 1.0),
 )
+# A unit with one of these is finite whatever its weights are, if its sources are.
+BOUNDED_ACTIVATIONS = frozenset({
+    "tanh", "relu4", "clip", "sigmoid49", "sign", "sigmoid", "softsign", "neat_sigmoid",
+    "neat_tanh", "neat_sin", "neat_gauss", "neat_softplus", "neat_log", "neat_exp", "neat_hat",
+    "neat_clamped",
+})  # fmt: skip

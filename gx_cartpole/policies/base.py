@@ -1,11 +1,12 @@
 """A network is an architecture; a policy is a network with weights."""
 
+import copy
 import dataclasses
 import functools
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,9 +23,9 @@ from ..compiler.layouts import Layout
 from ..display import format_html_fields
 from ..tasks.base import Task
 from ..tasks.registry import format_task_label, serialize_task
-from ..validation import FloatArray, validate_array, validate_choice
+from ..validation import FloatArray, is_built_in, validate_array, validate_choice
 from .batched import BatchRunner
-from .forward_pass import NetworkWidth, forward_pass
+from .forward_pass import KernelFeatures, NetworkWidth, forward_pass
 from .wiring import Wiring
 lazy from .onnx_export import serialize_onnx_model
 
@@ -33,7 +34,7 @@ MAX_WEIGHTS = 1_000_000
 _FLOAT = np.dtype(np.float64)
 # A policy's buffer is this header, its memory, and its code. It is one array, since each kernel
 # argument costs more than a small network. The padding aligns the memory.
-_HEADER = Layout(action=1, code_offset=1, padding=6)
+_HEADER = Layout(code_offset=1, padding=7)
 
 
 class Network(ABC):
@@ -57,9 +58,17 @@ class Network(ABC):
     def wire(self) -> Wiring:
         """The layers, with the index of each connection's weight."""
 
-    @property
+    @functools.cached_property
     def wiring(self) -> Wiring:
-        return _build_wiring(self)
+        """The validated result of `wire`, which an instance keeps from its first use on."""
+        # A user's `wire` may read a global, so equal instances can differ.
+        return _get_shared_wiring(self) if is_built_in(type(self)) else _build_wiring(self)
+
+    def copy_unwired(self) -> Self:
+        """Return an equal network that calls `wire` again."""
+        network = copy.copy(self)
+        vars(network).pop("wiring", None)
+        return network
 
     def policy(self, weights: ArrayLike) -> Policy:
         """This network with these weights."""
@@ -81,28 +90,32 @@ class Network(ABC):
             )
 
 
-@functools.lru_cache(maxsize=256)
 def _build_wiring(network: Network) -> Wiring:
     wiring = network.wire()
     wiring.validate(network.n_inputs, network.n_weights)
     return wiring
 
 
+_get_shared_wiring = functools.lru_cache(maxsize=256)(_build_wiring)
+
+
 @functools.cache
-def _compile_policy(has_all_activations: bool) -> Callable[..., bool]:
-    width, memory_offset = NetworkWidth(1, has_all_activations), _HEADER.size
-    action_index, code_offset_index = map(_HEADER.get_offset, ("action", "code_offset"))
+def _compile_policy(features: KernelFeatures) -> Callable[..., float]:
+    width, memory_offset = NetworkWidth(1, features), _HEADER.size
+    code_offset_index = _HEADER.get_offset("code_offset")
 
     @kernel(make_output_type(float), make_input_type(float))
-    def compute_action(buffer: Any, observation: Any) -> bool:
-        """False, with the recurrent state unchanged, if the observation is not finite."""
+    def compute_action(buffer: Any, observation: Any) -> float:
+        """NaN, with the recurrent state unchanged, if the observation is not finite.
+
+        It holds the GIL and returns the action itself, so threads can share the buffer.
+        """
         memory, code = buffer[memory_offset:], buffer[int(buffer[code_offset_index]) :]
         for i in range(len(observation)):
             if not np.isfinite(observation[i]):
-                return False
+                return np.nan
             memory[i] = observation[i]
-        buffer[action_index] = forward_pass(width, code.view(np.int64), memory)
-        return True
+        return forward_pass(width, code.view(np.int64), memory)
 
     return get_entry_point(compute_action)
 
@@ -129,6 +142,11 @@ class Policy:
         """Read-only: other weights make another policy."""
         return np.frombuffer(self._weights)
 
+    @property
+    def expected_observation_scale(self) -> tuple[float, ...] | None:
+        """The `observation_scale` of the policy's task, if it has one."""
+        return self.task.get_observation_scale() if self.task else None
+
     def _allocate_buffer(self, saved_buffer: FloatArray | None = None) -> tuple[Any, ...]:
         wiring = self.network.wiring
         code, memory = wiring.get_program(1).code, wiring.allocate_memory(self.weights, 1)
@@ -138,31 +156,36 @@ class Policy:
         buffer[layout["code"]], buffer[layout["memory"]] = code.view(np.float64), memory
         if saved_buffer is not None:
             buffer[:] = saved_buffer
-        action = buffer[_HEADER["action"]]
-        compute_action = _compile_policy(wiring.has_rare_activation)
-        self._runtime = compute_action, buffer, action, (self.network.n_inputs,)
-        return self._runtime
+        self._runtime = runtime = (
+            _compile_policy(wiring.kernel_features),
+            buffer,
+            (self.network.n_inputs,),
+        )
+        return runtime
 
     def __call__(self, observation: ArrayLike) -> FloatArray:
-        compute_action, buffer, action, shape = self._runtime or self._allocate_buffer()
+        compute_action, buffer, shape = self._runtime or self._allocate_buffer()
         values = np.asarray(observation, _FLOAT, "C")
-        if values.shape != shape or not compute_action(buffer, values):
+        if values.shape != shape:
             if values.ndim == 2:
                 return self._compute_batch(validate_array("observations", values, None, *shape))
             validate_array("observation", values, *shape)  # raises, naming the cause
-        return action.copy()
+        action = np.empty(1)
+        action[0] = value = compute_action(buffer, values)
+        if value != value:
+            validate_array("observation", values, *shape)
+        return action
 
     def _compute_batch(self, observations: FloatArray) -> FloatArray:
-        if self._batch and len(self._batch.states) != len(observations):
-            if self._batch.states.size:
+        batch = self._batch  # Another thread may replace the attribute.
+        if not batch or len(batch.states) != len(observations):
+            if batch and batch.states.size:
                 raise ValueError(
-                    f"the policy has a recurrent state for {len(self._batch.states)} rows, but got "
+                    f"the policy has a recurrent state for {len(batch.states)} rows, but got "
                     f"{len(observations)}; call reset() first"
                 )
-            self._batch = None
-        if not self._batch:
-            self._batch = BatchRunner(self.network.wiring, self.weights, len(observations))
-        return self._batch.compute_actions(observations)
+            self._batch = batch = BatchRunner(self.network.wiring, self.weights, len(observations))
+        return batch.compute_actions(observations)
 
     def reset(self, rows: ArrayLike | None = None) -> None:
         """Clear the recurrent state, or only that of a batch's `rows`: a mask, or indices."""
@@ -199,10 +222,13 @@ class Policy:
     def export_onnx(self, path: storage.PathLike, dtype: str = "float32") -> None:
         """Write a model from "observation" to "action", each with a row per episode.
 
-        A recurrent one also takes "state", zeros at an episode's start, and gives "next_state".
+        The action is what the policy's env makes of it: clipped to ±1, raised to the force floor,
+        and −1 or 1 on a discrete task. Times the force limit, it is the force. The model's metadata
+        describe the observation and the action. A recurrent model also takes "state", zeros at an
+        episode's start, and gives "next_state".
         """
         dtype = validate_choice("dtype", dtype, ("float32", "float64"))
-        content = serialize_onnx_model(self.network.wiring, self.weights, dtype)
+        content = serialize_onnx_model(self.network.wiring, self.weights, self.task, dtype)
         with storage.atomic_write(path) as temporary_path:
             temporary_path.write_bytes(content)
 

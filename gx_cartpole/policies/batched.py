@@ -9,13 +9,13 @@ import numpy as np
 from ..compiler.jit import kernel, make_input_type, make_output_type
 from ..compiler.lowering import store
 from ..validation import FloatArray
-from .forward_pass import NetworkWidth, forward_pass, select_width
+from .forward_pass import KernelFeatures, NetworkWidth, forward_pass, select_width
 from .wiring import Wiring
 
 
 @functools.cache
-def _compile_batch(lanes: int, has_all_activations: bool) -> Callable[..., None]:
-    width = NetworkWidth(lanes, has_all_activations)
+def _compile_batch(lanes: int, features: KernelFeatures) -> Callable[..., None]:
+    width = NetworkWidth(lanes, features)
 
     @kernel(
         *(make_input_type(np.int64), make_output_type(float), make_input_type(float, 2)),
@@ -49,7 +49,7 @@ class BatchRunner:
         self._lanes = lanes = select_width(row_count, len(weights))[0]
         self._code = wiring.get_program(lanes).code
         self._memory = wiring.allocate_memory(weights, lanes)
-        self._compute = _compile_batch(lanes, wiring.has_rare_activation)
+        self._compute = _compile_batch(lanes, wiring.kernel_features)
         self.states = np.zeros((row_count, wiring.recurrent_size))
 
     def compute_actions(self, observations: FloatArray) -> FloatArray:

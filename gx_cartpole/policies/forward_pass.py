@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..compiler.ir import Memory, Value, Values
 from ..compiler.jit import get_register_lanes, inline_function
@@ -18,11 +18,18 @@ GROUPS_PER_BLOCK = 4
 _MAX_LANE_WEIGHTS = 32_768
 
 
+class KernelFeatures(NamedTuple):
+    """What only some networks need, and costs time to compile or to run."""
+
+    has_all_activations: bool
+    skips_zero_weights: bool  # so that an absent link does not multiply infinity by zero
+
+
 @dataclass(frozen=True)
 class NetworkWidth(Width):
     """What `forward_pass` is specialized for."""
 
-    has_all_activations: bool
+    features: KernelFeatures
 
 
 def select_width(active_count: int, n_weights: int, allows_widest: bool = False) -> tuple[int, int]:
@@ -53,16 +60,20 @@ def _load_sum(zero: Value, memory: Memory, offset: Value) -> Value:
 
 
 @formula
-def _add_products(totals: Values, memory: Memory, weight_offset: Value, source: Value) -> Values:
-    return [
-        fma(memory.load(weight_offset + i * total.lanes, total.lanes), source, total)
-        for i, total in enumerate(totals)
-    ]
+def _add_products(
+    width: NetworkWidth, totals: Values, memory: Memory, weight_offset: Value, source: Value
+) -> Values:
+    def add_product(index: int, total: Value) -> Value:
+        weight = memory.load(weight_offset + index * total.lanes, total.lanes)
+        updated = fma(weight, source, total)
+        return where(weight == 0, total, updated) if width.features.skips_zero_weights else updated
+
+    return [add_product(index, total) for index, total in enumerate(totals)]
 
 
 @formula
 def _apply_activation(width: NetworkWidth, activation_index: Value, total: Value) -> Value:
-    activations = ACTIVATIONS if width.has_all_activations else COMMON_ACTIVATIONS
+    activations = ACTIVATIONS if width.features.has_all_activations else COMMON_ACTIVATIONS
 
     def apply_other() -> Numbers:
         result: Numbers = [total]
@@ -80,7 +91,10 @@ def _select_by_start(has_started: Value, initial: Value, current: Value) -> Valu
     return where(has_started > 0, current, initial)
 
 
-_scale_output = formula(fma)
+@formula
+def _scale_output(output: Value, code: Memory, offset: Value) -> Value:
+    """The code has the bits of the gain and of the offset."""
+    return fma(output, code.load(offset), code.load(offset + 1))
 
 
 @inline_function
@@ -105,7 +119,7 @@ def forward_pass(width: Any, code: Any, memory: Any) -> Any:
             totals = zeros
             for source in range(cursor, cursor + source_count):
                 value = load(width, memory, code[source] * lanes)
-                totals = _add_products(totals, memory, weight_offset, value)
+                totals = _add_products(width, totals, memory, weight_offset, value)
                 weight_offset += GROUPS_PER_BLOCK * vector_size
             store(memory, first_unit * lanes + group * vector_size, vector_size, totals)
         for group in range(group_count):
@@ -115,13 +129,12 @@ def forward_pass(width: Any, code: Any, memory: Any) -> Any:
             else:
                 for source in range(cursor, cursor + source_count):
                     value = load(width, memory, code[source] * lanes)
-                    (total,) = _add_products((total,), memory, weight_offset, value)
+                    (total,) = _add_products(width, (total,), memory, weight_offset, value)
                     weight_offset += vector_size
             store(memory, target, 0, (_apply_activation(width, activation_index, total),))
         cursor += source_count
-    output = load(width, memory, code[cursor] * lanes)
-    gain, offset = code[cursor + 1], code[cursor + 2]
+    action = _scale_output(load(width, memory, code[cursor] * lanes), code, cursor + 1)
     update_count, cursor = code[cursor + 3], cursor + 4
     for update in range(cursor, cursor + 2 * update_count, 2):
         store(memory, code[update + 1] * lanes, 0, (load(width, memory, code[update] * lanes),))
-    return _scale_output(output, gain, offset)
+    return action

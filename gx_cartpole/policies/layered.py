@@ -90,7 +90,9 @@ class LayeredGraph(Network):
             layers.append(Layer(sources, weights, activation))
         updates = [(index + len(state), index) for index in state]
         gain, offset = (1, 0) if self.has_readout else (2, -1)
-        return Wiring(self.n_inputs, len(state), layers, updates, gain=gain, offset=offset)
+        return Wiring(
+            self.n_inputs, len(state), layers, updates, gain=gain, offset=offset, is_sparse=True
+        )
 
     def list_links(self, weights: FloatArray) -> tuple[IntArray, FloatArray]:
         """The nonzero entries of rows of weights, as `build_layered_graph` takes them."""

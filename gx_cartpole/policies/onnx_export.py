@@ -1,6 +1,7 @@
 """Any wiring as an ONNX model."""
 
 import functools
+import json
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from typing import Any
@@ -8,16 +9,20 @@ from typing import Any
 import numpy as np
 
 from ..compiler.tracing import run_operations, trace_function
-from ..math import where
+from ..math import Number, clip, where
+from ..tasks.base import Task
+from ..tasks.cart_pole import CartPoleTask
+from ..tasks.dynamics import normalize_action
+from ..tasks.registry import serialize_task
 from ..validation import FloatArray, import_extra
 from .activations import ACTIVATIONS
 from .wiring import NO_WEIGHT, Wiring
 
 # Old enough for embedded runtimes. The IR version is the one released with it.
 _OPSET, _IR_VERSION = 17, 8
-_OPERATORS = {"gt": "Greater", "lt": "Less", "truediv": "Div"} | {
+_OPERATORS = {"gt": "Greater", "lt": "Less", "eq": "Equal", "truediv": "Div"} | {
     name: name.title()
-    for name in ("add", "sub", "mul", "abs", "where", "tanh", "exp", "log", "sin")
+    for name in ("add", "sub", "mul", "neg", "abs", "where", "tanh", "exp", "log", "sin")
 }
 
 type Column = tuple[str, int]  # a tensor of shape (batch, n), and an index into its columns
@@ -75,24 +80,66 @@ def _copy_columns(columns: list[Column], updates: Sequence[tuple[int, int]]) -> 
     return columns
 
 
+def _add_sparse_sums(
+    graph: _GraphBuilder, sources: str, factors: FloatArray, biases: FloatArray
+) -> str:
+    """Compute what Gemm does, without the products of the zeros in `factors`."""
+    sources = graph.add_node("Unsqueeze", sources, graph.add_constant([2], np.int64))
+    products = graph.add_node("Mul", sources, graph.add_constant(factors))
+    terms = graph.add_node(
+        "Where", graph.add_constant(factors != 0, bool), products, graph.add_constant(0)
+    )
+    sums = graph.add_node("ReduceSum", terms, graph.add_constant([1], np.int64), keepdims=0)
+    return graph.add_node("Add", sums, graph.add_constant(biases))
+
+
 def _add_layers(graph: _GraphBuilder, wiring: Wiring, weights: FloatArray, columns: list) -> None:
     for sources, indices, activation in wiring.layers:
         matrix = np.append(weights, 0.0)[np.where(indices == NO_WEIGHT, len(weights), indices)]
         is_bias = np.array(sources, int) == wiring.n_inputs
         inputs = [columns[x] for x in sources if x != wiring.n_inputs]
         factors = matrix[:, ~is_bias].T if inputs else np.zeros((1, len(matrix)))
-        operands = map(graph.add_constant, (factors, wiring.bias_input * matrix[:, is_bias].sum(1)))
-        total = graph.add_node("Gemm", graph.gather_columns(inputs or columns[:1]), *operands)
+        values = graph.gather_columns(inputs or columns[:1])
+        biases = wiring.bias_input * matrix[:, is_bias].sum(1)
+        if wiring.kernel_features.skips_zero_weights:
+            total = _add_sparse_sums(graph, values, factors, biases)
+        else:
+            total = graph.add_node("Gemm", values, *map(graph.add_constant, (factors, biases)))
         columns += graph.declare_columns(
             graph.apply_formula(ACTIVATIONS[activation], total), len(matrix)
         )
 
 
-def serialize_onnx_model(wiring: Wiring, weights: FloatArray, dtype: str) -> bytes:
+def _convert_to_command(task: Task | None, action: Number) -> Number:
+    """Return the force that the env applies for `action`, as a fraction of the force limit."""
+    action = normalize_action(action, is_discrete=bool(task and task.discrete))
+    if isinstance(task, CartPoleTask) and (limit := float(task.get_force(1.0))):
+        return task.get_force(action) / limit
+    return action
+
+
+def _describe_interface(task: Task) -> dict[str, Any]:
+    """Return what a program needs to connect the model to a plant."""
+    return {
+        "env": serialize_task(task, has_given=False),
+        "observation_names": list(task.observation_names),
+        "observation_scale": task.nominal.get_observation_scale(),
+        "force_limit": float(task.nominal.get_force(1.0)),
+        "step_seconds": task.step_seconds,
+    }
+
+
+def serialize_onnx_model(
+    wiring: Wiring, weights: FloatArray, task: Task | None, dtype: str
+) -> bytes:
     graph, input_count, state_size = _GraphBuilder(dtype), wiring.n_inputs, wiring.recurrent_size
     inputs, outputs = {"observation": input_count}, {"action": 1}
     state = slice(input_count + 1, input_count + 1 + state_size)
-    columns = graph.declare_columns("observation", input_count)
+    observation = "observation"
+    if task:
+        bound = task.observation_bound
+        observation = graph.apply_formula(lambda x: clip(x, -bound, bound), observation)
+    columns = graph.declare_columns(observation, input_count)
     if state_size:
         inputs["state"] = outputs["next_state"] = state_size
         first = graph.gather_columns(columns[:1])
@@ -109,6 +156,9 @@ def serialize_onnx_model(wiring: Wiring, weights: FloatArray, dtype: str) -> byt
     action = graph.gather_columns(columns[-1:])
     if (wiring.gain, wiring.offset) != (1, 0):
         action = graph.apply_formula(lambda x: wiring.gain * x + wiring.offset, action)
+    action = graph.apply_formula(
+        functools.partial(_convert_to_command, task and task.nominal), action
+    )
     graph.add_node("Identity", action, output="action")
     if state_size:
         next_state = graph.gather_columns(_copy_columns(columns, wiring.state_updates)[state])
@@ -121,5 +171,9 @@ def serialize_onnx_model(wiring: Wiring, weights: FloatArray, dtype: str) -> byt
         ir_version=_IR_VERSION,
         producer_name="gx-cartpole",
         producer_version=metadata.version("gx-cartpole"),
+    )
+    properties = _describe_interface(task) if task else {}
+    helper.set_model_props(
+        model, {k: json.dumps(x) for k, x in properties.items() if x is not None}
     )
     return model.SerializeToString()

@@ -8,6 +8,7 @@ from ..tasks.registry import deserialize_task
 from ..validation import is_built_in, validate_keywords, validate_mapping, validate_registered
 from .base import Network, Policy
 from .elman import Elman
+from .frame_stack import FrameStack
 from .graph import Graph
 from .layered import LayeredGraph
 from .linear import Linear
@@ -29,7 +30,7 @@ def register_network[T: type[Network]](network_class: T) -> T:
     return network_class
 
 
-for _network_class in (Mlp, Elman, Linear, Graph, LayeredGraph, SingleLayer):
+for _network_class in (Mlp, Elman, Linear, Graph, LayeredGraph, SingleLayer, FrameStack):
     register_network(_network_class)
 
 

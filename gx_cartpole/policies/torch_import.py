@@ -8,7 +8,9 @@ from gymnasium import spaces
 
 from ..validation import FloatArray
 from .base import Policy
+from .frame_stack import FrameStack
 from .mlp import Mlp
+from .training_envs import Normalization, Stacking, read_training_env
 
 # By class name: the activation, and the attributes that the module must have for it.
 _ACTIVATIONS: frozendict[str, tuple[str, dict[str, float]]] = frozendict(
@@ -138,36 +140,45 @@ def _get_sb3_actor(policy: Any) -> tuple[list[Any], str | None]:
     return modules, bound
 
 
-def _may_need_normalizer(model: Any) -> bool:
-    """For a model that has no VecNormalize now."""
-    if getattr(model, "_last_original_obs", None) is None:
-        return False
-    # An off-policy model has that attribute in any case, so only its training env can tell.
-    is_loaded = model.get_env() is None or model._last_obs is None
-    return is_loaded or hasattr(model, "rollout_buffer")
-
-
-def _get_normalizer(model: Any, vec_normalize: Any) -> Any:
-    if vec_normalize is False:
-        return None
-    if vec_normalize is not None and not hasattr(vec_normalize, "norm_obs"):
-        raise ValueError(f"vec_normalize must be a VecNormalize or False, not {vec_normalize!r}")
-    if vec_normalize is None and hasattr(model, "get_vec_normalize_env"):
-        vec_normalize = model.get_vec_normalize_env()
-    if vec_normalize is None and _may_need_normalizer(model):
+def _add_normalization(builder: _MlpBuilder, normalization: Normalization | Stacking) -> None:
+    if isinstance(normalization, Stacking):
+        raise ValueError("cannot import a model that was trained in several VecFrameStack")
+    mean, std, limit = normalization
+    if mean.size != builder.output_size:
         raise ValueError(
-            "the model may have been trained in a VecNormalize, whose statistics its file lacks; "
-            "pass that as vec_normalize, or False if its observations were not normalized"
+            f"the normalization has {mean.size} entries, but the model takes "
+            f"{builder.output_size}; pass the training env, with its wrappers, as env"
         )
-    return vec_normalize if vec_normalize is not None and vec_normalize.norm_obs else None
+    builder.add_scaling(1 / std, -mean / std)
+    if np.isfinite(limit):
+        builder.add_clipping(-limit, limit)
 
 
-def import_torch_policy(model: Any, *, vec_normalize: Any = None) -> Policy:
-    """A compiled copy of a `torch.nn.Sequential`, or of a Stable-Baselines3 model's actor.
+def _prepend_frame_stack(head: Policy, frames: int, normalization: Normalization | None) -> Policy:
+    """`head` reads the stacked frames, after they are divided by a finite `normalization.limit`."""
+    network: Any = head.network
+    size = network.n_inputs // frames
+    mean, std, limit = normalization or (np.zeros(size), np.ones(size), np.inf)
+    divisor, activation = (std * limit, "clip") if np.isfinite(limit) else (std, "linear")
+    stack = FrameStack(
+        *(size, frames, network.sizes[1:-1], network.activation),
+        output_activation=network.output_activation,
+        input_activation=activation,
+    )
+    input_weights = np.column_stack([1 / divisor, -mean / divisor])
+    return stack.policy(np.concatenate([input_weights.ravel(), head.weights]))
+
+
+def import_torch_policy(model: Any, *, vec_normalize: Any = None, env: Any = None) -> Policy:
+    """Compile a copy of a `torch.nn.Sequential`, or of a Stable-Baselines3 model's actor.
 
     It computes in float64 what the model does in evaluation mode, or with `deterministic=True`.
     Of two outputs the larger wins: the first gives the action −1 (left), and the second 1 (right).
-    The observation statistics of the model's `VecNormalize`, or of `vec_normalize`, are included.
+
+    The policy takes the observation of the env without wrappers. It includes what the training
+    env's `NormalizeObservation`, `VecNormalize` and `VecFrameStack` do, and a wrapper of unknown
+    effect is refused. That env is `env`, by default the model's own. `vec_normalize` is the
+    `VecNormalize` of a loaded model, or False if it had none.
     """
     modules, bound = [model], None
     if _get_class_name(model, "torch") != "Sequential":
@@ -178,12 +189,21 @@ def import_torch_policy(model: Any, *, vec_normalize: Any = None) -> Policy:
     sizes = [x.in_features for x in modules if hasattr(x, "in_features")]
     if not sizes:
         raise ValueError("the model has no Linear module")
-    builder = _MlpBuilder(sizes[0])
-    if normalizer := _get_normalizer(model, vec_normalize):
-        std = np.sqrt(normalizer.obs_rms.var + normalizer.epsilon)
-        builder.add_scaling(1 / std, -normalizer.obs_rms.mean / std)
-        if np.isfinite(normalizer.clip_obs):
-            builder.add_clipping(-normalizer.clip_obs, normalizer.clip_obs)
+    builder, (transforms, task) = (
+        _MlpBuilder(sizes[0]),
+        read_training_env(model, env, vec_normalize),
+    )
+    stacking = next((x for x in transforms if isinstance(x, Stacking)), None)
+    before_stacking: Any = None
+    if stacking:
+        index = [*map(type, transforms)].index(Stacking)
+        if index > 1:
+            raise ValueError("cannot import two normalizations inside a VecFrameStack")
+        before_stacking, transforms = transforms[0] if index else None, transforms[index + 1 :]
+        if before_stacking and np.isfinite(before_stacking.limit):
+            builder.add_scaling(before_stacking.limit)
+    for transform in transforms:
+        _add_normalization(builder, transform)
     has_softmax = _get_class_name(modules[-1], "torch") in ("Softmax", "LogSoftmax")
     for module in modules[: len(modules) - has_softmax]:
         _add_module(builder, module)
@@ -197,4 +217,9 @@ def import_torch_policy(model: Any, *, vec_normalize: Any = None) -> Policy:
         )
     if bound:
         builder.add_activation(bound)
-    return builder.build_policy()
+    policy = builder.build_policy()
+    if stacking:
+        policy = _prepend_frame_stack(policy, stacking.frames, before_stacking)
+    if task:
+        policy.network.validate_for_task(task)
+    return Policy(policy.network, policy.weights, task)

@@ -10,15 +10,15 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..compiler.jit import allocate_aligned_zeros
 from ..compiler.layouts import Layout
-from ..validation import FloatArray, IntArray, validate_choice
-from .activations import ACTIVATIONS, COMMON_ACTIVATIONS
-from .forward_pass import GROUPS_PER_BLOCK, get_group_size
+from ..validation import FloatArray, IntArray, validate_choice, validate_integer, validate_number
+from .activations import ACTIVATIONS, BOUNDED_ACTIVATIONS, COMMON_ACTIVATIONS
+from .forward_pass import GROUPS_PER_BLOCK, KernelFeatures, get_group_size
 
 NO_WEIGHT = -1
 
@@ -41,7 +41,7 @@ class Program(NamedTuple):
     memory_layout: Layout  # per lane
 
 
-@dataclass
+@dataclass(eq=False)
 class Wiring:
     """What `Network.wire` returns."""
 
@@ -53,24 +53,30 @@ class Wiring:
     # Copies made before a step while the first entry of the recurrent state is 0.
     initial_state_updates: Sequence[tuple[int, int]] = ()
     # The action is gain · (the last unit) + offset.
-    gain: int = 1
-    offset: int = 0
+    gain: float = 1
+    offset: float = 0
     bias_input: float = 1.0
+    # Whether a weight of zero stands for an absent link, as NO_WEIGHT does.
+    is_sparse: bool = False
     _programs: dict[int, Program] = field(default_factory=dict)
 
     def validate(self, n_inputs: int, n_weights: int) -> None:
         """Kernels have no bounds checks, so a new kind's invalid indices must be caught here."""
-        activation_count = n_inputs + 1 + self.recurrent_size
+        for name in ("gain", "offset", "bias_input"):
+            validate_number(f"a wiring's {name}", getattr(self, name))
+        activation_count = (
+            n_inputs + 1 + validate_integer("recurrent_size", self.recurrent_size, 0, 2**31)
+        )
         conditions = [self.n_inputs == n_inputs]
         for sources, weights, activation in self.layers:
             validate_choice("activation", activation, ACTIVATIONS)
             if not (isinstance(weights, np.ndarray) and weights.dtype.kind == "i"):
                 raise ValueError("a Layer's weights must be a NumPy array of integer indices")
             conditions += [len(weights) > 0, weights.shape[1:] == (len(sources),)]
-            conditions += [0 <= index < activation_count for index in sources]
+            conditions += [int(x) == x and 0 <= x < activation_count for x in sources]
             activation_count += len(weights)
         updated = chain(*self.state_updates, *self.initial_state_updates)
-        conditions += [0 <= index < activation_count for index in updated]
+        conditions += [int(x) == x and 0 <= x < activation_count for x in updated]
         if not (self.layers and all(conditions)):
             raise ValueError(
                 "a wiring's layers must read earlier activations, with a weight for each"
@@ -80,8 +86,20 @@ class Wiring:
             raise ValueError(f"a wiring must use each of the network's {n_weights} weights")
 
     @functools.cached_property
-    def has_rare_activation(self) -> bool:
-        return any(layer.activation not in COMMON_ACTIVATIONS for layer in self.layers)
+    def kernel_features(self) -> KernelFeatures:
+        activations = {layer.activation for layer in self.layers}
+        has_absent_link = self.is_sparse or any(NO_WEIGHT in x.weights for x in self.layers)
+        return KernelFeatures(
+            has_all_activations=not activations <= COMMON_ACTIVATIONS.keys(),
+            skips_zero_weights=has_absent_link and not activations <= BOUNDED_ACTIVATIONS,
+        )
+
+    def get_definition(self) -> tuple[Any, ...]:
+        """Return all that determines the function of the network, as plain data."""
+        program = self.get_program(1)
+        arrays = program.code, program.weight_offsets, program.weight_indices
+        activations = [layer.activation for layer in self.layers]
+        return *(x.tobytes() for x in arrays), activations, float(self.bias_input), self.is_sparse
 
     def get_program(self, lanes: int) -> Program:
         if lanes not in self._programs:
@@ -116,7 +134,7 @@ class Wiring:
             indices.append(weights[unit, source])
             first_unit += len(weights)
             packed_count += group_count * group_size * len(sources)
-        code += [first_unit - 1, self.gain, self.offset]
+        code += [first_unit - 1, *np.array([self.gain, self.offset], float).view(np.int64).tolist()]
         code += [len(self.state_updates), *chain(*self.state_updates)]
         # A group's padding units overwrite later layers' activations, before those are computed.
         # Whole groups keep the weights aligned.

@@ -12,7 +12,7 @@ from .. import storage
 from ..envs.drawing import draw_frame
 from ..envs.interface import FRAMES_PER_SECOND
 from ..envs.window import Window
-from ..evaluation.episodes import AnyPolicy, validate_policy
+from ..evaluation.episodes import AnyPolicy, adopt_policy_scale, validate_policy
 from ..evaluation.trajectories import Replay, record_replay
 from ..tasks.base import Task
 from ..tasks.cart_pole import CartPoleTask
@@ -95,7 +95,7 @@ def replay(
     the last `steps` steps are kept. Without `out`, a notebook displays that page inline; elsewhere
     a window shows the episode live.
     """
-    task = resolve_task(env).replace_keywords(**keywords)
+    task = adopt_policy_scale(resolve_task(env).replace_keywords(**keywords), policy)
     validate_policy(task, policy)
     suffix = out and validate_choice("file type", Path(out).suffix.lower(), [*_WRITERS, ".html"])
     if out and suffix == ".html":

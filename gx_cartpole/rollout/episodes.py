@@ -112,7 +112,7 @@ class EpisodeBatch:
         # One lane is as fast with the code that records, so it has a single kernel.
         can_record, wiring = lanes == 1 or len(self.records) > 0, self.network.wiring
         return compile_lane_loop(
-            *(self.task.dynamics, lanes, can_record, wiring.has_rare_activation),
+            *(self.task.dynamics, lanes, can_record, wiring.kernel_features),
             is_optional and lanes > 1,
         )
 

@@ -16,7 +16,7 @@ from ..compiler.jit import (
 )
 from ..compiler.layouts import Layout
 from ..compiler.lowering import formula, load, store
-from ..policies.forward_pass import NetworkWidth, forward_pass
+from ..policies.forward_pass import KernelFeatures, NetworkWidth, forward_pass
 from ..tasks.dynamics import Dynamics
 from ..tasks.kernels import get_observation, load_env_state, load_parameters, step_state
 
@@ -71,10 +71,10 @@ def compile_lane_loop(
     dynamics: Dynamics,
     lanes: int,
     can_record: bool,
-    has_all_activations: bool,
+    features: KernelFeatures,
     is_cached_only: bool = False,
 ) -> Callable[..., int]:
-    width, layout = NetworkWidth(lanes, has_all_activations), get_workspace_layout(dynamics)
+    width, layout = NetworkWidth(lanes, features), get_workspace_layout(dynamics)
     start_offset, record_offset, episode_offset = (
         layout.get_offset(x) * lanes for x in ("start_iteration", "record", "episode")
     )

@@ -29,9 +29,6 @@ class Outcome(NamedTuple):
     uncounted: dict[str, int]  # what the generation added
     success_rate: float | None  # of the solution
 
-    def matches(self, other: Outcome) -> bool:
-        return np.array_equal(self.fitness, other.fitness) and self[1:] == other[1:]
-
 
 def save_outcomes(path: Path, outcomes: Sequence[Outcome], first: int, seconds: float) -> None:
     """`first` is the number of earlier generations, and `seconds` the search's time so far."""

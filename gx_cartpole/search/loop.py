@@ -1,5 +1,6 @@
 """The search loop: ask, evaluate and tell, until success or the end of the budget."""
 
+import contextlib
 import math
 import zlib
 from collections import Counter
@@ -14,6 +15,7 @@ from ..agents.protocols import (
     Optimizer,
     SupportsCentre,
     SupportsFinish,
+    SupportsReporters,
     TopologyOptimizer,
     get_restart_count,
 )
@@ -21,6 +23,7 @@ from ..agents.registry import AgentKind
 from ..envs.single import CartPoleEnv
 from ..evaluation.base import GetPolicy
 from ..evaluation.registry import create_evaluator
+from ..isolation import GlobalRandomState
 from ..policies.base import Network, Policy
 from ..policies.graph import stack_policies
 from ..rollout.scheduling import Job
@@ -55,7 +58,12 @@ class Search:
             objective["backend"],
             **setup.evaluator_settings,
         )
-        self.agent = setup.create_agent(seed)
+        # A user's optimizer may draw from the global generators, while other searches interleave.
+        self._agent_context: contextlib.AbstractContextManager[None] = (
+            GlobalRandomState(seed) if setup.agent_code else contextlib.nullcontext()
+        )
+        with self._agent_context:
+            self.agent = setup.create_agent(seed)
         self.evaluations = self.generations = self.steps = 0
         self.evaluations_to_success: int | None = None
         self.best_fitness = -math.inf
@@ -105,6 +113,8 @@ class Search:
         totals, evaluator.uncounted, index = evaluator.uncounted, Counter(), None
         try:
             env_states = evaluator.get_training_states(self.generations)
+            if evaluator.objective:
+                evaluator.objective.seed_generators(self.seed, self.generations)
             job = evaluator.score_candidates(network, weights, env_states, self._step_limit)
             scores = yield from job
             if should_test and not self.evaluations_to_success:
@@ -124,19 +134,11 @@ class Search:
         checksum = zlib.crc32(weights) if history or self.on_outcome else 0
         if index < len(history) and history[index].checksum != checksum:
             del history[index:]
-        # The first and the last are simulated again, since the fitness may have been edited.
-        if 0 < index < len(history) - 1:
+        if index < len(history):
             outcome = history[index]
         else:
             outcome = yield from self._simulate_candidates(stacked, checksum, should_test)
-            if index < len(history) and not outcome.matches(history[index]):
-                if index:
-                    raise ValueError(
-                        f"generation {index + 1} of seed {self.seed} now has another fitness than "
-                        "in its checkpoint; delete the checkpoint, or choose another directory"
-                    )
-                history.clear()
-            if self.on_outcome and index >= len(history):
+            if self.on_outcome:
                 self.on_outcome(index, outcome)
         if outcome.uncounted:
             self.evaluator.uncounted.update(outcome.uncounted)
@@ -146,11 +148,13 @@ class Search:
 
     def _run_generation(self, optimizer: Optimizer | TopologyOptimizer) -> Job[None]:
         # The last generation is truncated to the budget, and is not passed to `tell`.
-        candidates = optimizer.ask()[: self.setup.max_evaluations - self.evaluations]
+        with self._agent_context:
+            candidates = optimizer.ask()[: self.setup.max_evaluations - self.evaluations]
         outcome, get_policy = yield from self._evaluate_candidates(candidates)
         self._record_generation(outcome, outcome.steps, get_policy)
         if not (self._is_finished or self._is_stopped_by_callback):
-            optimizer.tell(outcome.fitness.copy())  # An optimizer may change its argument.
+            with self._agent_context:
+                optimizer.tell(outcome.fitness.copy())  # An optimizer may change its argument.
         elif self.setup.agent.is_built_in and isinstance(optimizer, SupportsFinish):
             optimizer.finish(outcome.fitness, self._has_stopped_at_solution)
 
@@ -201,7 +205,8 @@ class Search:
         """On changing episodes the best training fitness is noisy, and the centre is not."""
         prefers_centre = not (self.evaluator.is_fitness_comparable or self._has_stopped_at_solution)
         if prefers_centre and self.setup.network and isinstance(self.agent, SupportsCentre):
-            return Policy(self.setup.network, self.agent.centre())
+            with self._agent_context:
+                return Policy(self.setup.network, self.agent.centre())
         assert self.best_policy is not None
         return self.best_policy
 
@@ -218,6 +223,7 @@ class Search:
             success_rate = verification.get_metrics().get("success_rate")
         validation = evaluator.run_validation(policy)
         metrics = None if validation is None else validation.get_metrics()
+        has_reporters = self.setup.agent.is_built_in and isinstance(self.agent, SupportsReporters)
         return Result(
             env_id=self.setup.task.id,
             agent=self.setup.agent.name,
@@ -236,4 +242,5 @@ class Search:
             curve=self.curve,
             success_rate=success_rate,
             versions=get_versions(),
+            reporters=self.agent.reporters if has_reporters else (),
         )

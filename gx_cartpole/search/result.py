@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -44,6 +44,8 @@ class Result:
     seconds: float = field(default=0.0, compare=False)
     success_rate: float | None = None  # random episodes: the rate that `verify` gives
     versions: Mapping[str, str] = field(default=frozendict(), compare=False, repr=False)
+    # Those of neat that saw this search. Files do not hold them.
+    reporters: Sequence[Any] = field(default=(), compare=False, repr=False)
 
     @property
     def success_interval(self) -> tuple[float, float] | None:

@@ -16,6 +16,7 @@ from .serialization import (
     serialize_result,
 )
 from .setup import find_changed_settings
+from .user_code import describe_code_differences
 from .versions import drop_equivalent_release
 
 
@@ -69,9 +70,11 @@ def _find_differences(saved: Any, requested: Any, name: str) -> Iterator[str]:
 
 def validate_same_search(directory: Path, saved: dict[str, Any], requested: dict[str, Any]) -> None:
     """The budget and the versions may differ."""
-    ignored = dict.fromkeys(("max_evaluations", "versions"))
+    ignored = dict.fromkeys(("max_evaluations", "versions", "code"))
     for difference in _find_differences(saved | ignored, requested | ignored, "settings"):
         raise ValueError(f"{directory} was made with other settings ({difference}); choose another")
+    for difference in describe_code_differences(saved.get("code", {}), requested.get("code", {})):
+        raise ValueError(f"{directory} cannot be continued: {difference}; choose another")
 
 
 def load_run(directory: storage.PathLike) -> Run:

@@ -1,5 +1,7 @@
 """Resolves the arguments of `solve` and `study` into a complete configuration."""
 
+import dataclasses
+import functools
 import inspect
 import json
 import re
@@ -9,7 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ..agents.protocols import SerializesSettings, ValidatesSettings, get_keyword_defaults
+from ..agents.protocols import (
+    CopiesSettings,
+    ResolvesSettings,
+    SerializesSettings,
+    ValidatesSettings,
+    WrapsOptimizer,
+    get_keyword_defaults,
+)
 from ..agents.registry import AGENTS, AgentKind, AgentLike, AgentSpec, resolve_agent
 from ..evaluation.backends import DEFAULT_BACKEND, resolve_backend
 from ..evaluation.functions import resolve_step_limit
@@ -28,6 +37,7 @@ from ..validation import (
     validate_keywords,
 )
 from .result import PARTIAL_REASONS, Result
+from .user_code import UserCode, identify_user_code
 
 MAX_EVALUATIONS = 10**9
 _DEFAULT_HIDDEN_UNITS = 8
@@ -50,14 +60,38 @@ class Setup:
     evaluator_settings: dict[str, Any]
     objective_settings: dict[str, Any]  # only those that differ from OBJECTIVE_DEFAULTS
 
-    @property
-    def user_code_name(self) -> str | None:
-        """Names the user's code, whose edits the stored settings would not show."""
-        classes = [type(x) for x in (self.task, self.network) if x is not None]
-        names = [x.__name__ for x in classes if not is_built_in(x)]
+    @functools.cached_property
+    def _stored_agent_settings(self) -> dict[str, Any]:
+        settings, factory = self.agent_settings, self.agent.load_factory()
+        is_custom = isinstance(factory, SerializesSettings)
+        return factory.serialize_settings(settings) if is_custom else settings
+
+    @functools.cached_property
+    def agent_code(self) -> dict[str, Any]:
+        """The user's functions, classes and objects that the agent runs, by setting."""
+        factory, settings = self.agent.load_factory(), self._stored_agent_settings
+        code = {name: value for name, value in settings.items() if not _is_plain_data(value)}
+        if isinstance(factory, WrapsOptimizer):
+            code |= factory.list_user_code(settings)
+        return code if self.agent.is_built_in else code | {"agent": factory}
+
+    @functools.cached_property
+    def user_code(self) -> UserCode:
+        """The identity of that code, of a user's network kind and of a `fitness_function`."""
+        subjects = dict(self.agent_code)
+        if self.network is not None and not is_built_in(type(self.network)):
+            subjects["network"] = self.network.wiring.get_definition()
         if function := self.objective_settings.get("fitness_function"):
-            names.append(get_function_name(function))
-        return " or ".join(names + [self.agent.name] * (not self.agent.is_built_in)) or None
+            subjects["fitness_function"] = function
+        return identify_user_code(subjects)
+
+    def copy_for_run(self, run_name: str) -> Setup:
+        """Return the setup of one of a study's runs."""
+        if not isinstance(factory := self.agent.load_factory(), CopiesSettings):
+            return self
+        return dataclasses.replace(
+            self, agent_settings=factory.copy_settings(self.agent_settings, run_name)
+        )
 
     def can_reuse_result(self, result: Result, result_budget: int, *, larger: bool = False) -> bool:
         """Whether a result under `result_budget` holds for this budget, or for any `larger`."""
@@ -79,21 +113,29 @@ class Setup:
             name: get_function_name(x) if callable(x) else x
             for name, x in self.objective_settings.items()
         }
-        settings, factory = self.agent_settings, self.agent.load_factory()
-        if isinstance(factory, SerializesSettings):
-            settings = factory.serialize_settings(settings)
         document = {
-            "env": serialize_task(self.task),
+            "env": serialize_task(self.task, has_given=False),
             "agent": self.agent.name,
             "network": None if self.network is None else self.network.serialize(),
             "max_evaluations": self.max_evaluations,
-            "settings": settings | self.evaluator_settings | objective,
+            "settings": self._stored_agent_settings | self.evaluator_settings | objective,
         }
         if digest := self.task.remove_reward_function().dynamics.formula_digest:
             document["formula_digest"] = digest
+        if self.user_code.digests:
+            document["code"] = self.user_code.digests
         if not self.agent.is_built_in:
             document["agent_defaults"] = get_keyword_defaults(self.agent.load_factory())
         return json.loads(json.dumps(document, default=_convert_to_json), parse_constant=str)
+
+
+def _is_plain_data(value: Any) -> bool:
+    """Return whether a file can hold all of `value`."""
+    if isinstance(value, list | tuple | dict):
+        return all(map(_is_plain_data, value.items() if isinstance(value, dict) else value))
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "biufU"
+    return isinstance(value, int | float | str | None)
 
 
 def _convert_to_json(value: Any) -> Any:
@@ -122,11 +164,17 @@ def _get_task_defaults(task: Task, agent: AgentSpec, given: Mapping[str, Any]) -
     }
     if agent.kind is AgentKind.MODEL and task.action_delay:  # Its state needs the pending actions.
         defaults["history"] = defaults.get("history", 0) + task.action_delay
-    if "network" in given and "initial" in defaults:
+    defaults["network"] = _convert_to_network(defaults["network"])
+    if "initial" in defaults and given.get("network", defaults["network"]) != defaults["network"]:
         defaults["initial"] = "zero"
-    if "optimizer" in given:
-        defaults.pop("optimizer_settings", None)
     return defaults
+
+
+def _convert_to_network(network: Any) -> Network:
+    if not isinstance(network, Network):
+        return deserialize_network(network)
+    # A new instance of a user's kind is wired again, and so follows an edit.
+    return network if is_built_in(type(network)) else network.copy_unwired()
 
 
 def _resolve_network(task: Task, agent: AgentSpec, network: Any, is_given: bool) -> Network | None:
@@ -134,7 +182,6 @@ def _resolve_network(task: Task, agent: AgentSpec, network: Any, is_given: bool)
         if is_given:
             raise ValueError(f"{agent.name} makes its own networks, so it takes no network setting")
         return None
-    network = network if isinstance(network, Network) else deserialize_network(network)
     network.validate_for_task(task)
     return network
 
@@ -188,7 +235,11 @@ def resolve_setup(
     }
     if isinstance(factory, ValidatesSettings):
         factory.validate_given_settings(given)
-    values = _get_task_defaults(task, spec, given) | given
+    if "network" in given:
+        given["network"] = _convert_to_network(given["network"])
+    defaults = _get_task_defaults(task, spec, given)
+    is_custom = isinstance(factory, ResolvesSettings)
+    values = factory.resolve_settings(defaults, given) if is_custom else defaults | given
     if max_evaluations is not None:
         values["max_evaluations"] = max_evaluations
     if any(p.kind is p.VAR_KEYWORD for p in inspect.signature(factory).parameters.values()):

@@ -25,9 +25,9 @@ from .versions import get_versions
 class _RunRecorder:
     """Connects a search to its locked output directory."""
 
-    def __init__(self, search: Search, directory: Path) -> None:
+    def __init__(self, search: Search, document: dict[str, Any], directory: Path) -> None:
         self._search, self._directory = search, directory
-        self._setup = {**search.setup.serialize(), "seed": search.seed, "versions": get_versions()}
+        self._setup = {**document, "seed": search.seed, "versions": get_versions()}
         self._generations: list[Generation] = []
         self._log = CheckpointLog(directory / "checkpoints")
         self._saved: Run | None = None
@@ -58,21 +58,6 @@ class _RunRecorder:
         self._search.history = self._log.load()
         self._search.on_outcome = self._log.append
         self._search.callbacks.append(self._generations.append)
-        is_finished = self._saved and self._saved.result.reason not in PARTIAL_REASONS
-        if is_finished and self._search.setup.user_code_name:
-            self._search.callbacks.append(self._validate_unchanged)
-
-    def _validate_unchanged(self, generation: Generation) -> None:
-        """Settings cannot show that a user's code was edited, but its generations can."""
-        assert self._saved
-        # The last one may have been cut to a smaller budget.
-        saved, count = self._saved.generations, len(self._saved.generations)
-        count -= self.find_finished_run() is None
-        if generation.number <= count and generation != saved[generation.number - 1]:
-            raise ValueError(
-                f"{self._directory} was made with another {self._search.setup.user_code_name} "
-                f"(generation {generation.number} now differs); choose another"
-            )
 
     @property
     def _has_progress(self) -> bool:
@@ -133,13 +118,15 @@ def solve(
     if callback is not None and not callable(callback):
         raise ValueError(f"callback must be a function of a generation, not {callback!r}")
     start_time, recorder = time.perf_counter(), None
+    # Before the user's code runs, and changes any value that it reads.
+    document = setup.serialize() if out is not None else {}
     search = Search(setup, seed)
     with contextlib.ExitStack() as exit_stack:
         if out is not None:
             directory = storage.expand_path(out).resolve()
             exit_stack.enter_context(acquire_directory(directory))
-            recorder = _RunRecorder(search, directory)
-            if (finished := recorder.find_finished_run()) and not setup.user_code_name:
+            recorder = _RunRecorder(search, document, directory)
+            if finished := recorder.find_finished_run():
                 for generation in finished.generations if callback else ():
                     callback(generation)  # type: ignore[misc]
                 return finished.result

@@ -12,6 +12,9 @@ from ..tasks.registry import deserialize_task
 
 _PACKAGES = ("gx-cartpole", "numpy", "numba", "scipy", "gymnasium", "cma", "neat-python")
 _OPTIONAL_PACKAGES = ("evosax", "jax", "optax", "fcmaes")
+RECORDED_MODULES = frozenset(
+    name.removesuffix("-python").replace("-", "_") for name in _PACKAGES + _OPTIONAL_PACKAGES
+)
 
 
 @functools.cache

@@ -15,7 +15,7 @@ from ..search.serialization import deserialize_result, serialize_result
 from ..search.setup import find_changed_settings
 from ..search.versions import drop_equivalent_release
 from ..validation import MAX_SEED, validate_integer, validate_mapping
-from .study import Study, StudyList
+from .study import Study, StudyList, find_ambiguous_names
 
 _MAX_NAME_LENGTH = 80
 
@@ -120,17 +120,6 @@ class StudyDirectory:
             storage.write_json(self.root / MANIFEST_NAME, "study folder", content)
 
 
-def _find_edited_defaults(setups: Sequence[dict[str, Any]]) -> list[str]:
-    """Settings whose default in a user's optimizer has changed. Labels must name them."""
-    first_values: dict[tuple[str, str], Any] = {}
-    return [
-        name
-        for setup in setups
-        for name, value in setup.get("agent_defaults", {}).items()
-        if first_values.setdefault((setup["agent"], name), value) != value
-    ]
-
-
 def load_studies(directory: storage.PathLike) -> StudyList:
     """A study for each setup in a directory that has a finished seed, with all of those seeds."""
     root = storage.expand_path(directory)
@@ -138,6 +127,6 @@ def load_studies(directory: storage.PathLike) -> StudyList:
         rows = [StoredRow(root, document) for document in content["rows"]]
         for row in rows:
             find_changed_settings(row.setup)  # validates it
-    names = _find_edited_defaults([row.setup for row in rows])
+    names = find_ambiguous_names([row.setup for row in rows])
     studies = (Study(x.setup, list(x.load_results(x.list_seeds()).values()), names) for x in rows)
     return StudyList(study for study in studies if study.results)

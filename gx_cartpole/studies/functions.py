@@ -1,7 +1,6 @@
 """`study` and `sweep`: searches over many seeds, of which a directory keeps the finished ones."""
 
 import contextlib
-import dataclasses
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,7 +28,7 @@ from ..validation import (
 from . import executors
 from .directory import StoredRow, StudyDirectory, compute_setup_key
 from .scheduling import RunRequest, run_requests
-from .study import Study, StudyList
+from .study import Study, StudyList, find_ambiguous_names
 
 MAX_ROWS = 100_000
 MAX_RUNS = 10 * MAX_SEEDS
@@ -48,29 +47,15 @@ def validate_seeds(seeds: Iterable[int]) -> list[int]:
     return entries
 
 
-def _validate_code_unchanged(setup: Setup, stored: StoredRow, directory: Any) -> None:
-    """Settings cannot show that a user's class was edited, but running a seed again can."""
-    if setup.user_code_name and (saved := stored.load_results(stored.list_seeds())):
-        setup = dataclasses.replace(setup, max_evaluations=stored.budget)
-        longest = max(saved.values(), key=lambda result: result.generations)
-        if list(run_requests([RunRequest(0, setup, longest.seed)], 1, None)) != [(0, longest)]:
-            raise ValueError(
-                f"{directory} was made with another {setup.user_code_name} (seed {longest.seed} "
-                "now gives another result); give the new code another name, or choose another "
-                "directory"
-            )
-
-
 def _resume_row(
-    index: int, row: StudyRow, directory: StudyDirectory, stored: StoredRow
+    request: RunRequest, seeds: Sequence[int], directory: StudyDirectory, stored: StoredRow
 ) -> tuple[dict[int, Result], list[RunRequest]]:
-    """The results that the directory has for a row, and requests for its other seeds."""
-    setup, finished = row.setup, stored.load_results(row.seeds)
-    requests = {x: RunRequest(index, setup, x, stored) for x in row.seeds if x not in finished}
-    reused, others = {}, directory.find_other_budgets(stored)
-    for related_row in (stored, *others):
-        _validate_code_unchanged(setup, related_row, directory.root)
-    for other in others:
+    """The results that the directory has for a row, and copies of `request` for its other seeds."""
+    setup, finished, reused = request.setup, stored.load_results(seeds), {}
+    requests = {x: request._replace(seed=x, target=stored) for x in seeds if x not in finished}
+    for other in directory.find_other_budgets(stored):
+        if not requests:
+            break
         for seed, result in other.load_results(requests).items():
             if setup.can_reuse_result(result, other.budget):
                 reused[seed] = result
@@ -89,10 +74,8 @@ def _validate_rows(rows: Sequence[StudyRow], documents: Sequence[dict[str, Any]]
     keys: set[str] = set()
     for row, document in zip(rows, documents, strict=True):
         if (key := compute_setup_key(document)) in keys:
-            raise ValueError(
-                f"{Study(document, [], row.swept_names).label} appears twice. Remove the repeated "
-                "value, or give classes and functions distinct names"
-            )
+            label = Study(document, [], row.swept_names).label
+            raise ValueError(f"{label} appears twice; remove the repeated value")
         keys.add(key)
         Search(row.setup, row.seeds[0])  # Validates the settings before any row runs.
 
@@ -113,10 +96,12 @@ def run_studies(
     if out is not None or len(rows) > 1:
         _validate_rows(rows, documents)
     finished: list[dict[int, Result]] = [{} for _ in rows]
+    prefixes = [f"study-{i + 1}-" * (len(rows) > 1) for i in range(len(rows))]
+    templates = [RunRequest(i, row.setup, 0, prefixes[i]) for i, row in enumerate(rows)]
     with contextlib.ExitStack() as exit_stack:
         if out is None:
             requests = [
-                RunRequest(i, row.setup, x) for i, row in enumerate(rows) for x in row.seeds
+                x._replace(seed=seed) for x in templates for seed in rows[x.row_index].seeds
             ]
         else:
             exit_stack.enter_context(acquire_directory(root := storage.expand_path(out).resolve()))
@@ -124,7 +109,9 @@ def run_studies(
             stored_rows = list(map(directory.resolve_row, documents))
             directory.save_manifest()
             for index, (row, stored) in enumerate(zip(rows, stored_rows, strict=True)):
-                finished[index], row_requests = _resume_row(index, row, directory, stored)
+                finished[index], row_requests = _resume_row(
+                    templates[index], row.seeds, directory, stored
+                )
                 requests += row_requests
         bar = show_progress("study", len(requests), "runs", progress)
         update_progress = exit_stack.enter_context(bar)
@@ -134,8 +121,9 @@ def run_studies(
         for count, (index, result) in enumerate(results, 1):
             finished[index][result.seed] = result
             update_progress(count)
+    names = find_ambiguous_names(documents)
     return StudyList(
-        Study(document, [by_seed[seed] for seed in row.seeds], row.swept_names)
+        Study(document, [by_seed[seed] for seed in row.seeds], [*row.swept_names, *names])
         for row, document, by_seed in zip(rows, documents, finished, strict=True)
     )
 

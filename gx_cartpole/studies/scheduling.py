@@ -30,6 +30,7 @@ class RunRequest(NamedTuple):
     row_index: int
     setup: Setup
     seed: int
+    name_prefix: str = ""  # distinguishes the runs of a sweep that have one seed
     target: StoredRow | None = None  # where the result is saved
     source: StoredRow | None = None  # which has the search under a smaller budget
     earlier_seconds: float = 0.0
@@ -55,7 +56,7 @@ type _DetachedResult = tuple[int, Result, Network | None, FloatArray, list[Outco
 def _run_search(request: RunRequest, history: list[Outcome] | None) -> Job[_RunOutput]:
     """A job that creates its search only when it starts, so that its time includes that."""
     setup, recorded = request.setup, list[Outcome]()
-    search = Search(setup, request.seed)
+    search = Search(setup.copy_for_run(f"{request.name_prefix}seed-{request.seed}"), request.seed)
     search.history = request.load_history() if history is None else history
     if request.target and setup.max_evaluations <= _MAX_RECORDED_EVALUATIONS:
         search.on_outcome = lambda index, outcome: recorded.append(outcome)
@@ -81,6 +82,8 @@ def _run_chunk(
 ) -> list[_DetachedResult]:
     """On a worker. Given a `history`, it is remote, and neither reads nor writes the directory."""
     detached = []
+    for setup in {request.row_index: request.setup for request in requests}.values():
+        setup.user_code.restore_bindings()
     for output in _run_in_shared_lanes(requests, history):
         (request, result, outcomes), policy = output, output.result.policy
         if history is None:

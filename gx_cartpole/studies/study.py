@@ -13,6 +13,7 @@ from ..benchmark import published
 from ..labels import format_label, format_value
 from ..search.result import Result
 from ..search.setup import find_changed_settings, flatten_settings
+from ..search.user_code import format_code_digest
 from ..search.versions import merge_versions
 from ..tasks.balancing import Balancing
 from ..tasks.base import Task
@@ -76,6 +77,8 @@ class Study:
     def changed_settings(self) -> dict[str, Any]:
         swept = {k: x for k, x in flatten_settings(self.setup).items() if k in self.swept_names}
         origin = {"release": self.setup["release"]} if "release" in self.setup else {}
+        if "code" in self.swept_names and "code" in self.setup:
+            origin["code"] = format_code_digest(self.setup["code"])
         return find_changed_settings(self.setup) | swept | origin
 
     @property
@@ -220,6 +223,30 @@ def find_mixed_versions(studies: Iterable[Study]) -> dict[str, list[str]]:
     """The packages of which the results have several versions."""
     merged = merge_versions(result.versions for study in studies for result in study.results)
     return {name: versions for name, versions in merged.items() if len(versions) > 1}
+
+
+def find_ambiguous_names(setups: Sequence[dict[str, Any]]) -> list[str]:
+    """Return what labels must name, since it differs between setups that look the same.
+
+    That is each setting whose default in a user's optimizer was edited, and "code" if a function
+    or a class has several definitions under one name.
+    """
+    code_names = {name for setup in setups for name in setup.get("code", ())}
+    first_values: dict[tuple[str, ...], Any] = {}
+    names: list[str] = []
+    for setup in setups:
+        values: dict[tuple[str, ...], Any] = {
+            (name,): x for name, x in setup.get("agent_defaults", {}).items()
+        }
+        for name in code_names:
+            shown_value = repr(flatten_settings(setup).get(name))
+            values["code", name, shown_value] = setup.get("code", {}).get(name)
+        names += (
+            key[0]
+            for key, x in values.items()
+            if first_values.setdefault((setup["agent"], *key), x) != x
+        )
+    return list(dict.fromkeys(names))
 
 
 def number_duplicates(labels: Iterable[str]) -> list[str]:

@@ -153,18 +153,32 @@ class Balancing(CartPoleTask):
 
     def replace_keywords(self, **keywords: Any) -> Self:
         """Another `setup` replaces the defaults, and keeps the keywords that were given."""
-        given_names = vars(self).get("_given_names", ())
         if (name := keywords.pop("setup", self.setup)) == self.setup:
             task = super().replace_keywords(**keywords)
-            if keywords:
-                set_fields(task, _given_names={*given_names, *keywords})
+            if names := _list_replaceable_keywords(self.id).intersection(keywords):
+                given_names = self.given_keywords | names
+                if keywords.get("observation_scale", ...) is None and name is None:
+                    given_names -= {"observation_scale"}  # None selects the default.
+                set_fields(task, given_keywords=given_names)
             return task
         if name is not None:
             if not self.setups:
                 raise ValueError(f"{self.id} has no published setup, so it cannot take {name!r}")
             name = resolve_name("setup", name, self.setups)
-        given = {key: getattr(self, key) for key in given_names}
-        return _apply_setup(self.id, name).replace_keywords(**given | keywords)
+        replaced = _list_replaceable_keywords(self.id) - self.given_keywords | {"setup"}
+        kept = {key: value for key, value in self.keywords.items() if key not in replaced}
+        return _apply_setup(self.id, name).replace_keywords(**kept | keywords)
+
+    @property
+    def observation_names(self) -> Sequence[str]:
+        return self.select_observed(self.state_names)
+
+    def get_observation_scale(self) -> tuple[float, ...]:
+        return self.observation_scale
+
+    def adopt_observation_scale(self, scale: tuple[float, ...]) -> Self:
+        is_kept = scale == self.observation_scale or "observation_scale" in self.given_keywords
+        return self if is_kept else self.replace_keywords(observation_scale=scale)
 
     def select_observed(self, state: Any) -> Any:
         """The entries of a state that the observation has."""
@@ -272,7 +286,7 @@ class Balancing(CartPoleTask):
     def state_names(self) -> tuple[str, ...]:  # type: ignore[override]
         return _STATE_NAMES[: 2 + 2 * self.pole_count]
 
-    # The base class would infer the next three, which takes longer than a short episode.
+    # The base class would trace the next three, which takes longer than a short episode.
     @functools.cached_property
     def task_state_size(self) -> int:
         return len(self.state_names) + (self.fitness == "damping")
@@ -288,6 +302,13 @@ class Balancing(CartPoleTask):
     @property
     def evaluator_name(self) -> str:
         return "random_balancing" if self.is_random else "balancing"
+
+
+@functools.cache
+def _list_replaceable_keywords(env_id: str) -> frozenset[str]:
+    """Return the keywords that a setup of the id sets, or a policy."""
+    task: Any = TASKS[env_id]
+    return frozenset({"observation_scale"}).union(*(x.keywords for x in task.setups.values()))
 
 
 @functools.cache

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..math import Number, Numbers, broadcast_like
+from ..compiler.dependencies import Dependent, has_dependency
+from ..math import Number, Numbers
 from ..validation import (
     FloatArray,
     format_suggestion,
@@ -21,7 +22,7 @@ from ..validation import (
     validate_number,
 )
 from .distributions import Sampler
-from .dynamics import Dynamics, create_dynamics, intern_dynamics
+from .dynamics import Dynamics, create_dynamics, guard_trace, intern_dynamics
 from .perturbed import PerturbedDynamics
 from .randomization import Randomization, resolve_randomization
 from .reward import resolve_reward_function
@@ -35,8 +36,9 @@ OPTIONAL_KEYWORDS = (
 )
 
 # Fields that no formula reads, so that tasks which differ only in them share kernels.
-_METADATA_FIELDS = frozenset({"id", "summary", "search_defaults", "dtype", "reward_function"})
-_PROBE_KEYS = np.arange(64, dtype=np.uint64)
+_METADATA_FIELDS = frozenset(
+    {"id", "summary", "search_defaults", "given_keywords", "dtype", "reward_function"}
+)
 
 
 class UnknownKeywordError(TypeError, ValueError):
@@ -78,12 +80,20 @@ class Task(ABC):
     # The lowest and highest possible value of keywords, at which a `Normal` is truncated.
     parameter_limits: ClassVar[Mapping[str, tuple[float, float]]] = frozendict()
     # Fields that are set at registration, and are not keywords.
-    fixed_fields: ClassVar[tuple[str, ...]] = ("id", "summary", "search_defaults", "discrete")
+    fixed_fields: ClassVar[tuple[str, ...]] = (
+        "id",
+        "summary",
+        "search_defaults",
+        "discrete",
+        "given_keywords",
+    )
 
     id: str = ""
     summary: str = ""
     search_defaults: SearchDefaults = field(default=SearchDefaults(), compare=False, repr=False)
     discrete: bool = False  # The env takes 0 or 1, and the formulas get −1 or 1.
+    # Keywords that the caller gave, and that a setup or a policy would otherwise replace.
+    given_keywords: frozenset[str] = field(default=frozenset(), repr=False)
     dtype: str = "float64"
     observation_noise: Any = 0.0
     action_delay: int = 0
@@ -101,8 +111,24 @@ class Task(ABC):
         """The next env state, the reward, and whether the episode terminates."""
 
     def get_force(self, action: Number) -> Number:
-        """A formula for the actuator's output, which trajectories record."""
+        """Return the actuator's force, or torque, for an action. This is a formula.
+
+        It sets the unit of the `forces` of trajectories, and of B in `gx.linearize_dynamics`.
+        """
         return action
+
+    @property
+    def observation_names(self) -> Sequence[str]:
+        """A name for each entry of the observation, for pages and exported models."""
+        return [f"observation {index}" for index in range(self.observation_size)]
+
+    def get_observation_scale(self) -> tuple[float, ...] | None:
+        """Return what each entry of the observation is divided by, if the task declares that."""
+        return None
+
+    def adopt_observation_scale(self, scale: tuple[float, ...]) -> Self:
+        """Return the task on which to run a policy that was trained with `scale`."""
+        return self
 
     def is_success(self, state: Any, episode_return: Any, terminated: Any) -> Any:
         """A formula for whether an ended episode succeeded."""
@@ -290,23 +316,23 @@ class Task(ABC):
         return {name: env_states[..., dynamics.parameter_indices[name]] for name in names}
 
     @functools.cached_property
-    def _probe_states(self) -> FloatArray:
-        """A column per probe key. The sizes and the randomness are inferred from them."""
-        state = self.nominal.sample_initial_state(_PROBE_KEYS)
-        return np.array([broadcast_like(value, _PROBE_KEYS) for value in state])
+    def _traced_start(self) -> tuple[list[Any], int]:
+        """The first state, with a `Dependent` where the key matters, and the observation's size."""
+        with guard_trace(type(self)), np.errstate(all="ignore"):
+            state = list(self.nominal.sample_initial_state(Dependent()))
+            return state, len(self.nominal.get_observation([Dependent() for _ in state]))
 
     @functools.cached_property
     def task_state_size(self) -> int:
-        return len(self._probe_states)
+        return len(self._traced_start[0])
 
     @functools.cached_property
     def observation_size(self) -> int:
-        return len(self.nominal.get_observation(list(self._probe_states[:, 0])))
+        return self._traced_start[1]
 
     @functools.cached_property
     def has_random_start(self) -> bool:
-        bits = self._probe_states.view(np.uint64)
-        return bool((bits != bits[:, :1]).any())
+        return has_dependency(self._traced_start[0])
 
     @property
     def has_noise(self) -> bool:
@@ -343,18 +369,16 @@ class Task(ABC):
         """The next state without what is not differentiable at rest, for `linearize_dynamics`."""
         tiny_action = 2.0**-30
         gain = (self.get_force(tiny_action) - self.get_force(-tiny_action)) / (2 * tiny_action)
-        rest, size = self._probe_states[len(state) :, 0], len(state)
-        # Copies, since a formula may use += on its arguments.
-        first, second = (
-            self.step_state([*map(np.copy, state), *x], force / gain)[0][:size]
-            for x in (rest, rest + 1)
-        )
-        if any(np.any(a != b) for a, b in zip(first, second, strict=True)):
+        if not gain:
+            raise ValueError(f"the force of {self.id} does not change with an action near zero")
+        rest, size = [Dependent() for _ in range(len(state), self.task_state_size)], len(state)
+        next_state = self.step_state([*state, *rest], force / gain)[0][:size]
+        if has_dependency(next_state):
             raise ValueError(
                 f"a step of {self.id} depends on state entries after its state_names, which A "
                 "and B would omit; name those entries too"
             )
-        return first
+        return next_state
 
     def get_initial_info(self, keys: np.ndarray) -> dict[str, Any]:
         """The `info` of resets: an array per name, with an entry per key."""
@@ -363,6 +387,16 @@ class Task(ABC):
     def get_final_info(self, env_state: Any) -> dict[str, Any]:
         """A formula for the last `info` of an ended episode."""
         return {}
+
+    @functools.cached_property
+    def has_final_info(self) -> bool:
+        return type(self).get_final_info is not Task.get_final_info
+
+    def compute_final_info(self, env_states: FloatArray) -> dict[str, np.ndarray]:
+        """Apply `get_final_info` to rows of env states, each with its episode's parameters."""
+        columns = list(env_states.T[: self.task_state_size].copy())
+        info = self.bind_episodes(env_states).get_final_info(columns)
+        return {k: x if np.ndim(x) else np.full(len(env_states), x) for k, x in info.items()}
 
 
 @functools.cache

@@ -1,14 +1,17 @@
 """A task's formulas as functions of a flat parameter vector, which is how kernels call them."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from ..compiler.fingerprints import Static
 from ..compiler.layouts import Layout
+from ..compiler.purity import forbid_side_effects
 from ..compiler.tracing import Operations, run_operations
 from ..math import (
     Number,
@@ -28,6 +31,26 @@ _TRACING_NOTE = """\
 This arose in tracing the task's formulas. There, the action and each state entry is one symbolic
 number for operators and gx.math; self has only its fields, class attributes and properties; and
 step_state returns (state, reward, terminated)."""
+
+
+@contextlib.contextmanager
+def guard_trace(task_class: type, *, is_first_trace: bool = True) -> Iterator[None]:
+    """Refuse side effects of a user's formulas, and explain any error in tracing them."""
+    if is_built_in(task_class):
+        yield
+        return
+    try:
+        with forbid_side_effects(task_class, is_first_trace=is_first_trace):
+            yield
+    except (TypeError, ValueError, AttributeError) as error:
+        error.add_note(_TRACING_NOTE)
+        raise
+
+
+def normalize_action(action: Number, is_discrete: bool) -> Number:
+    """Return the action that a task's formulas get for a policy's output."""
+    action = clip(action, -1.0, 1.0)
+    return where(action < 0, -1.0, 1.0) if is_discrete else action
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,8 +136,7 @@ class Dynamics(Static):
         return [broadcast_like(value, reference) for value in values]
 
     def normalize_action(self, action: Number) -> Number:
-        action = clip(action, -1.0, 1.0)
-        return where(action < 0, -1.0, 1.0) if dict(self.static_fields)["discrete"] else action
+        return normalize_action(action, dict(self.static_fields)["discrete"])
 
     def _delay_action(self, task: Any, env_state: Numbers, action: Number) -> Number:
         return action
@@ -157,21 +179,21 @@ class Dynamics(Static):
 
     def compute_fingerprint(self) -> str:
         task_only = Dynamics(*self.get_fields()[:5])
-        if self.formula_digest and self.formula_digest != task_only.compute_formula_digest():
+        if self.formula_digest and self.formula_digest != task_only.compute_formula_digest(False):
             raise ValueError(
                 f"the formulas of {self.task_class.__name__} trace differently than before. After "
                 "an edit, make the env again. For random numbers use gx.math.uniform, not np.random"
             )
         return repr(self)
 
-    def compute_formula_digest(self) -> str:
+    def compute_formula_digest(self, is_first_trace: bool = True) -> str:
         """A hash of the traced formulas, which shows an edit wherever it was made."""
         memory, offsets = create_scratch_memory(), itertools.count()
         parameters, env_state, (action, key, episode_return) = (
             [memory.load(next(offsets)) for _ in range(size)]
             for size in (self.parameter_layout.size, self.env_state_size, 3)
         )
-        try:
+        with guard_trace(self.task_class, is_first_trace=is_first_trace):
             next_state, reward, terminated, force = self.step_state(parameters, env_state, action)
             is_success = self.bind_parameters(parameters).is_success(
                 next_state, episode_return, terminated
@@ -182,9 +204,6 @@ class Dynamics(Static):
                 *(*next_state, reward, terminated, force),
                 *(validate_condition("is_success", is_success), self.task_class.max_steps),
             ]
-        except (TypeError, ValueError, AttributeError) as error:
-            error.add_note(_TRACING_NOTE)
-            raise
         for value in outputs:
             memory.store(next(offsets), broadcast_like(value, action))
         return hashlib.sha256(str(memory.builder.function).encode()).hexdigest()[:16]

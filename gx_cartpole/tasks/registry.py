@@ -25,7 +25,7 @@ TASKS: Mapping[str, Task] = MappingProxyType(_TASKS)
 type EnvLike = str | gym.Env | gym.vector.VectorEnv | Task
 
 # Wrappers that leave an episode unchanged. Any other might change observations or actions.
-_PASSIVE_WRAPPERS = {
+PASSIVE_WRAPPERS = {
     *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "Autoreset", "DictInfoToList", "Monitor"),
     *("RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering"),
 }
@@ -90,7 +90,9 @@ def _validate_user_task(task: Task) -> None:
     task.dynamics.compute_fingerprint()  # traces each formula twice, and raises errors now
     state_size = len(task.state_names)
     validate_integer(f"the length of {name}.state_names", state_size, 1, task.task_state_size)
-    validate_integer(f"the size of {name}'s observation", task.observation_size, 1, 4096)
+    size = validate_integer(f"the size of {name}'s observation", task.observation_size, 1, 4096)
+    if len(task.observation_names) != size:
+        raise ValueError(f"{name}.observation_names needs {size} entries, one per observation")
 
 
 def _iterate_wrappers(env: Any) -> Iterator[Any]:
@@ -110,7 +112,7 @@ def resolve_task(env: EnvLike) -> Task:
         return task if is_built_in(type(task)) else dataclasses.replace(task)
     *wrappers, inner = _iterate_wrappers(env)
     for name in (type(wrapper).__name__ for wrapper in wrappers):
-        if name not in _PASSIVE_WRAPPERS:
+        if name not in PASSIVE_WRAPPERS:
             raise ValueError(f"compiled episodes cannot apply the wrapper {name}; remove it")
     if not isinstance(getattr(inner, "task", None), Task):
         raise ValueError(
@@ -144,18 +146,28 @@ def serialize_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def serialize_task(task: Task) -> dict[str, Any]:
+def serialize_task(task: Task, *, has_given: bool = True) -> dict[str, Any]:
+    """`has_given` adds the keywords that were given with their default value."""
     keywords, defaults = task.keywords, TASKS.get(task.id, task).keywords
     optional = () if keywords.get("setup") else OPTIONAL_KEYWORDS  # A setup changes the defaults.
     class_defaults = {name: getattr(type(task), name, None) for name in optional}
     unused = [k for k, x in class_defaults.items() if keywords.get(k) == defaults.get(k) == x]
     used = {name: value for name, value in keywords.items() if name not in unused}
-    return {"id": task.id, **serialize_keywords(used)}
+    document = {"id": task.id, **serialize_keywords(used)}
+    if (
+        has_given
+        and task.given_keywords
+        and (names := task.given_keywords - get_changed_keywords(task).keys())
+    ):
+        document["given_keywords"] = sorted(names)
+    return document
 
 
 def deserialize_task(document: dict[str, Any]) -> Task:
     keywords = dict(validate_mapping("env", document))
     env_id = validate_registered("env id", keywords.pop("id"), TASKS, "register_task")
-    # A file has every keyword, but only the changed ones count as given if `setup` is replaced.
-    task = resolve_task(env_id)
-    return task.replace_keywords(**get_changed_keywords(task.replace_keywords(**keywords)))
+    given_names, task = keywords.pop("given_keywords", ()), resolve_task(env_id)
+    # A file has every keyword. Those with their default value were given only if it says so.
+    stored = task.replace_keywords(**keywords)
+    given = {name: stored.keywords[name] for name in given_names}
+    return task.replace_keywords(**get_changed_keywords(stored) | given)

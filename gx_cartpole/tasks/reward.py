@@ -9,9 +9,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..compiler.purity import forbid_side_effects
 from ..compiler.tracing import Trace, run_operations, trace_function
 from ..math import Number, Numbers
 from ..validation import get_function_name
+
+_LIBRARY_MODULES = ("gx_cartpole.", "numpy.", "contextlib")
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ def _find_failing_line(error: Exception) -> str:
     lines = [
         traceback.FrameSummary(frame.f_code.co_filename, number, "").line
         for frame, number in traceback.walk_tb(error.__traceback__)
-        if not str(frame.f_globals.get("__name__")).startswith(("gx_cartpole.", "numpy."))
+        if not str(frame.f_globals.get("__name__")).startswith(_LIBRARY_MODULES)
     ]
     return f" at `{lines[-1]}`" if lines and lines[-1] else ""
 
@@ -62,10 +65,12 @@ def _trace_reward(function: Callable[..., Any], state_names: tuple[str, ...]) ->
     def compute_reward(*inputs: Number) -> Number:
         return function(state_class(*inputs[:-1]), inputs[-1])
 
+    def record_trace(is_first: bool) -> Trace:
+        with forbid_side_effects(function, is_first_trace=is_first):
+            return trace_function(compute_reward, len(state_names) + 1)
+
     try:
-        trace, second_trace = (
-            trace_function(compute_reward, len(state_names) + 1) for _ in range(2)
-        )
+        trace, second_trace = map(record_trace, (True, False))
     except (TypeError, ValueError, AttributeError, IndexError) as error:
         raise ValueError(
             f"cannot compile the reward_function {name}{_find_failing_line(error)}: {error}. It "

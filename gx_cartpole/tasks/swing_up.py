@@ -28,6 +28,7 @@ HORIZON = 300
 TRACK_LIMIT = 2.4
 FORCE_LIMIT = 10.0
 UPRIGHT_ANGLE = 0.25
+_OBSERVATION_SCALE = (TRACK_LIMIT, 3.0, 1.0, 1.0, 6.0)
 _LAST_QUARTER = 3 * HORIZON // 4
 _MIN_UPRIGHT_STEPS = (HORIZON - _LAST_QUARTER) * 4 // 5
 
@@ -74,6 +75,7 @@ def _compute_cost(state: Numbers, action: Number) -> Number:
 @dataclass(frozen=True, kw_only=True)
 class SwingUp(CartPoleTask):
     state_names = SwingUpState._fields[:4]
+    observation_names = ("x", "x_dot", "sin theta", "cos theta", "theta_dot")
     max_steps = HORIZON
     has_horizon = True
     observation_bound = 2.0
@@ -87,8 +89,12 @@ class SwingUp(CartPoleTask):
 
     def get_observation(self, state: Numbers) -> Numbers:
         state = SwingUpState(*state)
-        exact = [state.x / TRACK_LIMIT, state.x_dot / 3, *sin_cos(state.theta), state.theta_dot / 6]
+        entries = state.x, state.x_dot, *sin_cos(state.theta), state.theta_dot
+        exact = [x / scale for x, scale in zip(entries, _OBSERVATION_SCALE, strict=True)]
         return [fma(0.012, _draw_noise(state, i), value) for i, value in enumerate(exact)]
+
+    def get_observation_scale(self) -> tuple[float, ...]:
+        return _OBSERVATION_SCALE
 
     def get_force(self, action: Number) -> Number:
         return FORCE_LIMIT * action

@@ -22,14 +22,22 @@ STOCK_TYPES = (
     *(neat.DefaultSpeciesSet, neat.DefaultStagnation),
 )
 # Ours, by neat-python's name.
-_ACTIVATION_NAMES = {"identity": "linear", "clamped": "clip", "relu": "relu", "elu": "elu"} | {
+_ACTIVATION_NAMES = {"identity": "linear", "relu": "relu", "elu": "elu"} | {
     name.removeprefix("neat_"): name for name in ACTIVATIONS if name.startswith("neat_")
 }
 # Ours as neat-python's, with the factor on its input.
 _STOCK_ACTIVATIONS = {ours: (name, 1.0) for name, ours in _ACTIVATION_NAMES.items()} | {
-    "sigmoid49": ("sigmoid", 4.9 / 5)
+    "sigmoid49": ("sigmoid", 4.9 / 5),
+    "clip": ("clamped", 1.0),
 }
-_UNIT_INTERVAL_ACTIVATIONS = ("sigmoid", "gauss", "hat")
+_UNIT_INTERVAL_ACTIVATIONS = frozenset({"sigmoid", "gauss", "hat"})
+# With these, every node keeps the time constant of a config that does not mention it.
+_DISCRETE_TIME_SETTINGS = frozendict(
+    time_constant_init_mean=1.0,
+    time_constant_init_stdev=0.0,
+    time_constant_mutate_rate=0.0,
+    time_constant_replace_rate=0.0,
+)
 
 
 def _get_activation(gene: Any, config: Any) -> str:
@@ -57,6 +65,13 @@ def validate_stock_config(config: Any, n_inputs: int) -> None:
         )
     if config.num_outputs not in (1, 2):
         raise ValueError(f"the config must have num_outputs = 1 or 2, not {config.num_outputs}")
+    for name, default in _DISCRETE_TIME_SETTINGS.items():
+        if getattr(config, name, default) != default:
+            raise ValueError(
+                f"the config sets {name}, so it is for continuous-time networks (CTRNN), which "
+                "cannot be compiled; remove its time_constant keys, or pass neat-python's network "
+                "as a callable policy to gx.collect_trajectories or gx.verify"
+            )
 
 
 def _sort_nodes(genome: Any, config: Any) -> tuple[dict[int, list[Any]], dict[int, int]]:
@@ -88,9 +103,9 @@ def _get_readout(config: Any, output_range: Any) -> tuple[str, list[float], floa
             raise ValueError("output_range is for one output; of two, the larger one wins")
         return "sign", [-1.0, 1.0], 0.0
     if output_range is None:
-        output_range = (
-            (0, 1) if config.activation_default in _UNIT_INTERVAL_ACTIVATIONS else (-1, 1)
-        )
+        is_drawn = config.activation_default.lower() in ("random", "none")
+        activations = config.activation_options if is_drawn else [config.activation_default]
+        output_range = (0, 1) if _UNIT_INTERVAL_ACTIVATIONS.issuperset(activations) else (-1, 1)
     low, high = validate_array("output_range", output_range, 2).tolist()
     if low == high:
         raise ValueError(f"output_range needs two different values, not {output_range}")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from neat.config import ConfigParameter, write_pretty_params
 from neat.genes import DefaultConnectionGene, DefaultNodeGene
 from neat.genome import DefaultGenomeConfig
 
@@ -14,6 +15,14 @@ from ...policies.graph import Graph
 from ...validation import FloatArray, IntArray
 from . import kernels
 from .conversion import create_genome
+
+# Those of a genome's section that neat-python does not have.
+_OWN_PARAMETERS = (
+    ConfigParameter("weights_mutate_prob", float),
+    ConfigParameter("stay_disabled_prob", float),
+    ConfigParameter("has_uniform_noise", float, 0.0),
+    ConfigParameter("bias_input", float, 1.0),
+)
 
 
 class GenomeTable(NamedTuple):
@@ -91,9 +100,14 @@ class PaperGenome:
             "connection_gene_type": DefaultConnectionGene,
         }
         config = DefaultGenomeConfig(settings | genes, cls.__name__)
-        config.weights_mutate_prob = float(settings["weights_mutate_prob"])
-        config.stay_disabled_prob = float(settings["stay_disabled_prob"])
+        for parameter in _OWN_PARAMETERS:
+            setattr(config, parameter.name, parameter.interpret(settings))
         return config
+
+    @classmethod
+    def write_config(cls, file: Any, config: DefaultGenomeConfig) -> None:
+        config.save(file)
+        write_pretty_params(file, config, _OWN_PARAMETERS)
 
     def __deepcopy__(self, memo: Any) -> PaperGenome:
         """Without the rest of its generation."""

@@ -1,10 +1,8 @@
 """An ask/tell adapter over `neat.Population`."""
 
-import configparser
 import contextlib
-import hashlib
+import copy
 import math
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,8 +10,6 @@ from typing import Any
 import neat
 import numpy as np
 
-from ... import storage
-from ...isolation import GlobalRandomState
 from ...policies.layered import StackedPolicies
 from ...validation import (
     FloatArray,
@@ -25,8 +21,10 @@ from ...validation import (
 )
 from ..initialization import validate_population
 from ..protocols import Exhausted
-from .conversion import STOCK_TYPES, stack_genomes, validate_stock_config
+from .config_file import ConfigFile
+from .conversion import stack_genomes
 from .genome import PaperGenome
+from .randomness import RedirectedRandom
 from .reproduction import PaperReproduction
 from .species import PaperSpeciesSet
 
@@ -41,7 +39,7 @@ class _Reporters(neat.reporting.ReporterSet):
     """`ask` starts a generation, so that its time includes the episodes. `run` would repeat it."""
 
     _started_generation = -1
-    has_found_solution = False
+    is_solved = False
 
     def start_generation(self, generation: int) -> None:
         if generation != self._started_generation:
@@ -49,28 +47,16 @@ class _Reporters(neat.reporting.ReporterSet):
             super().start_generation(generation)
 
     def found_solution(self, config: Any, generation: int, best: Any) -> None:
-        self.has_found_solution = True
-        super().found_solution(config, generation, best)
+        """With `no_fitness_termination`, `run` calls this after every generation."""
+        if self.is_solved:
+            super().found_solution(config, generation, best)
 
 
-def _read_config(path: storage.PathLike) -> str:
-    return storage.expand_path(path).read_text("utf-8-sig")
-
-
-def _load_stock_config(path: storage.PathLike, n_inputs: int) -> neat.Config:
-    try:
-        # neat-python takes only a path, and fails on a byte-order mark.
-        with tempfile.TemporaryDirectory() as directory:
-            (copy := Path(directory, Path(path).name)).write_text(_read_config(path), "utf-8")
-            config = neat.Config(*STOCK_TYPES, str(copy))
-    except (RuntimeError, NameError, ValueError, AssertionError, configparser.Error) as error:
-        raise ValueError(f"neat-python cannot read {path}: {error}") from None
-    validate_stock_config(config.genome_config, n_inputs)
-    validate_population(config.pop_size)
-    if config.no_fitness_termination:  # `run` would report a solution after each generation.
-        config.no_fitness_termination, config.fitness_criterion = False, "max"
-        config.fitness_threshold = math.inf
-    return config
+def _validate_reporters(reporters: Any) -> tuple[Any, ...]:
+    is_list = isinstance(reporters, list | tuple | None)
+    if not (is_list and all(isinstance(x, neat.reporting.BaseReporter) for x in reporters or ())):
+        raise ValueError(f"reporters must list neat-python reporters, not be {reporters!r}")
+    return tuple(reporters or ())
 
 
 class Neat:
@@ -92,16 +78,12 @@ class Neat:
         mutation_noise: str = "normal",
         survival: float = 0.2,
         bias_input: float = 1.0,
-        config_path: storage.PathLike | None = None,
+        config_path: ConfigFile | None = None,
         reporters: Sequence[Any] | None = None,
     ) -> None:
         self._random_state: Any = contextlib.nullcontext()
         if config_path is not None:
-            # neat-python's own operators draw from the global generator.
-            config, self._random_state = (
-                _load_stock_config(config_path, n_inputs),
-                GlobalRandomState(),
-            )
+            config, self._random_state = config_path.create_config(n_inputs), RedirectedRandom()
         else:
             types = (PaperGenome, PaperReproduction, PaperSpeciesSet, neat.DefaultStagnation)
             config = neat.Config(*types, Path(__file__).with_name("paper.ini"))
@@ -130,12 +112,12 @@ class Neat:
         self.config, self._is_stock, self._reporters = config, config_path is not None, _Reporters()
         with self._random_state:
             self.population = neat.Population(config, seed=seed if self._is_stock else None)
-        is_list = isinstance(reporters, list | tuple | None)
-        if not is_list or not all(
-            isinstance(x, neat.reporting.BaseReporter) for x in reporters or ()
-        ):
-            raise ValueError(f"reporters must list neat-python reporters, not be {reporters!r}")
-        self._reporters.reporters += reporters or ()
+        # `run` compares this with the threshold. The config stays as it is, for checkpoints.
+        self.population.fitness_criterion = lambda _: (
+            math.inf if self._reporters.is_solved else math.nan
+        )
+        self.reporters = _validate_reporters(reporters)
+        self._reporters.reporters += self.reporters
         self.population.add_reporter(self._reporters)
 
     @staticmethod
@@ -145,22 +127,36 @@ class Neat:
             raise ValueError(f"with config_path, set {conflicts[0]} in that file")
 
     @staticmethod
+    def resolve_settings(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """Replace the path of a config file by its content."""
+        settings = {**defaults, **given}
+        if (path := settings.get("config_path")) is not None:
+            settings["config_path"] = ConfigFile.read(path)
+        return settings
+
+    @staticmethod
     def serialize_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
         """Reporters do not affect a result, and a config file does by its content."""
-        if (path := settings["config_path"]) is None:
+        if (file := settings["config_path"]) is None:
             return {name: settings[name] for name in _PAPER_SETTINGS}
-        path, parser = storage.expand_path(path), configparser.ConfigParser(interpolation=None)
-        with contextlib.suppress(configparser.Error, UnicodeError):  # The search reports those.
-            parser.read_string(_read_config(path))
-        content = sorted((name, sorted(section.items())) for name, section in parser.items())
-        return {
-            "config_path": f"{path.name}#{hashlib.sha256(repr(content).encode()).hexdigest()[:12]}"
-        }
+        return {"config_path": f"{file.path.name}#{file.compute_digest()}"}
+
+    @staticmethod
+    def copy_settings(settings: Mapping[str, Any], run_name: str) -> dict[str, Any]:
+        """Give a run its own reporters, and put `run_name` into the names of its checkpoints."""
+        try:
+            reporters = copy.deepcopy(_validate_reporters(settings["reporters"]))
+        except TypeError as error:
+            raise ValueError(f"a study must copy the reporters for each seed: {error}") from None
+        for reporter in reporters:
+            if isinstance(reporter, neat.Checkpointer):
+                reporter.filename_prefix = f"{reporter.filename_prefix}{run_name}-"
+        return {**settings, "reporters": reporters}
 
     def ask(self) -> StackedPolicies:
         genomes, settings = self.population.population, self.config.genome_config
-        if not genomes or self._reporters.has_found_solution:
-            raise Exhausted("fitness_threshold" if genomes else "extinction")
+        if not genomes:
+            raise Exhausted("extinction")
         self._reporters.start_generation(self.population.generation)
         if self._is_stock:
             return stack_genomes(list(genomes.values()), settings)
@@ -179,5 +175,5 @@ class Neat:
         """Reports the last generation. Genomes beyond the budget count as its worst."""
         if self._reporters.reporters:
             missing_count = len(self.population.population) - len(fitness)
-            self.config.fitness_threshold = -math.inf if is_solved else math.inf
+            self._reporters.is_solved = is_solved
             self.tell(np.pad(fitness, (0, missing_count), "minimum"))

@@ -9,13 +9,13 @@ import numpy as np
 
 from ...compiler.jit import kernel, make_input_type, make_output_type
 from ...policies.base import Policy
-from ...policies.forward_pass import NetworkWidth, forward_pass
+from ...policies.forward_pass import KernelFeatures, NetworkWidth, forward_pass
 from ...validation import FloatArray
 
 
 @functools.cache
-def _compile_recorder(has_all_activations: bool) -> Callable[..., None]:
-    width, indices_type = NetworkWidth(1, has_all_activations), make_input_type(np.int64)
+def _compile_recorder(features: KernelFeatures) -> Callable[..., None]:
+    width, indices_type = NetworkWidth(1, features), make_input_type(np.int64)
 
     @kernel(
         *(indices_type, indices_type, make_output_type(float), make_input_type(float, 2)),
@@ -55,7 +55,7 @@ class ActivationRecorder:
         self._codes = wiring.get_program(1).code, without_updates.get_program(1).code
         self._memory = wiring.allocate_memory(policy.weights, 1)
         self._indices = np.array(activation_indices, np.int64)
-        self._record = _compile_recorder(wiring.has_rare_activation)
+        self._record = _compile_recorder(wiring.kernel_features)
 
     def record_steps(self, observations: FloatArray, is_recorded: np.ndarray) -> FloatArray:
         """A row of activations for each observation that the mask `is_recorded` selects."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...evaluation.episodes import AnyPolicy
+from ...evaluation.episodes import AnyPolicy, adopt_policy_scale
 from ...labels import format_label
 from ...policies.base import Policy
 from ...search.result import Generation, Result
@@ -123,6 +123,7 @@ def format_run_page(
     if trained_task is None:
         raise ValueError("the result's policy names no env, so it cannot be replayed")
     task = resolve_task(trained_task if env is None else env).replace_keywords(**keywords)
+    task = adopt_policy_scale(task, result.policy)
     serializer = EpisodeSerializer(task, steps, result.seed if seed is None else seed)
     table = _EpisodeTable(serializer)
     saved = {"key": "saved", "name": "Saved policy", "caption": _describe_saved_policy(result)}
@@ -134,7 +135,7 @@ def format_run_page(
     sentences = [f"After {result.evaluations:,} evaluations, the saved policy {outcome}."]
     if len(selected) < len(generations):
         sentences.append(f"{len(selected)} of {len(generations):,} generations are replayed.")
-    if task != trained_task:
+    if (task.id, task.keywords) != (trained_task.id, trained_task.keywords):
         sentences.append(
             f"Episodes run on {format_task_label(task)}; fitness and success rates are the run's."
         )

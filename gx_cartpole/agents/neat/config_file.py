@@ -1,0 +1,104 @@
+"""A user's neat-python config file, as people write it for any release from 0.92 on."""
+
+import configparser
+import hashlib
+import math
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import neat
+
+from ... import storage
+from ...validation import validate_choice
+from ..initialization import validate_population
+from .conversion import STOCK_TYPES, validate_stock_config
+
+# They say when the user's own program stops. In a search, the task's criterion does.
+_TERMINATION_DEFAULTS = frozendict(
+    fitness_criterion="max", fitness_threshold=str(math.inf), no_fitness_termination="false"
+)
+_SECTIONS = ("NEAT", *(x.__name__ for x in STOCK_TYPES))
+# The defaults of release 0.92 that differ in release 2.0.
+_OLD_DEFAULTS = frozendict(
+    DefaultGenome={"single_structural_mutation": "false"},
+    DefaultReproduction={"min_species_size": "2"},
+)
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    """The content is read once, so every seed and every worker of a study has the same."""
+
+    path: Path
+    sections: dict[str, dict[str, str]]
+
+    @classmethod
+    def read(cls, path: storage.PathLike) -> ConfigFile:
+        path = storage.expand_path(path)
+        parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"))
+        try:
+            # Without indentation, which configparser takes for the continuation of a value.
+            lines = map(str.strip, path.read_text("utf-8-sig").splitlines())
+            parser.read_file(lines, path.name)
+        except (configparser.Error, UnicodeError) as error:
+            raise ValueError(f"cannot read {path} as a neat-python config: {error}") from None
+        sections = {}
+        # Release 2.0 requires this key, so a file without it was written for an earlier one.
+        is_old = not parser.has_option("NEAT", "no_fitness_termination")
+        defaults = {"NEAT": _TERMINATION_DEFAULTS, **(_OLD_DEFAULTS if is_old else {})}
+        for name in _SECTIONS:
+            if name not in parser:
+                raise ValueError(f"the neat-python config {path} has no section [{name}]")
+            # Every value is a number or names in lower case, and none holds a comment sign.
+            values = {k: x.partition("#")[0].lower().split() for k, x in parser[name].items()}
+            sections[name] = {
+                **defaults.get(name, {}),
+                **{key: " ".join(x) for key, x in values.items()},
+            }
+        return cls(path, sections)
+
+    def compute_digest(self) -> str:
+        """Hash the settings that affect a search."""
+        content = sorted(
+            (section, key, value)
+            for section, values in self.sections.items()
+            for key, value in values.items()
+            if key not in (*_TERMINATION_DEFAULTS, "seed")
+        )
+        return hashlib.sha256(repr(content).encode()).hexdigest()[:12]
+
+    def create_config(self, n_inputs: int) -> neat.Config:
+        parser = configparser.ConfigParser(interpolation=None)
+        parser.read_dict(self.sections)
+        with tempfile.TemporaryDirectory() as directory:  # neat-python takes only a path.
+            with (copy := Path(directory, "config.ini")).open("w") as file:
+                parser.write(file)
+            try:
+                config = neat.Config(*STOCK_TYPES, str(copy))
+                _validate_names(config)
+            except Exception as error:  # neat-python raises the base class for a missing key.
+                raise ValueError(f"neat-python cannot read {self.path}: {error}") from None
+        validate_stock_config(config.genome_config, n_inputs)
+        validate_population(config.pop_size)
+        return config
+
+
+def _validate_names(config: neat.Config) -> None:
+    """neat-python reports these without the key, or only when a mutation first uses them."""
+    genome = config.genome_config
+    names = [
+        ("fitness_criterion", [config.fitness_criterion], ("max", "min", "mean")),
+        (
+            "species_fitness_func",
+            [config.stagnation_config.species_fitness_func],
+            neat.math_util.stat_functions,
+        ),
+        ("activation_options", genome.activation_options, genome.activation_defs.functions),
+        ("aggregation_options", genome.aggregation_options, genome.aggregation_defs.functions),
+    ]
+    for key, values, choices in names:
+        for value in (
+            values if key != "fitness_criterion" or not config.no_fitness_termination else ()
+        ):
+            validate_choice(key, value, choices)

@@ -1,0 +1,23 @@
+"""Refuses formulas with side effects, since a trace would record one call and repeat it."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from .identity import inspect_code
+from .symbolic import STATEFUL_FORMULA_MESSAGE
+
+
+@contextlib.contextmanager
+def forbid_side_effects(subject: Any, *, is_first_trace: bool) -> Iterator[None]:
+    """Raise ValueError if tracing the function or class `subject` changes what its code reads.
+
+    The first trace may fill a cache, but may not leave a symbolic value behind.
+    """
+    before = None if is_first_trace else inspect_code(subject, includes_random_state=True)
+    try:
+        yield
+    finally:
+        after = inspect_code(subject, includes_random_state=True)
+        if after.has_symbolic_value or (before and before.digest != after.digest):
+            raise ValueError(STATEFUL_FORMULA_MESSAGE)

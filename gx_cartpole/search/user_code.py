@@ -1,0 +1,83 @@
+"""The digests by which a stored result names the user's code that produced it."""
+
+import functools
+import hashlib
+import importlib
+import os
+import sys
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..compiler.identity import Binding, inspect_code
+from .versions import RECORDED_MODULES
+
+UNIDENTIFIED_PREFIX = "unidentified: "
+_IMPORT_ID = uuid.uuid4()
+
+
+def _get_process_id() -> tuple[uuid.UUID, int]:
+    """A forked process has the same first entry, and one on another host may have the second."""
+    return _IMPORT_ID, os.getpid()
+
+
+@functools.cache
+def _compute_library_digest(package: str) -> str:
+    module = sys.modules[package]
+    directories = getattr(module, "__path__", None)
+    files = [x for path in directories or () for x in sorted(Path(path).rglob("*.py"))]
+    digest = hashlib.sha256(str(getattr(module, "__version__", "")).encode())
+    for path in files if directories else [Path(str(module.__file__))]:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+class UserCode(NamedTuple):
+    """The identity of a search's functions and classes when the search was requested."""
+
+    digests: dict[str, str]  # by setting; one of unidentified code equals no other
+    bindings: Sequence[Binding]
+    process_id: tuple[uuid.UUID, int]
+
+    def restore_bindings(self) -> None:
+        """Repeat a script's assignments to modules and classes, which a worker imports anew."""
+        for owner, name, value in self.bindings if self.process_id != _get_process_id() else ():
+            setattr(
+                importlib.import_module(owner) if isinstance(owner, str) else owner, name, value
+            )
+
+
+def identify_user_code(subjects: Mapping[str, Any]) -> UserCode:
+    digests, bindings = {}, []
+    for name, subject in subjects.items():
+        summary = inspect_code(subject)
+        if summary.obstacle:
+            digests[name] = f"{UNIDENTIFIED_PREFIX}{summary.obstacle} #{uuid.uuid4().hex[:12]}"
+            continue
+        # Each result has the versions of the recorded libraries, and tables say when they mix.
+        libraries = map(_compute_library_digest, sorted(summary.libraries - RECORDED_MODULES))
+        digests[name] = hashlib.sha256(" ".join([summary.digest, *libraries]).encode()).hexdigest()[
+            :16
+        ]
+        bindings += summary.bindings
+    return UserCode(digests, bindings, _get_process_id())
+
+
+def describe_code_differences(
+    saved: Mapping[str, str], requested: Mapping[str, str]
+) -> Iterable[str]:
+    for name in {**saved, **requested}:
+        old, new = saved.get(name), requested.get(name)
+        if unidentified := [x for x in (new, old) if x and x.startswith(UNIDENTIFIED_PREFIX)]:
+            obstacle = unidentified[0].removeprefix(UNIDENTIFIED_PREFIX).rpartition(" #")[0]
+            yield f"the code of {name} cannot be shown to be the same, since {obstacle}"
+        elif old is None:
+            yield f"the directory does not record the code of {name}"
+        elif old != new:
+            yield f"the code of {name}, or a value that it reads, has changed"
+
+
+def format_code_digest(digests: Mapping[str, str]) -> str:
+    """Return one short digest for a label."""
+    return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()[:6]
