@@ -53,12 +53,6 @@ class GlobalRandomState:
             np.random.set_state(self._numpy_state)  # noqa: NPY002
         self._python_state, self._bit_generator, self._numpy_state = states
 
-    def reseed(self, seed: int) -> None:
-        """Seed both generators of the blocks with an integer below 2³²."""
-        with self:
-            random.seed(seed)
-            np.random.seed(seed)  # noqa: NPY002
-
     def __enter__(self) -> None:
         self._lock.acquire()
         self._swap_states()

@@ -60,12 +60,11 @@ def _update_unused_heat(setup: Document, setups: list[Document]) -> None:
 
 
 def _migrate_version_2(kind: str, document: Document) -> None:
-    match kind:
-        case "run folder":
-            _update_unused_heat(document, [])
-        case "study folder":
-            for row in document["rows"]:
-                _update_unused_heat(row, document["rows"])
+    setups = {"run folder": [document], "study folder": document.get("rows")}.get(kind) or []
+    for setup in setups:
+        _update_unused_heat(setup, setups)
+        if setup["agent"] == "identify" and "agent_defaults" not in setup:
+            setup["settings"]["linear_range"] = 0.02
 
 
 # The function at index i upgrades a document of version i + 1, in place.

@@ -3,6 +3,7 @@ from importlib.util import find_spec
 
 import pytest
 
+from gx_cartpole.search import loop
 from gx_cartpole.tasks.registry import TASKS
 
 
@@ -16,6 +17,19 @@ def pytest_runtest_setup(item):
 def env_id(request):
     """Contract tests take this, and so cover every registered task."""
     return request.param
+
+
+@pytest.fixture
+def simulated_seeds(monkeypatch):
+    """The seed of each generation that is simulated."""
+    seeds, simulate = [], loop.Search._simulate_candidates
+
+    def record_seed(search, *arguments):
+        seeds.append(search.seed)
+        return simulate(search, *arguments)
+
+    monkeypatch.setattr(loop.Search, "_simulate_candidates", record_seed)
+    return seeds
 
 
 @pytest.fixture

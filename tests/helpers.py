@@ -13,6 +13,7 @@ import gx_cartpole as gx
 from gx_cartpole.agents.registry import AGENTS
 from gx_cartpole.envs.vector import CartPoleVectorEnv
 from gx_cartpole.policies.activations import ACTIVATIONS
+from gx_cartpole.policies.frame_stack import FrameStack
 from gx_cartpole.tasks.registry import TASKS
 
 ROOT = Path(__file__).parents[1]
@@ -42,6 +43,7 @@ NETWORKS = [
     gx.Graph(3, [(0, 7), (3, 7), (7, 4), (1, 4), (9, 4)]),
     gx.Graph(3, [(0, 7), (7, 4), (4, 7), (3, 4), (4, 4)], recurrent=True),
     gx.Graph(3, []),
+    FrameStack(3, 3, (4,), "relu", input_activation="clip"),
 ]
 AGENT_PARAMS = [
     pytest.param(name, marks=pytest.mark.needs(agent.extra) if agent.extra else ())

@@ -16,6 +16,8 @@ from gx_cartpole.report.page import write_page
 FIXTURES = ROOT / "tests" / "fixtures" / "version-1"
 VERSION_2 = FIXTURES.with_name("version-2")
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
+FEATURES = FIXTURES.with_name("version-2-features")
+EXPECTED_FEATURES = json.loads((FEATURES / "expected.json").read_text())
 NETWORKS = [
     gx.Mlp([4, 3, 1], "relu4", bias=True, skip=True),
     gx.Elman(4, 2, bias=True),
@@ -86,6 +88,29 @@ def test_version_2_directories_load():
         assert result.success_rate == gx.verify(result.policy.task, result.policy).success_rate
 
 
+@pytest.mark.parametrize("name", [x for x in EXPECTED_FEATURES if x.endswith(".json")])
+def test_version_2_policy_gives_recorded_state(name):
+    policy, expected = gx.load(FEATURES / name), EXPECTED_FEATURES[name]
+    arguments = {"seeds": [expected["seed"]], "max_steps": 5, "reward_function": None}
+    episode = gx.collect_trajectories(policy.task, policy, **arguments)
+    assert episode.final_states[0, 0].tolist() == expected["state_after_5_steps"]
+
+
+def test_version_2_run_is_continued(tmp_path, simulated_seeds):
+    directory = shutil.copytree(FEATURES / "unfinished_run", tmp_path / "run")
+    expected, run = EXPECTED_FEATURES["unfinished_run"], gx.load_run(directory)
+    assert run.result.evaluations == expected["evaluations"]
+    result = gx.solve(TWO_POLES, seed=expected["seed"], out=directory)
+    assert result.evaluations == expected["evaluations_when_continued"]
+    assert len(simulated_seeds) < result.generations
+
+
+@pytest.mark.parametrize("name", ["sweep", "study_setup"])
+def test_version_2_studies_load(name):
+    evaluations = [[x.evaluations for x in y.results] for y in gx.load_studies(FEATURES / name)]
+    assert evaluations == list(EXPECTED_FEATURES[name].values())
+
+
 def collect_keys(value, path=""):
     if isinstance(value, list):
         return set().union(*(collect_keys(item, path) for item in value))
@@ -118,7 +143,7 @@ def test_load_accepts_editor_encodings(tmp_path, encoding, indent):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 3', "upgrade gx-cartpole"),
+        ('"version": 1', '"version": 4', "upgrade gx-cartpole"),
         ("gx-cartpole policy", "gx-cartpole run", "'gx-cartpole run'"),
         ('"weights": [', '"weights": [1, ', "shape"),
         ('"weights"', '"wieghts"', "Did you mean 'weights'"),

@@ -8,13 +8,15 @@ import numpy as np
 import scipy.linalg
 
 from ..policies.linear import Linear
+from ..tasks.balancing import Balancing
 from ..validation import FloatArray, validate_number, validate_positive
 from .protocols import Trial
 
 _TRIAL_STEPS = 300
 _EARLY_FAILURE_STEPS = 30
-# Observations of about this size count as upright; larger ones weigh less in the fit.
-_LINEAR_RANGE = 0.02
+# Noise biases a fit on one observation, and the earlier ones average it out. Velocities that are
+# not observed need more of them. Both were chosen on seeds from 10,000 up.
+_NOISE_HISTORY, _NOISE_HISTORY_WITHOUT_VELOCITIES = 2, 8
 
 
 class Identify:
@@ -23,6 +25,7 @@ class Identify:
     The model's state is the observation and the last `history` observations and actions. The
     cost is the squared observation, plus `effort` times the squared action. `push` is the amplitude
     of the excitation noise, which continues during trials so that the model stays identifiable.
+    Observations above `linear_range` weigh less in the fit.
     """
 
     def __init__(
@@ -33,13 +36,25 @@ class Identify:
         history: int = 0,
         effort: float = 3.0,
         push: float = 0.15,
+        linear_range: float = 0.02,
     ) -> None:
         self._network = Linear(n_inputs, history)
         self._effort = validate_positive("effort", effort)
         self._noise_amplitude = validate_number("push", push, 1e-6, 1)
+        self._linear_range = validate_positive("linear_range", linear_range)
         self._rng = np.random.default_rng(seed)
         self._regressors = np.empty((0, self._network.n_weights + 1))  # state, then action
         self._targets = np.empty((0, n_inputs))  # the next observation
+
+    @staticmethod
+    def derive_defaults(task: Balancing) -> dict[str, Any]:
+        """The model's state needs the velocities and the pending actions."""
+        history = task.action_delay + (not task.observes_velocities)
+        if not task.observation_noise:
+            return {"history": history}
+        history += _NOISE_HISTORY if task.observes_velocities else _NOISE_HISTORY_WITHOUT_VELOCITIES
+        # Transitions near upright are mostly noise, so they must not dominate the fit.
+        return {"history": history, "linear_range": 1.0}
 
     def run_trials(self, env: gym.Env) -> Iterator[Trial]:
         probe_gains = np.zeros(self._network.n_weights)
@@ -83,7 +98,9 @@ class Identify:
         if len(self._regressors) <= state_size + 1:
             return None
         # A linear model's error grows with the cube of the distance from upright.
-        sample_weights = (_LINEAR_RANGE**2 + np.square(self._targets).sum(1, keepdims=True)) ** -1.5
+        sample_weights = (
+            self._linear_range**2 + np.square(self._targets).sum(1, keepdims=True)
+        ) ** -1.5
         regressors, targets = self._regressors * sample_weights, self._targets * sample_weights
         fit = np.linalg.lstsq(regressors, targets)[0].T
         basis = np.eye(state_size + 1)

@@ -64,6 +64,14 @@ class ValidatesSettings(Protocol):
 
 
 @runtime_checkable
+class DerivesDefaults(Protocol):
+    """A capability of an agent's class."""
+
+    def derive_defaults(self, task: Any) -> dict[str, Any]:
+        """Return the default settings that follow from the task's keywords."""
+
+
+@runtime_checkable
 class ResolvesSettings(Protocol):
     """A capability of an agent's class."""
 

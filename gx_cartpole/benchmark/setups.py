@@ -76,7 +76,7 @@ def _make_agent_settings(task: int) -> dict[str, dict[str, Any]]:
         "neat": neat | (dict(LARGE_NEAT) if task == 3 else {}),
         "cmaes": {"min_sigma": 0.1} if task == 3 else {},
         "tuned": tuned_configs.IN_PAPER_SETUPS[task],
-        "identify": {"max_evaluations": 100, "history": int(is_recurrent)},
+        "identify": {"max_evaluations": 100},
     }
     for agent, budget in _BUDGETS.items():
         settings[agent]["max_evaluations"] = budget

@@ -99,6 +99,8 @@ def repeat(count: Any, body: Callable[[Values], Values], initial: Values) -> lis
 
 
 def broadcast_like(x: Any, reference: Value) -> Value:
+    if isinstance(reference, Value) and is_integer(reference):  # Only its lane count matters.
+        reference = reference.cast("sitofp", FLOAT64)
     return convert_operands(FLOAT64, x, reference)[0]
 
 

@@ -57,6 +57,7 @@ class CodeSummary(NamedTuple):
     libraries: frozenset[str]  # the installed packages that the code uses
     obstacle: str | None  # what the digest does not cover, if anything
     has_symbolic_value: bool
+    may_use_global_generators: bool  # those of random and np.random, also through a library
     bindings: list[Binding]  # the data that the code reads from the user's modules and classes
 
 
@@ -110,7 +111,7 @@ class _Inspector:
         self.hash = hashlib.sha256()
         self.libraries: set[str] = set()
         self.obstacle: str | None = None
-        self.has_symbolic_value = False
+        self.has_symbolic_value = self.reaches_global_generator = False
         self.bindings: list[Binding] = []
         self._own_package, self._includes_random_state = own_package, includes_random_state
         # By address. It keeps each object alive, so that no address is used twice.
@@ -173,6 +174,7 @@ class _Inspector:
             self._add_items(tuple(value.items()))
         elif isinstance(value, types.ModuleType):
             self.add_value(value.__name__)
+            self.reaches_global_generator |= value in (random, np, np.random)
             if not self._is_library(value.__name__):
                 self._add_members(value, value.__name__)
         elif isinstance(value, type):
@@ -188,6 +190,7 @@ class _Inspector:
         elif value is sys.stdout or value is sys.stderr:
             self._write_token("output stream")
         elif value is random.random.__self__ or value is np.random.get_state.__self__:  # type: ignore[attr-defined]
+            self.reaches_global_generator = True
             # A search seeds them, so their state does not affect its result.
             self.add_value(value.__reduce__()[2] if self._includes_random_state else None)
         else:
@@ -250,7 +253,7 @@ class _Inspector:
             self._is_library(module_name := getattr(value, "__module__", None))
             self.add_value((module_name, reduced))
             return
-        constructor, arguments, state, items, pairs, *_ = *reduced, None, None, None
+        constructor, arguments, state, items, pairs = [*reduced, None, None, None][:5]
         if type(state) is dict and self._is_library(kind.__module__):
             cached = functools.cached_property
             state = {k: x for k, x in state.items() if type(getattr(kind, k, None)) is not cached}
@@ -272,5 +275,14 @@ def inspect_code(subject: Any, *, includes_random_state: bool = False) -> CodeSu
     except RecursionError:
         inspector.obstacle = "it reads objects that are nested too deeply"
     libraries = frozenset(inspector.libraries - sys.stdlib_module_names)
-    findings = inspector.obstacle, inspector.has_symbolic_value, inspector.bindings
-    return CodeSummary(inspector.hash.hexdigest(), libraries, *findings)
+    may_draw = libraries - {_PACKAGE, "numpy"} or "statistics" in inspector.libraries
+    return CodeSummary(
+        digest=inspector.hash.hexdigest(),
+        libraries=libraries,
+        obstacle=inspector.obstacle,
+        has_symbolic_value=inspector.has_symbolic_value,
+        may_use_global_generators=bool(
+            may_draw or inspector.obstacle or inspector.reaches_global_generator
+        ),
+        bindings=inspector.bindings,
+    )

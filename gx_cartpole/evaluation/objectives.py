@@ -1,6 +1,7 @@
 """A user's fitness: the sum of a `reward_function`, or a `fitness_function` of trajectories."""
 
 import contextlib
+import random
 import reprlib
 import zlib
 from collections.abc import Callable
@@ -53,15 +54,15 @@ class Objective:
             validate_fitness_function(fitness_function)
         self._task, self._fitness_function = task, fitness_function
         self._random_state: GlobalRandomState | None = None
+        self._random_seed = 0
 
     def seed_generators(self, seed: int, generation: int) -> None:
         """Fix what the function draws from the global generators in a search's next generation.
 
         The draws then depend neither on other searches, nor on generations that were replayed.
         """
-        if self._fitness_function is not None:
-            self._random_state = self._random_state or GlobalRandomState(seed)
-            self._random_state.reseed(zlib.crc32(f"{seed} {generation}".encode()))
+        self._random_seed = zlib.crc32(f"{seed} {generation}".encode())
+        self._random_state = self._random_state or GlobalRandomState(seed)
 
     def compute_scores(
         self, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
@@ -73,4 +74,7 @@ class Objective:
         trajectories, batch = yield from record_networks(task, network, weights, env_states, limit)
         validate_returns(task, batch)
         with self._random_state or contextlib.nullcontext():
+            if self._random_state:
+                random.seed(self._random_seed)
+                np.random.seed(self._random_seed)  # noqa: NPY002
             return Scores(_apply_fitness_function(function, trajectories), batch)

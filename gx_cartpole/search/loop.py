@@ -59,9 +59,11 @@ class Search:
             **setup.evaluator_settings,
         )
         # A user's optimizer may draw from the global generators, while other searches interleave.
-        self._agent_context: contextlib.AbstractContextManager[None] = (
-            GlobalRandomState(seed) if setup.agent_code else contextlib.nullcontext()
-        )
+        generator_users = setup.user_code.global_generator_users
+        self._has_random_fitness = "fitness_function" in generator_users
+        self._agent_context: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+        if generator_users - {"fitness_function"}:
+            self._agent_context = GlobalRandomState(seed)
         with self._agent_context:
             self.agent = setup.create_agent(seed)
         self.evaluations = self.generations = self.steps = 0
@@ -113,7 +115,7 @@ class Search:
         totals, evaluator.uncounted, index = evaluator.uncounted, Counter(), None
         try:
             env_states = evaluator.get_training_states(self.generations)
-            if evaluator.objective:
+            if self._has_random_fitness and evaluator.objective:
                 evaluator.objective.seed_generators(self.seed, self.generations)
             job = evaluator.score_candidates(network, weights, env_states, self._step_limit)
             scores = yield from job
@@ -162,6 +164,8 @@ class Search:
         """The learner runs an episode of its own. Its policy's fitness is only recorded."""
         if not self.generations:
             self._trials = learner.run_trials(CartPoleEnv(self.setup.task))
+            # The learner does not see that fitness, so it must not select the result either.
+            self.evaluator.is_fitness_comparable = False
         trial = next(self._trials)
         outcome, get_policy = yield from self._evaluate_candidates(
             [trial.policy], trial.is_promising

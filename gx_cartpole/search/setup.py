@@ -1,6 +1,6 @@
 """Resolves the arguments of `solve` and `study` into a complete configuration."""
 
-import dataclasses
+import copy
 import functools
 import inspect
 import json
@@ -13,6 +13,7 @@ import numpy as np
 
 from ..agents.protocols import (
     CopiesSettings,
+    DerivesDefaults,
     ResolvesSettings,
     SerializesSettings,
     ValidatesSettings,
@@ -32,6 +33,7 @@ from ..tasks.registry import EnvLike, deserialize_task, resolve_task, serialize_
 from ..validation import (
     get_function_name,
     is_built_in,
+    set_fields,
     validate_boolean,
     validate_integer,
     validate_keywords,
@@ -67,18 +69,14 @@ class Setup:
         return factory.serialize_settings(settings) if is_custom else settings
 
     @functools.cached_property
-    def agent_code(self) -> dict[str, Any]:
-        """The user's functions, classes and objects that the agent runs, by setting."""
-        factory, settings = self.agent.load_factory(), self._stored_agent_settings
-        code = {name: value for name, value in settings.items() if not _is_plain_data(value)}
-        if isinstance(factory, WrapsOptimizer):
-            code |= factory.list_user_code(settings)
-        return code if self.agent.is_built_in else code | {"agent": factory}
-
-    @functools.cached_property
     def user_code(self) -> UserCode:
-        """The identity of that code, of a user's network kind and of a `fitness_function`."""
-        subjects = dict(self.agent_code)
+        """The identity of the user's functions, classes and objects, from before any has run."""
+        factory, settings = self.agent.load_factory(), self._stored_agent_settings
+        subjects = {name: value for name, value in settings.items() if not _is_plain_data(value)}
+        if isinstance(factory, WrapsOptimizer):
+            subjects |= factory.list_user_code(settings)
+        if not self.agent.is_built_in:
+            subjects["agent"] = factory
         if self.network is not None and not is_built_in(type(self.network)):
             subjects["network"] = self.network.wiring.get_definition()
         if function := self.objective_settings.get("fitness_function"):
@@ -89,9 +87,9 @@ class Setup:
         """Return the setup of one of a study's runs."""
         if not isinstance(factory := self.agent.load_factory(), CopiesSettings):
             return self
-        return dataclasses.replace(
-            self, agent_settings=factory.copy_settings(self.agent_settings, run_name)
-        )
+        setup = copy.copy(self)
+        set_fields(setup, agent_settings=factory.copy_settings(self.agent_settings, run_name))
+        return setup
 
     def can_reuse_result(self, result: Result, result_budget: int, *, larger: bool = False) -> bool:
         """Whether a result under `result_budget` holds for this budget, or for any `larger`."""
@@ -162,8 +160,8 @@ def _get_task_defaults(task: Task, agent: AgentSpec, given: Mapping[str, Any]) -
         "max_evaluations": declared.max_evaluations,
         **(declared.agent_settings.get(agent.name, {}) if AGENTS.get(agent.name) is agent else {}),
     }
-    if agent.kind is AgentKind.MODEL and task.action_delay:  # Its state needs the pending actions.
-        defaults["history"] = defaults.get("history", 0) + task.action_delay
+    if isinstance(factory := agent.load_factory(), DerivesDefaults):
+        defaults |= factory.derive_defaults(task)
     defaults["network"] = _convert_to_network(defaults["network"])
     if "initial" in defaults and given.get("network", defaults["network"]) != defaults["network"]:
         defaults["initial"] = "zero"

@@ -25,9 +25,9 @@ from .versions import get_versions
 class _RunRecorder:
     """Connects a search to its locked output directory."""
 
-    def __init__(self, search: Search, document: dict[str, Any], directory: Path) -> None:
+    def __init__(self, search: Search, directory: Path) -> None:
         self._search, self._directory = search, directory
-        self._setup = {**document, "seed": search.seed, "versions": get_versions()}
+        self._setup = {**search.setup.serialize(), "seed": search.seed, "versions": get_versions()}
         self._generations: list[Generation] = []
         self._log = CheckpointLog(directory / "checkpoints")
         self._saved: Run | None = None
@@ -118,14 +118,12 @@ def solve(
     if callback is not None and not callable(callback):
         raise ValueError(f"callback must be a function of a generation, not {callback!r}")
     start_time, recorder = time.perf_counter(), None
-    # Before the user's code runs, and changes any value that it reads.
-    document = setup.serialize() if out is not None else {}
     search = Search(setup, seed)
     with contextlib.ExitStack() as exit_stack:
         if out is not None:
             directory = storage.expand_path(out).resolve()
             exit_stack.enter_context(acquire_directory(directory))
-            recorder = _RunRecorder(search, document, directory)
+            recorder = _RunRecorder(search, directory)
             if finished := recorder.find_finished_run():
                 for generation in finished.generations if callback else ():
                     callback(generation)  # type: ignore[misc]

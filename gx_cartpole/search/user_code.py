@@ -37,6 +37,7 @@ class UserCode(NamedTuple):
     """The identity of a search's functions and classes when the search was requested."""
 
     digests: dict[str, str]  # by setting; one of unidentified code equals no other
+    global_generator_users: set[str]  # the settings whose code may draw from a global generator
     bindings: Sequence[Binding]
     process_id: tuple[uuid.UUID, int]
 
@@ -49,9 +50,11 @@ class UserCode(NamedTuple):
 
 
 def identify_user_code(subjects: Mapping[str, Any]) -> UserCode:
-    digests, bindings = {}, []
+    digests, generator_users, bindings = {}, set(), []
     for name, subject in subjects.items():
         summary = inspect_code(subject)
+        if summary.may_use_global_generators:
+            generator_users.add(name)
         if summary.obstacle:
             digests[name] = f"{UNIDENTIFIED_PREFIX}{summary.obstacle} #{uuid.uuid4().hex[:12]}"
             continue
@@ -61,7 +64,7 @@ def identify_user_code(subjects: Mapping[str, Any]) -> UserCode:
             :16
         ]
         bindings += summary.bindings
-    return UserCode(digests, bindings, _get_process_id())
+    return UserCode(digests, generator_users, bindings, _get_process_id())
 
 
 def describe_code_differences(

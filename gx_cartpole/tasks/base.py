@@ -22,7 +22,7 @@ from ..validation import (
     validate_number,
 )
 from .distributions import Sampler
-from .dynamics import Dynamics, create_dynamics, guard_trace, intern_dynamics
+from .dynamics import Dynamics, create_dynamics, explain_tracing_errors, intern_dynamics
 from .perturbed import PerturbedDynamics
 from .randomization import Randomization, resolve_randomization
 from .reward import resolve_reward_function
@@ -318,7 +318,7 @@ class Task(ABC):
     @functools.cached_property
     def _traced_start(self) -> tuple[list[Any], int]:
         """The first state, with a `Dependent` where the key matters, and the observation's size."""
-        with guard_trace(type(self)), np.errstate(all="ignore"):
+        with explain_tracing_errors(), np.errstate(all="ignore"):
             state = list(self.nominal.sample_initial_state(Dependent()))
             return state, len(self.nominal.get_observation([Dependent() for _ in state]))
 

@@ -34,14 +34,9 @@ step_state returns (state, reward, terminated)."""
 
 
 @contextlib.contextmanager
-def guard_trace(task_class: type, *, is_first_trace: bool = True) -> Iterator[None]:
-    """Refuse side effects of a user's formulas, and explain any error in tracing them."""
-    if is_built_in(task_class):
-        yield
-        return
+def explain_tracing_errors() -> Iterator[None]:
     try:
-        with forbid_side_effects(task_class, is_first_trace=is_first_trace):
-            yield
+        yield
     except (TypeError, ValueError, AttributeError) as error:
         error.add_note(_TRACING_NOTE)
         raise
@@ -193,7 +188,8 @@ class Dynamics(Static):
             [memory.load(next(offsets)) for _ in range(size)]
             for size in (self.parameter_layout.size, self.env_state_size, 3)
         )
-        with guard_trace(self.task_class, is_first_trace=is_first_trace):
+        guard = forbid_side_effects(self.task_class, is_first_trace=is_first_trace)
+        with explain_tracing_errors(), guard:
             next_state, reward, terminated, force = self.step_state(parameters, env_state, action)
             is_success = self.bind_parameters(parameters).is_success(
                 next_state, episode_return, terminated

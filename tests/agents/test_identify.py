@@ -1,7 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import GOMEZ, TWO_POLES, TWO_POLES_NO_VELOCITY, OpaqueEnv
+from helpers import GOMEZ, ONE_POLE, TWO_POLES, TWO_POLES_NO_VELOCITY, OpaqueEnv
 
 import gx_cartpole as gx
 from gx_cartpole.agents.identify import Identify
@@ -36,3 +36,17 @@ def test_identify_uses_only_reset_and_step():
 def test_identify_keeps_delayed_actions_in_its_state():
     study = gx.study("GomezCartPole-v0", "identify", range(1, 6), action_delay=3)
     assert all(study.results) and study.get_value("history") == 3
+
+
+def test_identify_solves_under_observation_noise():
+    study = gx.study(ONE_POLE, "identify", range(20_000, 20_004), observation_noise=0.01)
+    assert [result.reason for result in study.results] == ["solved"] * 4
+    assert max(result.evaluations for result in study.results) <= 10
+
+
+def test_identify_does_not_select_by_uncounted_fitness():
+    generations = []
+    settings = {"observation_noise": 0.01, "history": 0, "linear_range": 0.02, "max_evaluations": 6}
+    result = gx.solve(ONE_POLE, "identify", seed=1000, callback=generations.append, **settings)
+    assert result.policy == generations[-1].best
+    assert generations[0].best_fitness > generations[-1].best_fitness

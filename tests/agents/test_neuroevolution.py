@@ -17,14 +17,14 @@ def create_optimizer(agent, **settings):
 
 
 def test_neuron_has_incoming_and_output_weights():
-    assert NeuronLayout(NETWORK).split_weights(np.arange(12.0)[None])[0].tolist() == NEURONS
-    recurrent = NeuronLayout(gx.SingleLayer(1, 2, recurrent=True, passes=2))
+    assert NeuronLayout(NETWORK.wiring).split_weights(np.arange(12.0)[None])[0].tolist() == NEURONS
+    recurrent = NeuronLayout(gx.SingleLayer(1, 2, recurrent=True, passes=2).wiring)
     assert recurrent.split_weights(np.arange(6.0)[None])[0].tolist() == [[0, 1, 2], [3, 4, 5]]
 
 
 def test_neuron_layout_round_trips_every_network():
     for network in (x for x in NETWORKS if x.n_weights):
-        layout, weights = NeuronLayout(network), sample_weights(network, 3)
+        layout, weights = NeuronLayout(network.wiring), sample_weights(network, 3)
         np.testing.assert_array_equal(
             layout.assemble_weights(layout.split_weights(weights)), weights
         )

@@ -2,6 +2,7 @@
 
 import random
 import re
+import threading
 
 import neat
 import numpy as np
@@ -18,7 +19,9 @@ ALL_ACTIVATIONS = " ".join(neat.activations.ActivationFunctionSet().functions)
 def write_config(directory, **changes):
     text = (ROOT / "gx_cartpole" / "agents" / "neat" / "stock.ini").read_text()
     for name, value in changes.items():
-        text = re.sub(rf"(?m)^{name} = .*", f"{name} = {value}", text)
+        line = "" if value is None else f"{name} = {value}"
+        text, count = re.subn(rf"(?m)^{name} = .*", line, text)
+        text = text if count else text.replace("[DefaultGenome]", f"[DefaultGenome]\n{line}")
     (directory / "Config.ini").write_text(text)
     return directory / "Config.ini"
 
@@ -84,6 +87,7 @@ def test_evaluate_genomes_matches_loop_over_env(tmp_path):
         ({"activation_options": "tanh", "activation_default": "tanh"}, "activation 'tanh'"),
         ({"num_inputs": 5}, "num_inputs = 5, but the env has 4"),
         ({"num_outputs": 3}, "num_outputs = 1 or 2"),
+        ({"time_constant_mutate_rate": 0.1}, "time_constant_mutate_rate.*CTRNN"),
     ],
 )
 def test_uncompilable_genome_is_rejected_by_name(tmp_path, changes, message):
@@ -97,11 +101,14 @@ def test_uncompilable_genome_is_rejected_by_name(tmp_path, changes, message):
 def test_config_path_runs_stock_neat_python(tmp_path):
     path = write_config(tmp_path, num_inputs=6, fitness_threshold=150)
     random_state = random.getstate()
-    result = gx.solve(TWO_POLES, "neat", seed=3, config_path=path, out=tmp_path / "run")
+    arguments = {"config_path": path, "out": tmp_path / "run"}
+    result = gx.solve(
+        TWO_POLES, "neat", seed=3, callback=lambda x: x.best_fitness >= 150, **arguments
+    )
     assert random.getstate() == random_state and gx.load_run(tmp_path / "run").result == result
     population = neat.Population(neat.Config(*STOCK_TYPES, path), seed=3)
     winner = population.run(lambda genomes, config: gx.evaluate_genomes(genomes, config, TWO_POLES))
-    assert (result.reason, result.fitness) == ("fitness_threshold", winner.fitness)
+    assert (result.reason, result.fitness) == ("callback", winner.fitness)
     assert result.generations == population.generation + 1 > 2
     genome, config = gx.convert_to_genome(result.policy)
     gx.evaluate_genomes([genome], config, TWO_POLES)
@@ -142,10 +149,99 @@ def test_edited_config_is_another_study(tmp_path, capsys):
     ("changes", "settings", "message"),
     [
         ({}, {"population": 10}, "set population in that file"),
-        ({"pop_size": "many"}, {}, "cannot read.*Config.ini"),
+        ({"pop_size": "many"}, {}, "cannot read pop_size in .*Config.ini"),
+        ({"pop_size": None}, {}, "cannot read.*pop_size"),
+        ({"weight_mutate_rate": None}, {}, "cannot read.*weight_mutate_rate"),
+        ({"fitness_criterion": "best"}, {}, "unknown fitness_criterion 'best'"),
+        ({"activation_options": "sigmoid tahn"}, {}, "Did you mean 'tanh'"),
+        ({"time_constant_init_stdev": 0.2}, {}, "CTRNN"),
         ({}, {"reporters": print}, "must list neat-python reporters"),
     ],
 )
 def test_invalid_config_is_rejected(tmp_path, changes, settings, message):
     with pytest.raises(ValueError, match=message):
         gx.solve(ONE_POLE, "neat", config_path=write_config(tmp_path, **changes), **settings)
+
+
+OLD_CONFIG = ROOT / "tests" / "fixtures" / "neat" / "config-0.92.ini"
+
+
+def test_config_of_release_0_92_runs_until_task_is_solved():
+    study = gx.study(ONE_POLE, "neat", range(3), config_path=OLD_CONFIG)
+    assert [result.reason for result in study.results] == ["solved"] * 3
+
+
+def test_random_activation_has_range_of_its_options(tmp_path):
+    genomes, config = create_mutated_genomes(tmp_path, activation_default="random")
+    for genome in genomes[:5]:
+        (output,) = create_network(genome, config).activate(observation := [0.1, -0.2, 0.3, 0.1])
+        assert gx.convert_to_policy(genome, config)(observation) == pytest.approx(2 * output - 1)
+
+
+def test_winner_is_verified_saved_and_replayed(tmp_path):
+    config = neat.Config(*STOCK_TYPES, write_config(tmp_path))
+    winner = neat.Population(config, seed=1).run(
+        lambda *x: gx.evaluate_genomes(*x, ONE_POLE, gravity=5), 50
+    )
+    gx.convert_to_policy(winner, config, ONE_POLE, gravity=5).save(tmp_path / "winner.json")
+    policy = gx.load(tmp_path / "winner.json")
+    assert policy.task.gravity == 5 and gx.verify(policy.task, policy)
+    assert main(["replay", str(tmp_path / "winner.json"), "--out", str(tmp_path / "a.html")]) == 0
+
+
+def test_overflowed_node_does_not_reach_nodes_without_link(tmp_path):
+    config = neat.Config(
+        *STOCK_TYPES, write_config(tmp_path, feed_forward=False, activation_options="sigmoid relu")
+    )
+    genome = next(iter(neat.Population(config, seed=0).population.values()))
+    genome.nodes[1] = node = genome.create_node(config.genome_config, 1)
+    node.activation, node.bias = "relu", 1.0
+    genome.nodes[2] = genome.create_node(config.genome_config, 2)
+    for innovation, (source, target, weight) in enumerate(
+        [(1, 1, 1e10), (1, 2, -1.0), (2, 0, 1.0)], 100
+    ):
+        genome.add_connection(config.genome_config, source, target, weight, True, innovation)
+    network, policy = create_network(genome, config), gx.convert_to_policy(genome, config)
+    for observation in np.random.default_rng(0).normal(0, 0.1, (50, 4)).tolist():
+        expected = pytest.approx(2 * network.activate(observation)[0] - 1)
+        assert policy(observation)[0] == expected and policy([observation] * 9)[8, 0] == expected
+    assert np.inf in network.values[0].values()
+
+
+def test_other_threads_neither_affect_nor_notice_search():
+    arguments = {"seed": 1, "config_path": OLD_CONFIG, "max_evaluations": 500, "force_limit": 0.1}
+    expected, draws, is_done = gx.solve(ONE_POLE, "neat", **arguments), [], threading.Event()
+
+    def draw_numbers():
+        while not is_done.wait(1e-4):
+            draws.append(random.random())
+
+    random.seed(7)
+    (thread := threading.Thread(target=draw_numbers)).start()
+    actual = gx.solve(ONE_POLE, "neat", **arguments)
+    is_done.set(), thread.join()
+    generator = random.Random(7)
+    assert actual == expected and len(draws) > 5 and draws == [generator.random() for _ in draws]
+
+
+@pytest.mark.parametrize(("settings", "workers"), [({}, 2), ({"config_path": OLD_CONFIG}, 1)])
+def test_each_seed_has_own_reporters_and_checkpoints(tmp_path, settings, workers):
+    reporters = [neat.StatisticsReporter(), neat.Checkpointer(1, filename_prefix=f"{tmp_path}/c-")]
+    arguments = {"reporters": reporters, "max_evaluations": 450, "force_limit": 0.1, **settings}
+    study = gx.study(ONE_POLE, "neat", [1, 2], workers=workers, **arguments)
+    for result in study.results:
+        best = result.reporters[0].get_fitness_stat(max)
+        assert len(best) == result.generations and max(best) == result.fitness
+        assert len(list(tmp_path.glob(f"c-seed-{result.seed}-*"))) == result.generations
+    config = neat.Checkpointer.restore_checkpoint(
+        tmp_path / f"c-seed-2-{result.generations}"
+    ).config
+    assert config.fitness_threshold == (60 if settings else 100_000)
+    config.save(tmp_path / "saved.ini")
+    types = (
+        config.genome_type,
+        config.reproduction_type,
+        config.species_set_type,
+        config.stagnation_type,
+    )
+    assert neat.Config(*types, tmp_path / "saved.ini").pop_size == config.pop_size

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
-from helpers import SWING_UP
+from helpers import ONE_POLE, ONE_POLE_NO_VELOCITY, SWING_UP
 
 import gx_cartpole as gx
 from gx_cartpole.agents.tuned import compute_mirror_map
+from gx_cartpole.search.setup import resolve_setup
+from gx_cartpole.tasks.registry import TASKS
 
 NETWORK = gx.Mlp([5, 16, 1], activation="relu4", bias=True, skip=True)
 
@@ -22,10 +24,33 @@ def test_mirror_map_gives_odd_policy():
 def test_tuned_solves_within_published_budget():
     result = gx.solve(SWING_UP, "tuned", seed=10_000)
     assert result.solved
-    assert result.steps <= 81_920 * 300
+    rollouts = resolve_setup(SWING_UP, "tuned", None, {}).evaluator_settings["rollouts"]
+    assert result.evaluations * rollouts <= 81_920
 
 
 @pytest.mark.needs("evosax")
 def test_tuned_keeps_best_run_when_budget_ends():
     before, after = (gx.solve(SWING_UP, "tuned", max_evaluations=n, heat=20) for n in (1280, 1344))
     assert before.policy == after.policy
+
+
+@pytest.mark.parametrize("agent", ["tuned", "cmaes"])
+def test_naming_defaults_changes_nothing(agent, env_id):
+    setup = resolve_setup(env_id, agent, None, {})
+    for name, value in {"network": setup.network, **setup.agent_settings}.items():
+        assert resolve_setup(env_id, agent, None, {name: value}).serialize() == setup.serialize()
+
+
+@pytest.mark.parametrize(
+    ("env_id", "settings"),
+    [
+        (ONE_POLE, {"optimizer_settings": {"options": {"CMA_diagonal": True}}}),
+        (ONE_POLE_NO_VELOCITY, {"setup": "igel2009"}),
+        pytest.param(SWING_UP, {}, marks=pytest.mark.needs("evosax")),
+    ],
+)
+def test_tuned_takes_other_networks(env_id, settings):
+    width = 64 if env_id == ONE_POLE else 3
+    network = gx.Mlp([TASKS[env_id].observation_size, width, width, 1])
+    result = gx.solve(env_id, "tuned", network=network, max_evaluations=4, **settings)
+    assert result.policy.network == network

@@ -101,3 +101,23 @@ def test_policies_may_have_differing_networks():
     actual = gx.collect_trajectories(ONE_POLE, policies, max_steps=30).states
     expected = [gx.collect_trajectories(ONE_POLE, x, max_steps=30).states[0] for x in policies]
     assert_identical(actual, np.array(expected))
+
+
+def test_discrete_actions_replay_in_env():
+    policy, env = load_controller(DISCRETE), gym.make(DISCRETE)
+    episode = gx.collect_trajectories(DISCRETE, policy, max_steps=30)
+    env.reset(seed=0)
+    observations = [env.step(action)[0] for action in episode.actions[0, 0]]
+    np.testing.assert_array_equal(observations, episode.observations[0, 0, 1:])
+    assert set(episode.actions.ravel()) == {0, 1}
+
+
+@pytest.mark.needs("pandas")
+def test_data_frame_has_seed_and_end_flags():
+    policies = [load_controller(ONE_POLE), lambda _: np.ones(1)]
+    episodes = gx.collect_trajectories(ONE_POLE, policies, max_steps=30, seeds=[7, 2**64 - 1])
+    frame = episodes.to_dataframe()
+    ends = frame[frame.terminated | frame.truncated]
+    assert ends.seed.tolist() == [7, 2**64 - 1] * 2
+    assert ends.terminated.tolist() == (~ends.truncated).tolist() == [False, False, True, True]
+    assert (ends.step + 1).tolist() == episodes.step_counts.ravel().tolist()

@@ -194,3 +194,13 @@ gx.evaluate("GomezCartPole-v0", [policy], backend="jax-float64")
 assert before.items() <= jax.config.values.items() and jax.numpy.ones(1).dtype == "float32"
 """
     run_python("-c", code)
+
+
+@pytest.mark.parametrize("generator", ["threefry2x32", "rbg", "unsafe_rbg"])
+def test_each_key_gives_its_own_episode(jax, generator):
+    env, _ = make_env(ONE_POLE, start_spread=0.05)
+    with jax.default_prng_impl(generator):
+        keys = jax.random.split(jax.random.key(0), 64)
+        observations = np.asarray(jax.vmap(env.reset)(keys)[0])
+        np.testing.assert_allclose(env.reset(keys[5])[0], observations[5], rtol=1e-6)
+    assert len(np.unique(observations[:, 0])) == 64

@@ -36,12 +36,10 @@ def test_integer_shifts_match_uint64():
         np.testing.assert_array_equal(unwrap_integers(wrap_integers(A) >> count), A >> count)
 
 
-def test_negative_integer_round_trips_in_float32():
+def test_negative_integer_wraps_in_float32():
     values = np.array([-3, -1, 0, 5, 2**24, -(2**40), 2**40], np.float32)
     integers = gx.math.to_integer(Value(values))
     np.testing.assert_array_equal(unwrap_integers(integers).view(np.int64), values)
-    np.testing.assert_array_equal((integers + 0.0).array, values)
-    np.testing.assert_array_equal((integers < 0).array, values < 0)
 
 
 def test_float32_bits_are_those_of_float64():

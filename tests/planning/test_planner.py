@@ -86,3 +86,19 @@ def test_planner_rejects_unsupported_ufunc():
 def test_model_validates_coefficient_shape():
     with pytest.raises(ValueError, match=r"shape \(10, 4\)"):
         planning.Model(planning.physics_features, np.zeros((5, 4)))
+
+
+@pytest.mark.parametrize("delay", [1, 3])
+def test_planner_balances_under_delay(delay):
+    env = gym.make(ONE_POLE, action_delay=delay, observation_scale=1.5)
+    scale = planning.observation_scale(env)
+    model = planning.fit(planning.record(env, scale, seed=1))
+    assert (
+        np.abs(
+            model.errors(planning.record(gym.make(ONE_POLE, observation_scale=1.5), scale))
+        ).max()
+        < 0.01
+    )
+    planner = planning.Planner(model, scale)
+    episode = gx.collect_trajectories(ONE_POLE, planner, max_steps=300, action_delay=delay)
+    assert not episode.terminated.item()

@@ -1,5 +1,8 @@
 import copy
 import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 import oracles
@@ -114,3 +117,37 @@ def test_wiring_rejects_invalid_indices(sources, indices):
 
     with pytest.raises(ValueError, match="wiring"):
         InvalidNetwork(2).policy([1, 2])([0, 0])
+
+
+def test_threads_share_feed_forward_policy():
+    network = gx.Mlp([4, 8, 1])
+    policy = network.policy(np.linspace(-1, 1, network.n_weights))
+    observations = np.random.default_rng(0).normal(size=(4, 4))
+    expected = [policy(observation)[0] for observation in observations]
+
+    def count_wrong_actions(index):
+        batch = observations[[index] * (index + 1)]
+        wrong_count = sum(policy(observations[index])[0] != expected[index] for _ in range(50_000))
+        return wrong_count + sum(policy(batch)[-1, 0] != expected[index] for _ in range(500))
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert sum(pool.map(count_wrong_actions, range(4))) == 0
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def test_wiring_has_fractional_gain_and_offset():
+    @dataclass(frozen=True)
+    class Scaled(gx.Network):
+        n_inputs, n_weights = 4, 1
+
+        def wire(self):
+            return Wiring(4, 0, [Layer([2], np.array([[0]]), "linear")], gain=0.5, offset=-0.25)
+
+    policy = Scaled().policy([3.0])
+    assert policy([0, 0, 1, 0]) == policy(np.ones((9, 4)))[8] == 1.25
+    episode = gx.collect_trajectories("GomezCartPole-v0", policy, max_steps=1)
+    assert episode.actions.item() == pytest.approx(1.5 / 3 - 0.25)

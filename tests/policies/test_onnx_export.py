@@ -1,10 +1,15 @@
+import json
 import os
 import subprocess
 
 import numpy as np
 import pytest
-from helpers import NETWORKS, sample_weights
+from helpers import DISCRETE, NETWORKS, ONE_POLE, SWING_UP, sample_weights
 lazy import onnx
+lazy from onnx.reference import ReferenceEvaluator
+
+import gx_cartpole as gx
+from gx_cartpole.tasks.registry import TASKS
 
 pytestmark = pytest.mark.needs("onnx")
 
@@ -35,7 +40,7 @@ def test_onnx_runtime_matches_policy(tmp_path):
             policy.export_onnx(tmp_path / f"{index}-{dtype}.onnx", dtype)
     subprocess.run([RUNTIME_PYTHON, "-c", RUN_MODELS], cwd=tmp_path, check=True)
     for index, policy in enumerate(policies):
-        expected = np.array([policy(batch) for batch in observations])
+        expected = np.array([policy(batch) for batch in observations]).clip(-1, 1)
         for dtype, tolerance in tolerances.items():
             actual = np.load(tmp_path / f"{index}-{dtype}.npy")
             assert (actual.shape, actual.dtype) == (expected.shape, dtype)
@@ -47,3 +52,21 @@ def test_model_passes_onnx_checker(network, tmp_path):
     network.policy(sample_weights(network, 1)[0]).export_onnx(tmp_path / "policy.onnx")
     onnx.checker.check_model(model := onnx.load(tmp_path / "policy.onnx"), full_check=True)
     assert model.graph.input[0].name == "observation"
+
+
+@pytest.mark.parametrize("env_id", [ONE_POLE, DISCRETE, SWING_UP])
+@pytest.mark.parametrize("scale", [0.003, 5])
+def test_model_and_metadata_give_force_of_env(env_id, scale, tmp_path):
+    task = TASKS[env_id].replace_keywords(**({} if env_id == SWING_UP else {"force_limit": 7}))
+    network = gx.Mlp([task.observation_size, 1], output_activation="linear")
+    policy = gx.Policy(network, sample_weights(network, 1, scale=scale)[0], task)
+    policy.export_onnx(tmp_path / "policy.onnx", "float64")
+    model = onnx.load(tmp_path / "policy.onnx")
+    metadata = {x.key: json.loads(x.value) for x in model.metadata_props}
+    episode = gx.collect_trajectories(task, policy, max_steps=5)
+    (actions,) = ReferenceEvaluator(model).run(
+        None, {"observation": episode.observations[0, 0, :-1]}
+    )
+    np.testing.assert_allclose(actions[:, 0] * metadata["force_limit"], episode.forces[0, 0])
+    first = [metadata["observation_names"][0], metadata["observation_scale"][0]]
+    assert (first, metadata["step_seconds"]) == (["x", 2.4], 0.02)

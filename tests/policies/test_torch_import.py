@@ -1,10 +1,10 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import DISCRETE, ONE_POLE
+from helpers import DISCRETE, ONE_POLE, ONE_POLE_NO_VELOCITY
 lazy import stable_baselines3 as sb3
 lazy import torch
-lazy from stable_baselines3.common.vec_env import VecNormalize
+lazy from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 lazy from torch import nn
 
 import gx_cartpole as gx
@@ -107,3 +107,61 @@ def test_loaded_off_policy_model_needs_statement_on_normalization(tmp_path):
 def test_unsupported_model_is_rejected(make_model, message):
     with pytest.raises(ValueError, match=message):
         gx.import_torch_policy(make_model())
+
+
+def test_normalize_observation_is_included(tmp_path):
+    env = gym.make(ONE_POLE, start_spread=0.05, observation_scale=1)
+    env = gym.wrappers.TransformReward(gym.wrappers.NormalizeObservation(env), abs)
+    model = sb3.PPO("MlpPolicy", env, n_steps=64, n_epochs=2, seed=0).learn(128)
+    env.env.update_running_mean = False
+    policy = gx.import_torch_policy(model)
+    assert_matches_predict(policy, model, env.env.observation)
+    assert policy.task == env.unwrapped.task
+    model.save(tmp_path / "model")
+    loaded = sb3.PPO.load(tmp_path / "model")
+    with pytest.raises(ValueError, match="NormalizeObservation"):
+        gx.import_torch_policy(loaded)
+    assert gx.import_torch_policy(loaded, env=env) == policy
+
+
+def test_off_policy_model_loaded_without_reset_keeps_normalization(tmp_path):
+    envs = VecNormalize(Sb3VecEnv(ONE_POLE, start_spread=0.05))
+    model = sb3.SAC("MlpPolicy", envs, buffer_size=99, seed=0).learn(30)
+    model.save(tmp_path / "model")
+    loaded = sb3.SAC.load(
+        tmp_path / "model", gym.make(ONE_POLE, start_spread=0.05), force_reset=False
+    )
+    with pytest.raises(ValueError, match="vec_normalize"):
+        gx.import_torch_policy(loaded)
+    assert gx.import_torch_policy(loaded, vec_normalize=envs) == gx.import_torch_policy(model)
+
+
+@pytest.mark.parametrize(
+    "wrap_envs",
+    [
+        lambda x: VecFrameStack(x, 3),
+        lambda x: VecFrameStack(VecNormalize(x, clip_obs=1.5), 3),
+        lambda x: VecNormalize(VecFrameStack(x, 3), clip_obs=1.5),
+    ],
+)
+def test_frame_stack_acts_as_model_in_its_env(wrap_envs):
+    envs = wrap_envs(DummyVecEnv([lambda: gym.make(ONE_POLE_NO_VELOCITY)]))
+    model = sb3.PPO("MlpPolicy", envs, n_steps=64, n_epochs=1, seed=0).learn(64)
+    nn.init.normal_(model.policy.action_net.weight, std=0.05)
+    if normalizer := model.get_vec_normalize_env():
+        normalizer.training = False
+    policy, observations, expected = gx.import_torch_policy(model), envs.reset(), []
+    for _ in range(8):
+        expected.append(actions := model.predict(observations, deterministic=True)[0])
+        observations, *_ = envs.step(actions)
+    actual = gx.collect_trajectories(ONE_POLE_NO_VELOCITY, policy, max_steps=8).actions
+    np.testing.assert_allclose(actual.ravel(), np.ravel(expected), atol=1e-5)
+    assert np.std(expected) > 1e-3
+
+
+def test_wrapper_of_unknown_effect_is_rejected():
+    env = gym.wrappers.TransformObservation(gym.make(ONE_POLE), np.negative, None)
+    model = sb3.PPO("MlpPolicy", env)
+    with pytest.raises(ValueError, match="wrapper TransformObservation"):
+        gx.import_torch_policy(model)
+    assert gx.import_torch_policy(model, env=env.env).task == env.unwrapped.task

@@ -110,20 +110,15 @@ def test_large_network_is_reduced_to_strongest_links():
     assert f"of {network.n_weights:,} links" in content["note"]
 
 
-class MixedObservations(SwingUp):
-    def get_observation(self, state):
-        return [state[0] * state[1], -state[0], 1.0, 2 * state[3], state[2] ** 2]
-
-
 @pytest.mark.parametrize(
     ("task", "expected"),
     [
         (TASKS[TWO_POLES], ["x", "ẋ", "θ₁", "θ̇₁", "θ₂", "θ̇₂"]),
         (TASKS[ONE_POLE_NO_VELOCITY].replace_keywords(**RANDOMIZED), ["x", "θ"]),
-        (MixedObservations(), [*(f"observation {i}" for i in range(3)), "θ̇", "observation 4"]),
+        (SwingUp(), ["x", "ẋ", "sin θ", "cos θ", "θ̇"]),
     ],
 )
-def test_observation_names_are_inferred(task, expected):
+def test_observation_names_have_page_symbols(task, expected):
     assert list_observation_names(task) == expected
 
 

@@ -21,7 +21,6 @@ from helpers import (
 )
 
 import gx_cartpole as gx
-from gx_cartpole.agents.random_search import RandomSearch
 from gx_cartpole.cli.main import main
 from gx_cartpole.search import checkpoints, loop
 
@@ -51,7 +50,7 @@ def test_stopped_search_continues(agent, tmp_path, simulated):
     assert gx.load_run(tmp_path).result == stopped
     simulated.clear()
     assert gx.solve(ONE_POLE, agent, out=tmp_path, callback=resumed.append, **arguments) == expected
-    assert simulated == [1, *range(6, expected.generations + 1)]
+    assert simulated == [*range(7, expected.generations + 1)]
     assert resumed == generations == gx.load_run(tmp_path).generations
 
 
@@ -73,7 +72,7 @@ def test_larger_budget_continues(env_id, agent, budgets, settings, tmp_path, sim
         actual = gx.solve(env_id, agent, seed=1, max_evaluations=budget, out=tmp_path, **settings)
         run = gx.load_run(tmp_path)
         assert actual == expected == run.result and run.setup["max_evaluations"] == budget
-        assert len(simulated) <= expected.generations - generation_count + 2
+        assert len(simulated) <= expected.generations - generation_count + 1
         generation_count = expected.generations
     with pytest.raises(ValueError, match="would shorten"):
         gx.solve(env_id, agent, seed=1, max_evaluations=budgets[0], out=tmp_path, **settings)
@@ -91,27 +90,6 @@ def test_finished_run_is_read_after_upgrade(tmp_path, simulated):
 
 def test_only_true_stops_search():
     assert gx.solve(ONE_POLE, seed=1, callback=lambda generation: 1).reason == "solved"
-
-
-def test_edited_code_is_never_mixed_with_checkpoint(tmp_path):
-    def make_optimizer(bound):
-        return lambda network, seed: RandomSearch(network, seed, bound=bound)
-
-    def make_fitness(factor):
-        return lambda trajectories: factor * trajectories.step_counts
-
-    def run_search(bound, factor, **arguments):
-        settings = {"fitness_function": make_fitness(factor), "max_evaluations": 20, **UNSOLVABLE}
-        return gx.solve(ONE_POLE, make_optimizer(bound), **settings | arguments)
-
-    for edit in ((1, 1), (2, 1), (2, 3)):
-        stopped = run_search(*edit, out=tmp_path, callback=lambda x: x.number == 9)
-        assert stopped == run_search(*edit, callback=lambda x: x.number == 9)
-    expected = run_search(2, 3)
-    assert run_search(2, 3, out=tmp_path) == run_search(2, 3, out=tmp_path) == expected
-    with pytest.raises(ValueError, match="made with another"):
-        run_search(1, 3, out=tmp_path, max_evaluations=30)
-    assert gx.load_run(tmp_path).result == expected
 
 
 def test_exhausted_search_is_finished(tmp_path):

@@ -75,11 +75,7 @@ def test_study_stores_only_name(objective, tmp_path):
 
     compute_constant.__name__ = function.__name__
     arguments |= {"seeds": [1, 2], "out": tmp_path, name: compute_constant}
-    if name == "reward_function":  # Its digest makes it another setup.
-        assert [study, gx.study(ONE_POLE, **arguments)] == gx.load_studies(tmp_path)
-    else:
-        with pytest.raises(ValueError, match="made with another compute_effort_fitness"):
-            gx.study(ONE_POLE, **arguments)
+    assert [study, gx.study(ONE_POLE, **arguments)] == gx.load_studies(tmp_path)
 
 
 def test_command_runs_named_function_only_when_given(tmp_path, monkeypatch, capsys):

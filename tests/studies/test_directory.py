@@ -16,22 +16,8 @@ from helpers import ONE_POLE, ROOT, TWO_POLES, posix_only, start_command, wait_u
 import gx_cartpole as gx
 from gx_cartpole.agents.random_search import RandomSearch
 from gx_cartpole.report import tables
-from gx_cartpole.search import loop
 
 VERSION_1 = ROOT / "tests" / "fixtures" / "version-1"
-
-
-@pytest.fixture
-def simulated(monkeypatch):
-    """The seed of each generation that is simulated."""
-    seeds, simulate = [], loop.Search._simulate_candidates
-
-    def record_seed(search, *arguments):
-        seeds.append(search.seed)
-        return simulate(search, *arguments)
-
-    monkeypatch.setattr(loop.Search, "_simulate_candidates", record_seed)
-    return seeds
 
 
 def read_result_files(directory):
@@ -39,7 +25,7 @@ def read_result_files(directory):
     return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in paths}
 
 
-def test_directory_runs_only_what_is_missing(tmp_path, simulated):
+def test_directory_runs_only_what_is_missing(tmp_path, simulated_seeds):
     calls = [
         ({"seeds": [1, 2]}, {1, 2}),
         ({"seeds": [2, 3, 4]}, {3, 4}),
@@ -51,9 +37,9 @@ def test_directory_runs_only_what_is_missing(tmp_path, simulated):
     ]
     for arguments, expected_seeds in calls:
         files, expected = read_result_files(tmp_path), gx.study(ONE_POLE, **arguments)
-        simulated.clear()
+        simulated_seeds.clear()
         assert gx.study(ONE_POLE, out=tmp_path, **arguments) == expected
-        assert set(simulated) == expected_seeds
+        assert set(simulated_seeds) == expected_seeds
         assert read_result_files(tmp_path).items() >= files.items()
     shutil.copy(path := next(iter(files)), path.with_stem(f"{path.stem} (copy)"))
     loaded = gx.load_studies(tmp_path)
@@ -62,7 +48,7 @@ def test_directory_runs_only_what_is_missing(tmp_path, simulated):
 
 
 @pytest.mark.parametrize("execution", ["process", "workers", "executor"])
-def test_larger_budget_keeps_solved_and_continues_others(tmp_path, simulated, execution):
+def test_larger_budget_keeps_solved_and_continues_others(tmp_path, simulated_seeds, execution):
     with ThreadPoolExecutor(2) as threads:
         arguments = {"workers": {"workers": 2}, "executor": {"executor": threads}}.get(
             execution, {}
@@ -70,15 +56,16 @@ def test_larger_budget_keeps_solved_and_continues_others(tmp_path, simulated, ex
         arguments |= {"env": TWO_POLES, "agent": "tuned", "seeds": range(1, 13)}
         small = gx.study(max_evaluations=205, out=tmp_path, **arguments)
         expected = gx.study(max_evaluations=400, **arguments)
-        simulated.clear()
+        simulated_seeds.clear()
         assert gx.study(max_evaluations=400, out=tmp_path, **arguments) == expected
     assert gx.load_studies(tmp_path) == [small, expected]
     continued = {x.seed: x.generations for x in small.results if x.evaluations == 205}
     assert 2 < len(continued) < 10
     assert len(list(tmp_path.glob("checkpoints/*/*"))) >= len(continued)
     for result in expected.results if execution != "workers" else ():
-        new_count = result.generations - continued.get(result.seed, result.generations + 2)
-        assert simulated.count(result.seed) == new_count + 2
+        # The last generation under the small budget was cut, so it is simulated again.
+        replayed_count = continued.get(result.seed, result.generations + 1) - 1
+        assert simulated_seeds.count(result.seed) == result.generations - replayed_count
 
 
 def test_smaller_budget_never_takes_longer_run(tmp_path):
@@ -87,26 +74,26 @@ def test_smaller_budget_never_takes_longer_run(tmp_path):
     assert actual == gx.study(ONE_POLE, seeds=range(10), max_evaluations=40)
 
 
-def test_results_stay_after_upgrade(tmp_path, simulated):
+def test_results_stay_after_upgrade(tmp_path, simulated_seeds):
     assert "mix" not in tables.text([gx.study(ONE_POLE, seeds=[1], out=tmp_path)])
     (path,) = read_result_files(tmp_path)
     path.write_text(path.read_text().replace(f'"{np.__version__}"', '"2.0.1"'))
-    simulated.clear()
+    simulated_seeds.clear()
     study = gx.study(ONE_POLE, seeds=[1, 2], out=tmp_path)
-    assert set(simulated) == {2} and study.versions["numpy"] == f"2.0.1, {np.__version__}"
+    assert set(simulated_seeds) == {2} and study.versions["numpy"] == f"2.0.1, {np.__version__}"
     for _, format_table in tables.FORMATS.values():
         assert "2.0.1" in format_table([study])
     assert f"mix versions: numpy 2.0.1 and {np.__version__}." in tables.text([study])
 
 
 @pytest.mark.parametrize(
-    ("name", "settings"), [("study_neat", {"new_link": 0.1}), ("study_tuned", {"heat": 50})]
+    ("name", "settings"), [("study_neat", {"new_link": 0.1}), ("study_tuned", {})]
 )
-def test_version_1_directory_is_extended(tmp_path, simulated, name, settings):
+def test_version_1_directory_is_extended(tmp_path, simulated_seeds, name, settings):
     directory = shutil.copytree(VERSION_1 / name, tmp_path / name)
     (old,), files = gx.load_studies(directory), read_result_files(directory)
     study = gx.study(ONE_POLE, old.setup["agent"], [11, 12, 13], out=directory, **settings)
-    assert set(simulated) == {13} and study.results[:2] == old.results
+    assert set(simulated_seeds) == {13} and study.results[:2] == old.results
     assert read_result_files(directory).items() > files.items()
     assert gx.load_studies(directory) == [study]
     assert "gx-cartpole 0.1.0 and" in tables.text(gx.load_studies(directory))
@@ -119,7 +106,7 @@ def test_version_1_results_with_another_meaning_stay_apart(tmp_path):
     manifest["rows"][0]["env"]["half_length"] = [0.002]
     manifest["rows"][0]["max_evaluations"] = 100
     (directory / "settings.json").write_text(json.dumps(manifest))
-    arguments = {"seeds": [11], "heat": 50, "half_length": 0.002, "max_evaluations": 100}
+    arguments = {"seeds": [11], "half_length": 0.002, "max_evaluations": 100}
     new = gx.study(ONE_POLE, "tuned", out=directory, **arguments)
     old, loaded = gx.load_studies(directory)
     assert loaded == new == gx.study(ONE_POLE, "tuned", **arguments)
@@ -175,4 +162,4 @@ def test_edited_default_is_labelled(tmp_path):
     for default in (1, 2):
         gx.study(ONE_POLE, lambda x, seed, bound=default: RandomSearch(x, seed), [1], out=tmp_path)
     labels = [study.agent_label for study in gx.load_studies(tmp_path)[:2]]
-    assert labels == ["<lambda> (bound=1)", "<lambda> (bound=2)"]
+    assert [x.partition(", code=")[0] for x in labels] == [f"<lambda> (bound={x}" for x in (1, 2)]

@@ -75,14 +75,13 @@ def test_study_rejects_invalid_seeds(seeds):
         gx.study(ONE_POLE, seeds=seeds)
 
 
-def test_study_rejects_directory_of_edited_optimizer(tmp_path):
+def test_edited_optimizer_adds_study(tmp_path):
     def make_optimizer(bound):
         return lambda network, seed, hook=print: RandomSearch(network, seed, bound=bound)
 
     study = gx.study(ONE_POLE, make_optimizer(1), range(3), out=tmp_path)
     assert gx.study(ONE_POLE, make_optimizer(1), range(3), out=tmp_path) == study
-    with pytest.raises(ValueError, match="now gives another result"):
-        gx.study(ONE_POLE, make_optimizer(2), range(3), out=tmp_path)
-    with pytest.raises(ValueError, match="now gives another result"):
-        gx.study(ONE_POLE, make_optimizer(2), [7], max_evaluations=200_000, out=tmp_path)
     assert gx.load(list_result_files(tmp_path)[0]) == study.results[0].policy
+    edited = gx.study(ONE_POLE, make_optimizer(2), range(3), out=tmp_path)
+    assert gx.load_studies(tmp_path) == [study, edited]
+    assert edited == gx.study(ONE_POLE, make_optimizer(2), range(3))

@@ -1,6 +1,7 @@
 """A user's task, through every interface."""
 
 import math
+import random
 import textwrap
 import warnings
 from dataclasses import dataclass
@@ -9,7 +10,15 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import ONE_POLE, assert_identical, run_episode, run_python, sample_weights
+from helpers import (
+    ONE_POLE,
+    assert_identical,
+    assert_same_steps,
+    make_native_and_sync,
+    run_episode,
+    run_python,
+    sample_weights,
+)
 
 import gx_cartpole as gx
 from gx_cartpole.cli.main import main
@@ -273,6 +282,83 @@ def test_user_task_keeps_its_criterion_with_reward_function():
 def test_user_task_is_linearized_at_zero():
     substep = np.array([[1 + 0.025**2 * 2, 0.025, 0.025**2 * 3], [0.05, 1, 0.075], [0, 0, 1]])
     np.testing.assert_allclose(np.hstack(gx.linearize_dynamics(ENV)), (substep @ substep)[:2])
+
+
+def test_declared_force_is_unit_of_b_and_of_trajectories():
+    _, per_action = gx.linearize_dynamics(ENV)
+    gx.register_task(ENV, derive_task_class(get_force=lambda _, action: 3 * action))
+    np.testing.assert_allclose(gx.linearize_dynamics(ENV)[1], per_action / 3)
+    assert gx.collect_trajectories(ENV, lambda _: np.array([0.5]), max_steps=1).forces == 1.5
+
+
+def test_rare_start_occurs_in_every_interface():
+    def sample_initial_state(self, key):
+        return [gx.math.where(key % 1000 == 999, 2.0, 0.0), 0.0, 0.0]
+
+    gx.register_task(ENV, derive_task_class(sample_initial_state=sample_initial_state))
+    keys = [np.random.default_rng(seed).bit_generator.random_raw() for seed in range(3000)]
+    expected, env = [2.0 * (key % 1000 == 999) for key in keys], gym.make(ENV)
+    assert 2.0 in expected
+    assert [env.reset(seed=seed)[0][0] for seed in range(3000)] == expected
+    assert gym.make_vec(ENV, 3000).reset(seed=0)[0][:, 0].tolist() == expected
+    assert gx.verify(ENV, NETWORK.policy(np.zeros(8))).success_rate is not None
+
+
+def test_formula_digest_is_that_of_stored_studies():
+    """Release 0.2.0 stored this digest, and a study is extended only if it stays the same."""
+    assert gym.make(ENV).unwrapped.task.dynamics.formula_digest == "1a78b8e4f8ad5d3f"
+
+
+def test_start_without_spread_is_not_random():
+    assert gx.verify(ENV, NETWORK.policy(np.zeros(8)), spread=(0, 0)).success_rate is None
+
+
+@pytest.mark.parametrize("method", ["step_state", "get_observation", "reward_function"])
+@pytest.mark.parametrize("fault", ["previous value", "counter", "global generator"])
+def test_formula_with_state_is_always_refused(method, fault):
+    memory = [0.0]
+
+    def compute_value(x):
+        if fault == "global generator":
+            return x + (random.random() < 1e-9)
+        previous = memory[0]
+        memory[0] = x if fault == "previous value" else previous + 1
+        return x - previous if fault == "previous value" else x * (previous < 100)
+
+    formulas = {
+        "step_state": lambda _, state, action: (state, compute_value(action), False),
+        "get_observation": lambda _, state: [compute_value(state[0])],
+    }
+    for _ in range(3):
+        with pytest.raises(ValueError, match="must not keep a value between calls"):
+            if method == "reward_function":
+                gym.make(ONE_POLE, reward_function=lambda _, action: compute_value(action))
+            else:
+                gx.register_task(ENV, derive_task_class(**{method: formulas[method]}))
+
+
+@pytest.mark.parametrize("keywords", [{}, {"stiffness": gx.Uniform(1, 3)}, {"action_delay": 1}])
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_final_info_is_same_in_vector_env(keywords, mode):
+    def get_final_info(self, state):
+        position, _, step_count = state
+        return {"force": self.stiffness * position, "steps": step_count, "constant": 1.0}
+
+    gx.register_task(ENV, derive_task_class(get_final_info=get_final_info, max_steps=25))
+    native, sync = make_native_and_sync(ENV, 19, mode, **keywords)
+    assert_identical(native.reset(seed=1), sync.reset(seed=1))
+    assert assert_same_steps(native, sync, 60).min() > 0
+    env = gym.make(ENV, spread=(0, 0), stiffness=-1)
+    env.reset()
+    infos = [env.step(np.zeros(1))[-1] for _ in range(25)]
+    assert infos[-2:] == [{}, {"force": -env.unwrapped.state[0], "steps": 25, "constant": 1}]
+
+
+@pytest.mark.parametrize("name", ["step_seconds", "dt", "max_steps", "observation_bound"])
+def test_constant_cannot_be_assigned(name):
+    for env in (gym.make(ENV).unwrapped, gym.make(ONE_POLE).unwrapped, gym.make_vec(ONE_POLE, 2)):
+        with pytest.raises(AttributeError, match=f"no assignable parameter '{name}'"):
+            setattr(env, name, 0.01)
 
 
 def test_linearization_rejects_hidden_state():

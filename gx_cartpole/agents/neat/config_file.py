@@ -71,6 +71,11 @@ class ConfigFile:
     def create_config(self, n_inputs: int) -> neat.Config:
         parser = configparser.ConfigParser(interpolation=None)
         parser.read_dict(self.sections)
+        for key, parse in (("pop_size", parser.getint), ("fitness_threshold", parser.getfloat)):
+            try:
+                parse("NEAT", key)
+            except (ValueError, configparser.Error) as error:  # neat-python would omit the key.
+                raise ValueError(f"cannot read {key} in {self.path}: {error}") from None
         with tempfile.TemporaryDirectory() as directory:  # neat-python takes only a path.
             with (copy := Path(directory, "config.ini")).open("w") as file:
                 parser.write(file)

@@ -22,7 +22,7 @@ class Cne:
     ) -> None:
         self._operators = Operators(seed, bound, mutation_rate, mutation_scale)
         self._burst = BurstMutation(self._operators, stagnation, burst_scale)
-        self._layout = get_neuron_layout(network)
+        self._layout = get_neuron_layout(network.wiring)
         # One subpopulation, whose chromosomes hold neuron after neuron.
         shape = validate_population(population, 8), 1, self._layout.shape[0] * self._layout.shape[1]
         self._networks = self._operators.draw_weights(*shape)

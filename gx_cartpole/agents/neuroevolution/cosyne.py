@@ -26,7 +26,10 @@ class Cosyne:
         stagnation: int = 20,
         burst_scale: float = 0.05,
     ) -> None:
-        self._size, self._layout = validate_population(population, 8), get_neuron_layout(network)
+        self._size, self._layout = (
+            validate_population(population, 8),
+            get_neuron_layout(network.wiring),
+        )
         self._operators = Operators(seed, bound, mutation_rate, mutation_scale)
         self._burst = BurstMutation(self._operators, stagnation, burst_scale)
         self._population = self._operators.draw_weights(self._size, network.n_weights)

@@ -27,7 +27,7 @@ class Esp:
         stagnation: int = 10,
         burst_scale: float = 0.3,
     ) -> None:
-        size, self._layout = validate_population(population, 8), get_neuron_layout(network)
+        size, self._layout = validate_population(population, 8), get_neuron_layout(network.wiring)
         self._network_count = size * validate_integer("trials", trials, 1, MAX_POPULATION)
         validate_integer("population × trials", self._network_count, 1, MAX_POPULATION)
         self._operators = Operators(seed, bound, mutation_rate, mutation_scale)

@@ -4,8 +4,7 @@ import functools
 
 import numpy as np
 
-from ...policies.base import Network
-from ...policies.wiring import NO_WEIGHT
+from ...policies.wiring import NO_WEIGHT, Wiring
 from ...validation import FloatArray
 
 
@@ -16,8 +15,8 @@ class NeuronLayout:
     length, so that any of them fits any position.
     """
 
-    def __init__(self, network: Network) -> None:
-        wiring, neurons = network.wiring, dict[int, list[int]]()
+    def __init__(self, wiring: Wiring) -> None:
+        neurons = dict[int, list[int]]()
         first_unit = unit = wiring.n_inputs + 1 + wiring.recurrent_size
         owners: dict[int, int] = {}
         for layer in wiring.layers:
@@ -32,7 +31,7 @@ class NeuronLayout:
             raise ValueError("the network has no weights to search")
         self.sizes = np.array([len(indices) for indices in neurons.values()])
         self.shape = len(neurons), int(self.sizes.max())
-        self._positions = np.empty(network.n_weights, np.int64)
+        self._positions = np.empty(self.sizes.sum(), np.int64)
         for row, indices in enumerate(neurons.values()):
             self._positions[indices] = row * self.shape[1] + np.arange(len(indices))
 

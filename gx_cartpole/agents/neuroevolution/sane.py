@@ -31,7 +31,7 @@ class Sane:
         mutation_scale: float = 0.3,
     ) -> None:
         self._operators = Operators(seed, bound, mutation_rate, mutation_scale)
-        self._layout, size = get_neuron_layout(network), validate_population(population, 8)
+        self._layout, size = get_neuron_layout(network.wiring), validate_population(population, 8)
         shape = validate_integer("blueprints", blueprints, 8, MAX_POPULATION), self._layout.shape[0]
         self._neurons = self._operators.draw_weights(size, self._layout.shape[1])
         self._blueprints = self._operators.rng.integers(size, size=shape)
