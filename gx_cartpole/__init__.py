@@ -23,6 +23,7 @@ lazy from .policies.registry import load, register_network
 lazy from .policies.torch_import import import_torch_policy
 lazy from .report.page import write_page
 lazy from .report.replay import replay
+lazy from .search.objective import Objective
 lazy from .search.result import Generation, Result
 lazy from .search.run_directory import load_run
 lazy from .search.solve import solve
@@ -41,6 +42,7 @@ __all__ = [
     "Mlp",
     "Network",
     "Normal",
+    "Objective",
     "Optimizer",
     "Policy",
     "Result",

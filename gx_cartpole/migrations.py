@@ -12,6 +12,13 @@ _NEAT_SETTINGS = frozendict(
     mutation_power=1.0, mutation_noise="normal", survival=0.2, bias_input=1.0
 )
 
+# By agent, the values of version 3's new settings that give the behaviour of version 2.
+_VERSION_3_SETTINGS: frozendict[str, Document] = frozendict(
+    identify={"linear_range": 0.02},
+    cosyne={"crossover": True},
+    neat={"weight_limit": None, "tests_champions": False},
+)
+
 
 def _add_observation_scale(env: Document | None) -> None:
     """Version 1 divided the position by `track_limit`, and the angles by `failure_angle`."""
@@ -42,7 +49,6 @@ def _migrate_version_1(kind: str, document: Document) -> None:
         case "study folder":
             for row in document["rows"]:
                 _migrate_version_1("run folder", row)
-                del row["seeds"]
                 row["directory"] = re.sub(r"[^\w-]", "_", f"{row['env']['id']}_{row['agent']}")
                 row["versions"] = document["versions"]
 
@@ -60,11 +66,15 @@ def _update_unused_heat(setup: Document, setups: list[Document]) -> None:
 
 
 def _migrate_version_2(kind: str, document: Document) -> None:
+    if kind in ("result", "run"):
+        document.get("result", document)["improvements"] = None
     setups = {"run folder": [document], "study folder": document.get("rows")}.get(kind) or []
-    for setup in setups:
+    for setup in (x for x in setups if "agent_defaults" not in x):
         _update_unused_heat(setup, setups)
-        if setup["agent"] == "identify" and "agent_defaults" not in setup:
-            setup["settings"]["linear_range"] = 0.02
+        if "config_path" not in setup["settings"]:
+            setup["settings"] |= _VERSION_3_SETTINGS.get(setup["agent"], {})
+        if setup["agent"] == "sane":  # No settings give its earlier operators.
+            setup["release"] = "0.2.0"
 
 
 # The function at index i upgrades a document of version i + 1, in place.

@@ -49,6 +49,12 @@ class SupportsCentre(Protocol):
 
 
 @runtime_checkable
+class SupportsNomination(Protocol):
+    def nominate_candidate(self, fitness: FloatArray) -> int:
+        """Return the index of the candidate to test, where a generation has only one test."""
+
+
+@runtime_checkable
 class SupportsRestarts(Protocol):
     @property
     def restarts(self) -> int:

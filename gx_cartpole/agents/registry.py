@@ -2,6 +2,7 @@
 
 import enum
 import importlib
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -16,6 +17,7 @@ class AgentKind(enum.StrEnum):
     """What an agent searches, and so which protocol of `protocols` it implements."""
 
     WEIGHTS = "weights"
+    FUNCTION = "function"  # searches weights by calling an objective
     TOPOLOGY = "topology"
     MODEL = "model"
 
@@ -33,6 +35,10 @@ class AgentSpec:
     @property
     def is_built_in(self) -> bool:
         return isinstance(self.factory, str)
+
+    @property
+    def searches_weights(self) -> bool:
+        return self.kind in (AgentKind.WEIGHTS, AgentKind.FUNCTION)
 
     def load_factory(self) -> Any:
         if not isinstance(self.factory, str):
@@ -74,23 +80,33 @@ AGENTS: Mapping[str, AgentSpec] = MappingProxyType(_AGENTS)
 type AgentLike = str | Callable[..., Any]
 
 
+def _get_declared_kind(agent: Callable[..., Any]) -> AgentKind:
+    """An agent that calls an objective declares that by the name of its first parameter."""
+    is_function = next(iter(inspect.signature(agent).parameters), None) == "objective"
+    return AgentKind.FUNCTION if is_function else AgentKind.WEIGHTS
+
+
 def register_agent(
-    name: str, factory: Callable[..., Any], *, summary: str = "", kind: str = "weights"
+    name: str, factory: Callable[..., Any], *, summary: str = "", kind: str | None = None
 ) -> None:
     """Make an optimizer available by name. Its keyword arguments become its settings.
 
     `kind="weights"` is created as `factory(network, seed, **settings)`. `"topology"`, whose `ask`
-    returns policies, is created as `factory(n_inputs, seed, **settings)`.
+    returns policies, is created as `factory(n_inputs, seed, **settings)`. `"function"` is called as
+    `factory(objective, seed, **settings)`; it is the default if the first parameter is named
+    `objective`, and otherwise `"weights"` is.
     """
     if not (isinstance(name, str) and name and callable(factory)):
         raise ValueError(f"expected a name and then an optimizer class, not {name!r}, {factory!r}")
     if name in AGENTS and AGENTS[name].is_built_in:
         raise ValueError(f"the agent {name!r} is built in; choose another name")
-    kind = validate_choice("kind", kind, (AgentKind.WEIGHTS, AgentKind.TOPOLOGY))
+    kinds = AgentKind.WEIGHTS, AgentKind.FUNCTION, AgentKind.TOPOLOGY
+    kind = validate_choice("kind", kind or _get_declared_kind(factory), kinds)
     _AGENTS[name] = AgentSpec(name, factory, summary, AgentKind(kind))
 
 
 def resolve_agent(agent: AgentLike) -> AgentSpec:
     if callable(agent):
-        return AgentSpec(getattr(agent, "__name__", type(agent).__name__), agent)
+        name = getattr(agent, "__name__", type(agent).__name__)
+        return AgentSpec(name, agent, kind=_get_declared_kind(agent))
     return AGENTS[resolve_name("agent", agent, AGENTS)]

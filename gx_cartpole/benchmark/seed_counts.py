@@ -18,7 +18,6 @@ _SEED_COUNTS: dict[tuple[object, object, object], int] = {
     (None, TASK_IDS[2], "sane"): 20,
     (None, ..., ...): 100,
     ("gomez2008", TASK_IDS[2], "cne"): 20,
-    ("gomez2008", TASK_IDS[2], "sane"): 10,
     ("gomez2008", _HARDEST_TASK, "random"): 20,
     ("gomez2008", _HARDEST_TASK, "neat"): 20,
     ("gomez2008", _HARDEST_TASK, "cne"): 5,

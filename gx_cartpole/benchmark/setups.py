@@ -1,12 +1,13 @@
-"""The setups of three papers. docs/setups.md gives the source of each value."""
+"""The setups of four papers. docs/setups.md gives the source of each value."""
 
+import math
 from typing import Any
 
 from ..tasks.balancing import PublishedSetup
 from ..tasks.base import SearchDefaults
 from . import tuned_configs
 
-SETUP_NAMES = ("gomez2008", "stanley2002", "igel2009")
+SETUP_NAMES = ("gomez1999", "gomez2008", "stanley2002", "igel2009")
 # Values "by task" are in this order: one pole and two poles, each with and without velocities.
 TASK_IDS = (
     "GomezCartPole-v0",
@@ -49,10 +50,11 @@ def _make_esp_network(task: int, n_units: int = 5) -> dict[str, Any]:
 
 
 def _make_agent_settings(task: int) -> dict[str, dict[str, Any]]:
-    """Each method's settings in its own paper. They hold in all three setups."""
+    """Each method's settings in its own paper. They hold in every setup."""
     has_two_poles, is_recurrent = task >= 2, bool(task % 2)
     cosyne_network = _make_single_layer(task, 1, bias_input=float(task != 1), recurrent=True)
     neat = {"mutation_power": 2.5, "mutation_noise": "uniform", "bias_input": 0.5}
+    neat |= {"weight_limit": 8.0, "tests_champions": True}
     if is_recurrent:
         neat |= {"recurrent": True, "mutation_power": 1.8, "survival": 0.4, "new_node": 0.01}
     settings: dict[str, dict[str, Any]] = {
@@ -123,11 +125,22 @@ def make_setups(env_id: str, network: Any) -> frozendict[str, PublishedSetup]:
         "stanley2002": common | {"track_friction": 0.0},
         "igel2009": common | {"min_generalization": 0},
     }
-    agents = {name: _make_agent_settings(task) for name in SETUP_NAMES}
+    if task == 2:
+        keywords["gomez1999"] = gomez | {
+            "track_friction": 0.0,
+            "start": _make_start(task, math.radians(1)),
+        }
+    agents = {name: _make_agent_settings(task) for name in keywords}
+    # The row of CMA-ES is from 2003, before the active update and growing populations existed.
+    agents["gomez2008"]["cmaes"] |= {"growth": 1, "options": {"CMA_active": False}}
+    if task == 2:  # Both methods had 10 hidden units, and 200 networks a generation.
+        agents["gomez1999"]["esp"] |= {"network": _make_esp_network(task, 10), "population": 20}
+        agents["gomez1999"]["sane"] |= {"network": _make_esp_network(task, 10), "blueprints": 200}
     agents["igel2009"]["cmaes"] = _make_igel_cmaes(task)
     if task == 3:
         # So few genomes grow thousands of links in a long run, which then slows to a halt.
         agents["gomez2008"]["neat"] |= {"population": 16, "max_evaluations": 30_000}
+        agents["stanley2002"]["neat"]["max_evaluations"] = 100_000  # the code's 100 generations
     return frozendict(
         (name, PublishedSetup(keywords[name], SearchDefaults(network, agent_settings=x)))
         for name, x in agents.items()

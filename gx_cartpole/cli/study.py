@@ -40,14 +40,15 @@ def _get_default_agents(task: Task) -> list[str]:
 
 
 def _list_published_cells(setup: str, settings: Mapping[str, Any]) -> list[tuple[Task, str]]:
-    """The tasks and agents of a paper's table."""
-    cells = (
-        (resolve_task(env_id).replace_keywords(setup=setup, fitness=fitness), agent)
-        for env_id, fitness in published.COLUMNS
-        for agent in published.MEAN_EVALUATIONS[setup]
-        if published.get_mean_evaluations(setup, env_id, fitness, agent)
-    )
-    return [x for x in cells if settings.get("fitness") in (None, x[0].keywords["fitness"])]
+    """Return the tasks and agents of a paper's table, each in the setup of its figure."""
+    return [
+        (
+            resolve_task(x.env_id).replace_keywords(setup=x.setup, fitness=x.fitness, **x.keywords),
+            x.agent,
+        )
+        for x in published.list_table_cells(setup)
+        if settings.get("fitness") in (None, x.fitness)
+    ]
 
 
 def _list_cells(arguments: Namespace, settings: Mapping[str, Any]) -> list[tuple[Task, str]]:
@@ -58,6 +59,10 @@ def _list_cells(arguments: Namespace, settings: Mapping[str, Any]) -> list[tuple
         cells = _list_published_cells(arguments.setup, settings)
         if cells := [(task, agent) for task, agent in cells if task.id in tasks]:
             return cells
+    if arguments.setup:
+        if not arguments.env:
+            tasks = {k: x for k, x in tasks.items() if arguments.setup in getattr(x, "setups", ())}
+        tasks = {k: x.replace_keywords(setup=arguments.setup) for k, x in tasks.items()}
     return [(x, agent) for x in tasks.values() for agent in agents or _get_default_agents(x)]
 
 
@@ -93,8 +98,14 @@ def _write_reports(studies: Sequence[Study], swept_names: Iterable[str], directo
 def run_study(arguments: Namespace) -> int:
     seeds = arguments.seeds and validate_seeds(arguments.seeds)
     budget, settings = get_search_settings(arguments)
+    if arguments.setup:
+        del settings["setup"]  # Each cell's task has its own.
     pairs = [
-        (task, agent, seeds or range(1, get_seed_count(arguments.setup, task.id, agent) + 1))
+        (
+            task,
+            agent,
+            seeds or range(1, get_seed_count(task.keywords.get("setup"), task.id, agent) + 1),
+        )
         for task, agent in _list_cells(arguments, settings)
     ]
     if len(grid := dict(arguments.sweep)) < len(arguments.sweep):

@@ -123,7 +123,7 @@ class BalancingEvaluator(Evaluator):
             return (
                 indices if self.task.is_random or self.backend != DEFAULT_BACKEND else indices[:1]
             )
-        best = int(scores.fitness.argmax())
+        best = self.nominate_candidate(scores.fitness)
         return [best] if min_steps[best] == TEST_STEPS else []
 
     def may_succeed(self, episodes: EpisodeBatch) -> bool:

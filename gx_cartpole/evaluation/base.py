@@ -68,6 +68,8 @@ class Evaluator(ABC):
         self.uncounted: Counter[str] = Counter()
         # The success rate of the last tested policy, on a task with random episodes.
         self.last_success_rate: float | None = None
+        # Selects from a generation's fitness values, where only one candidate is tested.
+        self.nominate_candidate: Callable[[FloatArray], int] = lambda x: int(x.argmax())
 
     def get_initial_states(self, scenario_ids: Any = None) -> FloatArray:
         """The initial env states of `evaluate` and `verify`."""
@@ -101,7 +103,10 @@ class Evaluator(ABC):
         return True
 
     def _select_best_candidate(self, scores: Scores) -> list[int]:
-        best, count = int(scores.fitness.argmax()), len(scores.batch.status) // len(scores.fitness)
+        best, count = (
+            self.nominate_candidate(scores.fitness),
+            len(scores.batch.status) // len(scores.fitness),
+        )
         episodes = scores.batch.select_rows(slice(best * count, (best + 1) * count))
         return [best] if self.may_succeed(episodes) else []
 

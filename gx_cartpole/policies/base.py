@@ -78,6 +78,10 @@ class Network(ABC):
         fields = dataclasses.fields(self)  # type: ignore[arg-type]
         return {"kind": self.kind, **{field.name: getattr(self, field.name) for field in fields}}
 
+    def format_shape(self) -> str:
+        """Return a few words on the architecture, for a table's cell."""
+        return self.kind
+
     def format_summary(self) -> str:
         """One line, however large the network is."""
         return f"{textwrap.shorten(repr(self), 160, placeholder=' …')}, {self.n_weights:,} weights"

@@ -36,6 +36,9 @@ class Elman(Network):
     def n_weights(self) -> int:
         return self.n_hidden * (self.n_inputs + self.n_hidden + self.bias + 1) + self.bias
 
+    def format_shape(self) -> str:
+        return f"Elman {self.n_inputs}-{self.n_hidden}-1" + " bias" * self.bias
+
     def wire(self) -> Wiring:
         bias = [self.n_inputs] * self.bias
         context = range(self.n_inputs + 1, self.n_inputs + 1 + self.n_hidden)

@@ -53,6 +53,11 @@ class Mlp(Network):
         names = tuple(validate_choice("activation", name, ACTIVATIONS) for name in names)
         return names if len(set(names)) > 1 else names[0]
 
+    def format_shape(self) -> str:
+        names = [self.activation] if isinstance(self.activation, str) else self.activation
+        words = ["-".join(map(str, self.sizes)), *dict.fromkeys(x for x in names if x != "tanh")]
+        return " ".join(words + ["bias"] * self.bias + ["skip"] * self.skip)
+
     def serialize(self) -> dict[str, Any]:
         document = super().serialize()
         if self.output_activation == "tanh":

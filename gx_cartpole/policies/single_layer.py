@@ -59,6 +59,14 @@ class SingleLayer(Network):
         links_per_unit = self.n_units if self.recurrent else 1
         return self.n_units * (self.n_inputs + bool(self.bias_input) + links_per_unit)
 
+    def format_shape(self) -> str:
+        sizes = (
+            f"recurrent {self.n_inputs}-{self.n_units}"
+            if self.recurrent
+            else f"{self.n_inputs}-{self.n_units}-1"
+        )
+        return f"{sizes} {self.activation}" + " bias" * bool(self.bias_input)
+
     def wire(self) -> Wiring:
         size, bias = self.n_units, [self.n_inputs] * bool(self.bias_input)
         # The recurrent state if there is one, then the units of each pass.

@@ -13,7 +13,7 @@ from ..tasks.cart_pole import CartPoleTask
 from ..tasks.registry import format_task_label
 from ..validation import FloatArray, validate_integer
 from .figures import Figure, add_legend, escape_text, make_styles, save
-from .sweeps import plot_sweep
+from .sweeps import INCOMPLETE_SUFFIX, plot_sweep
 
 __all__ = ["learning_curves", "plot_episode", "plot_solved_fraction", "plot_sweep", "save"]
 
@@ -22,7 +22,10 @@ MAX_PANELS = 24
 
 def _format_row_label(study: Study) -> str:
     protocol = {k: x for k, x in study.setup["settings"].items() if k == "protocol"}
-    return format_label(study.setup["agent"], protocol | study.changed_settings)
+    label = study.custom_label or format_label(
+        study.setup["agent"], protocol | study.changed_settings
+    )
+    return label + INCOMPLETE_SUFFIX * bool(study.missing_seeds)
 
 
 def _plot_per_task(
@@ -42,17 +45,20 @@ def _plot_per_task(
         axes.set(title=escape_text(env_label, 48), xlabel="evaluations", xscale="log")
         axes.grid(alpha=0.3)
         for study, label in zip(group, labels[env_label], strict=True):
-            draw_study(axes, study, styles[label])
+            if study.missing_seeds:
+                axes.plot([], linestyle="none", **styles[label])
+            else:
+                draw_study(axes, study, styles[label])
             lines[label] = axes.lines[-1]
     add_legend(figure, lines)
     return figure
 
 
 def plot_solved_fraction(studies: Sequence[Study]) -> Figure:
-    """The fraction of seeds solved against evaluations, with a panel per env."""
+    """Plot the fraction of seeds that have had a success against evaluations, a panel per env."""
 
     def draw_study(axes: Any, study: Study, style: dict) -> None:
-        evaluations = sorted(result.evaluations for result in study.results if result.solved)
+        evaluations = sorted(record.running_time for record in study.records if record.solved)
         fractions = np.arange(len(evaluations) + 1) / len(study.results)
         end = study.setup["max_evaluations"]
         axes.step([1, *evaluations, end], [*fractions, fractions[-1]], where="post", **style)
@@ -65,11 +71,17 @@ def learning_curves(studies: Sequence[Study]) -> Figure:
     """The median over seeds, in a band from the first to the third quartile."""
 
     is_positive = all(
-        y > 0 for s in studies for r in s.results if not r.validation for _, y in r.curve
+        y > 0
+        for s in studies
+        for r in s.results
+        if not r.validation
+        for _, y in r.improvements or r.curve
     )
 
     def draw_study(axes: Any, study: Study, style: dict) -> None:
-        curves = [np.array(result.curve).T for result in study.results]
+        # A swing-up run has a monitor's curve, and older results have only that of generations.
+        points = (x.curve if x.validation else x.improvements or x.curve for x in study.results)
+        curves = [np.array(curve).T for curve in points]
         first, last = max(x[0] for x, _ in curves), max(r.evaluations for r in study.results)
         grid = np.geomspace(first, last, 200).clip(first, last)
         values = [y[np.searchsorted(x, grid, side="right") - 1] for x, y in curves]

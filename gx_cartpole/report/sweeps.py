@@ -20,6 +20,7 @@ _METRICS = frozendict(
     mean_success_rate=("success_rate", "success rate", "linear"),
 )
 _MISSING: Any = object()
+INCOMPLETE_SUFFIX = ": seeds missing, not drawn"
 
 
 def _group_into_lines(studies: Sequence[Study], name: str) -> tuple[str, dict[str, list[Study]]]:
@@ -33,10 +34,10 @@ def _group_into_lines(studies: Sequence[Study], name: str) -> tuple[str, dict[st
     lines: dict[str, list[Study]] = {}
     counts: Counter[tuple[str, str]] = Counter()
     for study, changed in zip(studies, changes, strict=True):
-        label = format_label(
-            study.setup["agent"], {k: changed[k] for k in changed if k not in common}
-        )
+        own_changes = {k: x for k, x in changed.items() if k not in common}
+        label = study.custom_label or format_label(study.setup["agent"], own_changes)
         label += f" on {study.task.id}" * (len(env_ids) > 1)
+        label += INCOMPLETE_SUFFIX * bool(study.missing_seeds)
         counts[key := (label, format_value(study.get_value(name)))] += 1
         lines.setdefault(label + f" #{counts[key]}" * (counts[key] > 1), []).append(study)
     return format_label(", ".join(env_ids), common) if len(env_ids) == 1 else format_changes(
@@ -84,6 +85,9 @@ def plot_sweep(studies: Sequence[Study], name: str, metric: str | None = None) -
         axes.tick_params("x", which="minor", labelbottom=False)
     positions = dict(zip(values, configure_axis(axes, "x", name, [*values.values()]), strict=True))
     for line_label, group in lines.items():
+        if group[0].missing_seeds:
+            (handles[line_label],) = axes.plot([], linestyle="none")
+            continue
         summaries = [study.summary() for study in group]
         rows = np.array(
             [[x[metric], x[f"{prefix}_low"], x[f"{prefix}_high"]] for x in summaries], float

@@ -14,7 +14,17 @@ from ..studies.blocks import build_blocks
 from ..studies.study import Study
 from ..validation import validate_keywords
 
-_LATEX_COLUMNS = ("agent", "settings", "protocol", "solved", "ERT", "median", "score", "success")
+_LATEX_COLUMNS = (
+    "agent",
+    "network",
+    "settings",
+    "protocol",
+    "solved",
+    "ERT",
+    "median",
+    "score",
+    "success",
+)
 # With these, the table needs no package.
 _LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
@@ -26,7 +36,7 @@ _LATEX_ESCAPES = str.maketrans(
 
 
 def _is_left_aligned(index: int, name: str) -> bool:
-    return index == 0 or name == "settings"
+    return index == 0 or name in ("network", "settings")
 
 
 def format_aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -41,7 +51,7 @@ def text(studies: Sequence[Study]) -> str:
     """The table that the command prints: a block per env, then the notes."""
     blocks, notes = build_blocks(studies)
     parts = [f"{title}\n{format_aligned([names, *rows])}" for title, names, rows in blocks]
-    return "\n\n".join([*parts, "\n".join(notes)]).rstrip()
+    return "\n\n".join([*parts, "\n".join(x.text for x in notes)]).rstrip()
 
 
 def _escape_markdown(value: str) -> str:
@@ -57,7 +67,7 @@ def format_markdown(studies: Sequence[Study]) -> str:
         rule = ("---" if _is_left_aligned(*column) else "--:" for column in enumerate(names))
         lines.insert(1, " | ".join(rule))
         parts += [f"**{_escape_markdown(title)}**", "\n".join(f"| {line} |" for line in lines)]
-    return "\n\n".join([*parts, *map(_escape_markdown, notes)]) + "\n"
+    return "\n\n".join([*parts, *(_escape_markdown(x.text) for x in notes)]) + "\n"
 
 
 def _escape_latex(value: str) -> str:
@@ -65,7 +75,7 @@ def _escape_latex(value: str) -> str:
 
 
 def format_latex(studies: Sequence[Study], columns: Sequence[str] | None = None) -> str:
-    """A `tabular`, followed by the table's notes as comments.
+    """Return a `tabular`, followed by the footnotes of its columns.
 
     `columns` are named as in `text`. The default is a selection that fits a page.
     """
@@ -84,8 +94,10 @@ def format_latex(studies: Sequence[Study], columns: Sequence[str] | None = None)
             title,
             *(_format_latex_row([x.get(k, "") for k in names]) for x in cells),
         ]
-    comments = (f"% {line}" for note in notes for line in note.splitlines())
-    return "\n".join([*lines, r"\hline", r"\end{tabular}", *comments]) + "\n"
+    lines += [r"\hline", r"\end{tabular}"]
+    if footnotes := [rf"{_escape_latex(x.text)}\par" for x in notes if x.explains(names)]:
+        lines += [r"\par\smallskip{\footnotesize\raggedright", *footnotes, "}"]
+    return "\n".join(lines) + "\n"
 
 
 def _format_latex_row(cells: Sequence[str]) -> str:
@@ -115,8 +127,9 @@ def format_csv(studies: Sequence[Study]) -> str:
 def format_json(studies: Sequence[Study]) -> str:
     """Each study's summary, setup, versions and runs."""
 
-    def serialize_run(result: Any) -> dict[str, Any]:
-        return {k: v for k, v in serialize_result(result).items() if k not in ("policy", "curve")}
+    def serialize_run(result: Any, record: Any) -> dict[str, Any]:
+        fields = serialize_result(result) | record._asdict()
+        return {k: x for k, x in fields.items() if k not in ("policy", "curve", "improvements")}
 
     return json.dumps(
         [
@@ -124,7 +137,7 @@ def format_json(studies: Sequence[Study]) -> str:
                 "summary": study.summary(),
                 "setup": study.setup,
                 "versions": study.versions,
-                "runs": [serialize_run(result) for result in study.results],
+                "runs": [*map(serialize_run, study.results, study.records, strict=True)],
             }
             for study in studies
         ],

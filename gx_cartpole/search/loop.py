@@ -15,6 +15,7 @@ from ..agents.protocols import (
     Optimizer,
     SupportsCentre,
     SupportsFinish,
+    SupportsNomination,
     SupportsReporters,
     TopologyOptimizer,
     get_restart_count,
@@ -26,9 +27,10 @@ from ..evaluation.registry import create_evaluator
 from ..isolation import GlobalRandomState
 from ..policies.base import Network, Policy
 from ..policies.graph import stack_policies
-from ..rollout.scheduling import Job
+from ..rollout.scheduling import Job, run_job
 from ..validation import FloatArray, validate_array
 from .checkpoints import Outcome
+from .objective import Objective, SearchEnded
 from .result import Generation, Result
 from .setup import OBJECTIVE_DEFAULTS, Setup
 from .versions import get_versions
@@ -38,9 +40,9 @@ _MONITOR_POINTS = 40
 
 
 class Search:
-    def __init__(self, setup: Setup, seed: int) -> None:
+    def __init__(self, setup: Setup, seed: int, workers: int = 1) -> None:
         setup.task.validate_solvable()
-        self.setup, self.seed = setup, seed
+        self.setup, self.seed, self._workers = setup, seed, workers
         self.callbacks: list[Callback] = []
         # The outcomes of an earlier run. They replace simulations while the candidates match.
         self.history: list[Outcome] = []
@@ -64,13 +66,21 @@ class Search:
         self._agent_context: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if generator_users - {"fitness_function"}:
             self._agent_context = GlobalRandomState(seed)
-        with self._agent_context:
-            self.agent = setup.create_agent(seed)
+        # A function's callbacks run inside its block, where a second block restores the caller's.
+        is_function = setup.agent.kind is AgentKind.FUNCTION
+        self._callback_context = self._agent_context if is_function else contextlib.nullcontext()
+        self.agent: Any = None
+        if not is_function:
+            with self._agent_context:
+                self.agent = setup.create_agent(seed)
+        if setup.agent.is_built_in and isinstance(self.agent, SupportsNomination):
+            self.evaluator.nominate_candidate = self.agent.nominate_candidate
         self.evaluations = self.generations = self.steps = 0
         self.evaluations_to_success: int | None = None
         self.best_fitness = -math.inf
         self.best_policy: Policy | None = None
         self.curve: list[list[float]] = []
+        self.improvements: list[list[float]] = []
         self._next_monitor_evaluation = 0.0
 
     @property
@@ -82,6 +92,8 @@ class Search:
         return self._has_stopped_at_solution or self.evaluations >= self.setup.max_evaluations
 
     def run_generations(self) -> Job[Result]:
+        if self.setup.agent.kind is AgentKind.FUNCTION:
+            return self._run_function()
         is_model_learner = self.setup.agent.kind is AgentKind.MODEL
         run_generation = self._run_trial if is_model_learner else self._run_generation
         reason = "budget"
@@ -95,6 +107,35 @@ class Search:
                 raise
             reason = str(exhausted)
         return self.make_result(reason)
+
+    def _run_function(self) -> Result:
+        """The function keeps control between evaluations, so its episodes share no lanes."""
+        setup, errors = self.setup, list[BaseException]()
+        assert setup.network
+
+        def evaluate_rows(weights: FloatArray) -> FloatArray:
+            if errors or self._is_finished or self._is_stopped_by_callback:
+                raise SearchEnded
+            try:
+                job = self._evaluate_candidates(weights[: setup.max_evaluations - self.evaluations])
+                outcome, get_policy = run_job(job, self._workers)
+                self._record_generation(outcome, outcome.steps, get_policy)
+            except BaseException as error:  # The optimizer must not mistake it for a bad candidate.
+                errors.append(error)
+            if errors or self._is_finished or self._is_stopped_by_callback:
+                raise SearchEnded
+            return outcome.fitness
+
+        objective = Objective(setup.network, evaluate_rows)
+        with contextlib.suppress(SearchEnded), self._agent_context:
+            setup.agent.load_factory()(objective, self.seed, **setup.agent_settings)
+        for error in errors:
+            raise error
+        if not self.generations:
+            raise ValueError(f"{setup.agent.name} returned without calling its objective")
+        if self._is_finished:
+            return self.make_result("budget")
+        return self.make_result("callback" if self._is_stopped_by_callback else "returned")
 
     def _stack_candidates(self, candidates: Any) -> tuple[Network, FloatArray, GetPolicy]:
         if not len(candidates):
@@ -179,6 +220,7 @@ class Search:
         row = int(fitness.argmax()) if solution_index is None else solution_index
         if is_solved:
             self.evaluations_to_success = self.evaluations + row + 1
+        self._record_improvements(fitness)
         self.evaluations += len(fitness)
         self.generations += 1
         self.steps += steps
@@ -195,8 +237,16 @@ class Search:
             mean, policy = float(fitness.sum() / len(fitness)), get_policy(row)
             generation = Generation(self.generations, self.evaluations, best, mean, policy)
             for callback in self.callbacks:
-                returned = callback(generation)
+                with self._callback_context:
+                    returned = callback(generation)
                 self._is_stopped_by_callback |= returned is True or returned is np.True_
+
+    def _record_improvements(self, fitness: FloatArray) -> None:
+        best = self.improvements[-1][1] if self.improvements else -math.inf
+        for index in (fitness > best).nonzero()[0].tolist():
+            if fitness[index] > best:
+                best = float(fitness[index])
+                self.improvements.append([self.evaluations + index + 1, best])
 
     def _update_monitor(self) -> None:
         budget = self.setup.max_evaluations
@@ -244,6 +294,7 @@ class Search:
             uncounted=dict(evaluator.uncounted),
             validation=metrics and {k: x for k, x in metrics.items() if k != "success_interval"},
             curve=self.curve,
+            improvements=self.improvements,
             success_rate=success_rate,
             versions=get_versions(),
             reporters=self.agent.reporters if has_reporters else (),

@@ -44,6 +44,8 @@ class Result:
     seconds: float = field(default=0.0, compare=False)
     success_rate: float | None = None  # random episodes: the rate that `verify` gives
     versions: Mapping[str, str] = field(default=frozendict(), compare=False, repr=False)
+    # [evaluation, fitness] of each candidate that beat all before it. Releases to 0.2.0 have None.
+    improvements: list[list[float]] | None = field(default=None, repr=False)
     # Those of neat that saw this search. Files do not hold them.
     reporters: Sequence[Any] = field(default=(), compare=False, repr=False)
 

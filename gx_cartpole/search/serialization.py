@@ -34,6 +34,7 @@ def serialize_result(result: Result) -> dict[str, Any]:
         "uncounted": result.uncounted,
         "validation": result.validation,
         "curve": result.curve,
+        "improvements": result.improvements,
         "seconds": result.seconds,
         "success_rate": result.success_rate,
         "versions": dict(result.versions),
@@ -50,6 +51,8 @@ def deserialize_result(document: dict[str, Any], default_versions: Mapping[str, 
     for key in ("score", "success_rate") if validation is not None else ():
         validate_number(key, validate_mapping("validation", validation)[key])
     validate_array("curve", document["curve"], None, 2)
+    if document["improvements"] is not None:
+        validate_array("improvements", document["improvements"], None, 2)
     if success_rate is not None:
         success_rate = validate_number("success_rate", success_rate, 0, 1)
     versions = validate_mapping("versions", document["versions"] or default_versions)
@@ -70,6 +73,7 @@ def deserialize_result(document: dict[str, Any], default_versions: Mapping[str, 
         uncounted=document["uncounted"],
         validation=validation,
         curve=document["curve"],
+        improvements=document["improvements"],
         seconds=validate_number("seconds", document["seconds"]),
         success_rate=success_rate,
         versions={name: str(version) for name, version in versions.items()},

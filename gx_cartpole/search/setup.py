@@ -20,7 +20,7 @@ from ..agents.protocols import (
     WrapsOptimizer,
     get_keyword_defaults,
 )
-from ..agents.registry import AGENTS, AgentKind, AgentLike, AgentSpec, resolve_agent
+from ..agents.registry import AGENTS, AgentLike, AgentSpec, resolve_agent
 from ..evaluation.backends import DEFAULT_BACKEND, resolve_backend
 from ..evaluation.functions import resolve_step_limit
 from ..evaluation.objectives import validate_fitness_function
@@ -43,6 +43,10 @@ from .user_code import UserCode, identify_user_code
 
 MAX_EVALUATIONS = 10**9
 _DEFAULT_HIDDEN_UNITS = 8
+_FUNCTION_AGENT_NOTE = (
+    "The agent was called with a network, to make an optimizer with ask and tell. If it is a "
+    "function that calls an objective, name its first parameter objective."
+)
 OBJECTIVE_DEFAULTS: frozendict[str, Any] = frozendict(
     fitness_function=None, max_steps=None, stop_on_success=True, backend=DEFAULT_BACKEND
 )
@@ -103,7 +107,12 @@ class Setup:
 
     def create_agent(self, seed: int) -> Any:
         network_or_size = self.task.observation_size if self.network is None else self.network
-        return self.agent.load_factory()(network_or_size, seed, **self.agent_settings)
+        try:
+            return self.agent.load_factory()(network_or_size, seed, **self.agent_settings)
+        except TypeError as error:
+            if not self.agent.is_built_in:
+                error.add_note(_FUNCTION_AGENT_NOTE)
+            raise
 
     def serialize(self) -> dict[str, Any]:
         """In JSON's own types, so that it compares equal to what a file gives back."""
@@ -176,7 +185,7 @@ def _convert_to_network(network: Any) -> Network:
 
 
 def _resolve_network(task: Task, agent: AgentSpec, network: Any, is_given: bool) -> Network | None:
-    if agent.kind is not AgentKind.WEIGHTS:
+    if not agent.searches_weights:
         if is_given:
             raise ValueError(f"{agent.name} makes its own networks, so it takes no network setting")
         return None
@@ -260,7 +269,7 @@ def resolve_setup(
 def list_agent_settings(agent: AgentLike, names: Iterable[str]) -> set[str]:
     """Those of `names` that an agent declares."""
     spec = resolve_agent(agent)
-    network = ["network"] if spec.kind is AgentKind.WEIGHTS else []
+    network = ["network"] if spec.searches_weights else []
     return {*get_keyword_defaults(spec.load_factory()), *network}.intersection(names)
 
 

@@ -100,7 +100,8 @@ def solve(
 ) -> Result:
     """Search for a policy until one meets the task's criterion, or the budget is spent.
 
-    `agent` is a registered name, or a class with the `Optimizer` protocol. `settings` are
+    `agent` is a registered name, a class with the `Optimizer` protocol, or a function
+    `run(objective, seed)` that calls an `Objective`. `settings` are
     `network`, the agent's own settings, the env's keywords, `rollouts` for random episodes, and
     for swing-up `protocol`. The result is true if it is `solved`.
 
@@ -118,7 +119,7 @@ def solve(
     if callback is not None and not callable(callback):
         raise ValueError(f"callback must be a function of a generation, not {callback!r}")
     start_time, recorder = time.perf_counter(), None
-    search = Search(setup, seed)
+    search = Search(setup, seed, workers)
     with contextlib.ExitStack() as exit_stack:
         if out is not None:
             directory = storage.expand_path(out).resolve()

@@ -51,7 +51,7 @@ def drop_equivalent_release(setup: dict[str, Any]) -> None:
 
     With that key it equals no setup of today, so its results are never merged with new ones.
     """
-    if "release" in setup:
+    if setup.get("release") == "0.1.0":
         task = deserialize_task(setup["env"])
         has_changed = _has_changed_optimizer(setup["agent"], setup["settings"])
         if not (has_changed or task.is_random or task.substep_count > MIN_SUBSTEPS):

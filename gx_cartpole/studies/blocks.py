@@ -11,13 +11,24 @@ from ..labels import find_common_items, format_changes
 from .study import Study, find_mixed_versions, group_by_env
 
 _MAX_HTML_ROWS = 200
-_COUNTING_NOTE = """\
-The interval is a 95% bootstrap interval of the mean. Steps: simulated per run, tests aside. Time:
-all runs. Solved: of the seeds that were run; by default, slow rows have fewer."""
-_GENERATIONS_NOTE = 'Evaluations count whole generations; "to success" stops at the first success.'
-_FIRST_SUCCESS_NOTE = 'Without a column "to success", evaluations stop at the first success.'
-_ERT_NOTE = "ERT: the expected running time, all evaluations over the successes; 95% interval."
+_ERT_NOTE = """\
+ERT: the expected running time, which is all runs' evaluations up to their first success, over the
+number of successes; with its 95% interval."""
+_ORDER_NOTE = "Median and worst: of the evaluations up to the first success."
+_MEAN_NOTE = "Mean: of the evaluations, with its 95% bootstrap interval."
+_GENERATIONS_NOTE = """\
+The mean counts whole generations, as published ones do; "to success" is the mean up to the first
+success."""
+_COST_NOTE = """\
+Steps: simulated per run in its evaluations. Test steps: per run in tests of the success criterion,
+which no count includes. Time: of all runs."""
 _UNSOLVED_NOTE = "≥ Unsolved runs count with the whole budget, so the true mean is higher."
+_OMITTED_NOTE = "A ratio that names failed runs leaves them out, as the published mean did."
+_INCOMPLETE_NOTE = """\
+A study with missing seeds has no estimates, since fast runs finish first; run it again."""
+_UNRECORDED_SEEDS_NOTE = """\
+† Saved by release 0.2.0, which did not record the requested seeds. If the study was interrupted,
+its estimates are too low. Running it again with its seeds completes it."""
 _SUCCESS_RATE_NOTE = (
     "Success: the mean fraction of the 200 test episodes in which a run's policy succeeds."
 )
@@ -27,6 +38,15 @@ set. `verify` applies today's criterion."""
 _MODEL_LEARNER_NOTE = (
     "* Learns from every transition, not from one number per episode: not comparable."
 )
+
+
+class Note(NamedTuple):
+    text: str
+    columns: tuple[str, ...] = ()  # those that it explains; without any, it is on the whole table
+
+    def explains(self, names: Collection[str]) -> bool:
+        """Return whether the note applies to a table with the columns `names`."""
+        return not self.columns or any(name in names for name in self.columns)
 
 
 class Block(NamedTuple):
@@ -63,6 +83,8 @@ def _get_published_cells(summary: dict[str, Any], mark: str) -> dict[str, str]:
     if "published_mean" not in summary:
         return {"published": "", "ratio": ""}
     ratio = f"{mark}{summary['published_ratio']:.2f}"
+    if "published_ratio_omits" in summary:
+        ratio = f"{summary['published_ratio']:.2f} ({summary['published_ratio_omits']} failed)"
     return {"published": _format_count(summary["published_mean"]), "ratio": ratio}
 
 
@@ -103,17 +125,29 @@ def _get_score_cells(study: Study, summary: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _get_cells(study: Study, omitted_settings: Collection[str]) -> dict[str, str]:
+def _get_cells(
+    study: Study, omitted_settings: Collection[str], has_network: bool
+) -> dict[str, str]:
     summary = study.summary()
     settings = _get_settings_without_protocol(summary)
     get_metric_cells = _get_score_cells if "mean_score" in summary else _get_evaluation_cells
     has_earlier_criterion = study.task.is_random and study.results[0].success_rate is None
+    marks = "§" * has_earlier_criterion + "†" * (study.missing_seeds is None)
+    estimates = {}
+    if not study.missing_seeds:
+        test_steps = round(summary["mean_test_steps"])
+        estimates = {
+            "steps": _format_count(round(summary["mean_steps"])),
+            "test steps": _format_count(test_steps) if test_steps else "",
+            "time": f"{summary['seconds']:.1f} s",
+            **get_metric_cells(study, summary),
+        }
     return {
-        "agent": summary["agent"] + "*" * _is_model_learner(summary["agent"]),
-        "solved": f"{summary['solved']}/{summary['runs']}" + "§" * has_earlier_criterion,
-        "steps": _format_count(round(summary["mean_steps"])),
-        "time": f"{summary['seconds']:.1f} s",
-        **get_metric_cells(study, summary),
+        "agent": (study.custom_label or summary["agent"])
+        + "*" * _is_model_learner(summary["agent"]),
+        "network": study.network_label if has_network else "",
+        "solved": study.format_solved_count() + marks,
+        **estimates,
         "settings": format_changes(
             {k: x for k, x in settings.items() if k not in omitted_settings}
         ),
@@ -124,41 +158,58 @@ def _find_common_settings(studies: Sequence[Study]) -> dict[str, Any]:
     return find_common_items(_get_settings_without_protocol(x.summary()) for x in studies)
 
 
+def _list_notes(group: Sequence[Study], names: list[str], rows: list[dict[str, str]]) -> list[Note]:
+    def has_mark(column: str, mark: str) -> bool:
+        return any(mark in row.get(column, "") for row in rows)
+
+    source = published.SOURCES.get(group[0].get_value("setup"), "")
+    conditions = {
+        Note(_INCOMPLETE_NOTE): any(study.missing_seeds for study in group),
+        Note(_ERT_NOTE, ("ERT",)): True,
+        Note(_ORDER_NOTE, ("median", "worst")): True,
+        Note(_MEAN_NOTE, ("mean",)): True,
+        Note(_GENERATIONS_NOTE, ("mean", "to success")): "to success" in names,
+        Note(_COST_NOTE, ("steps", "test steps", "time")): True,
+        Note(_UNSOLVED_NOTE, ("mean", "to success", "ratio")): has_mark("mean", "≥"),
+        Note(_OMITTED_NOTE, ("ratio",)): has_mark("ratio", "failed"),
+        Note(_SUCCESS_RATE_NOTE, ("success",)): "mean" in names,
+        Note(_EARLIER_CRITERION_NOTE, ("solved",)): has_mark("solved", "§"),
+        Note(_UNRECORDED_SEEDS_NOTE, ("solved",)): has_mark("solved", "†"),
+        Note(_MODEL_LEARNER_NOTE, ("agent",)): any(
+            _is_model_learner(x.setup["agent"]) for x in group
+        ),
+        Note(source, ("published", "ratio")): "ratio" in names,
+        Note(published.SWING_UP_CAVEATS, ("score", "success", "published")): "score" in names,
+    }
+    return [
+        note for note, is_applicable in conditions.items() if is_applicable and note.explains(names)
+    ]
+
+
 def build_blocks(
     studies: Sequence[Study], *, is_compact: bool = False
-) -> tuple[list[Block], list[str]]:
+) -> tuple[list[Block], list[Note]]:
     """The blocks, and their notes. A compact block's title has the settings that its rows share."""
     blocks = []
-    notes: dict[str, None] = {}
+    notes: dict[Note, None] = {}
     for env_label, group in group_by_env(studies).items():
         common = _find_common_settings(group) if is_compact else {}
         title = f"{env_label}: {format_changes(common)}" if common else env_label
-        rows = [_get_cells(study, common) for study in group]
-        rows.sort(key=lambda row: row["agent"].endswith("*"))
-        names = [name for name in rows[0] if any(row[name] for row in rows)]
-        blocks.append(Block(title, names, [[row[name] for name in names] for row in rows]))
-        note_conditions = {
-            _COUNTING_NOTE: "mean" in names,
-            _GENERATIONS_NOTE: "to success" in names,
-            _FIRST_SUCCESS_NOTE: group[0].counts_to_success,
-            _ERT_NOTE: True,
-            _UNSOLVED_NOTE: any("≥" in row.get("mean", "") for row in rows),
-            _SUCCESS_RATE_NOTE: "mean" in names and "success" in names,
-            _EARLIER_CRITERION_NOTE: any("§" in row["solved"] for row in rows),
-            _MODEL_LEARNER_NOTE: rows[-1]["agent"].endswith("*"),
-            published.SOURCES.get(group[0].get_value("setup"), ""): "ratio" in names,
-            published.SWING_UP_CAVEATS: "score" in names,
-        }
-        notes |= {note: None for note, is_applicable in note_conditions.items() if is_applicable}
+        has_network = len({repr(study.setup["network"]) for study in group}) > 1
+        ordered = sorted(group, key=lambda study: _is_model_learner(study.setup["agent"]))
+        rows = [_get_cells(study, common, has_network) for study in ordered]
+        names = [name for name in max(rows, key=len) if any(row.get(name) for row in rows)]
+        blocks.append(Block(title, names, [[row.get(name, "") for name in names] for row in rows]))
+        notes |= dict.fromkeys(_list_notes(group, names, rows))
     if mixed := find_mixed_versions(studies):
         packages = "; ".join(f"{name} {' and '.join(found)}" for name, found in mixed.items())
-        notes[f"These results mix versions: {packages}."] = None
+        notes[Note(f"These results mix versions: {packages}.")] = None
     return blocks, list(notes)
 
 
 def format_html(studies: Sequence[Study]) -> str:
     blocks, notes = build_blocks(studies[:_MAX_HTML_ROWS])
     if len(studies) > _MAX_HTML_ROWS:
-        notes.append(f"The first {_MAX_HTML_ROWS} of {len(studies):,} studies are shown.")
+        notes.append(Note(f"The first {_MAX_HTML_ROWS} of {len(studies):,} studies are shown."))
     tables = "".join(format_html_table(*block) for block in blocks)
-    return f"{tables}<p><small>{'<br>'.join(map(html.escape, notes))}</small></p>"
+    return f"{tables}<p><small>{'<br>'.join(html.escape(x.text) for x in notes)}</small></p>"

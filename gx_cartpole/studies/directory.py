@@ -1,9 +1,10 @@
 """The directory that `study` and `sweep` write. docs/files.md gives its format."""
 
 import hashlib
+import itertools
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ from ..search.result import Result
 from ..search.serialization import deserialize_result, serialize_result
 from ..search.setup import find_changed_settings
 from ..search.versions import drop_equivalent_release
-from ..validation import MAX_SEED, validate_integer, validate_mapping
-from .study import Study, StudyList, find_ambiguous_names
+from ..validation import MAX_SEED, MAX_SEEDS, validate_integer, validate_mapping, validate_seed_list
+from .study import Study, StudyList, find_ambiguous_names, validate_label
 
+MAX_RUNS = 10 * MAX_SEEDS
 _MAX_NAME_LENGTH = 80
 
 
@@ -29,6 +31,19 @@ def _compute_key_without_budget(setup: dict[str, Any]) -> str:
     return compute_setup_key(setup | {"max_evaluations": None})
 
 
+def _expand_seeds(entries: Any) -> Iterator[int]:
+    """Each entry is a seed, or the first and the last of consecutive seeds."""
+    for entry in entries:
+        first, last = validate_seed_list(entry if isinstance(entry, list) else [entry] * 2)
+        validate_integer("the length of a range of seeds", last - first + 1, 1, MAX_RUNS)
+        yield from range(first, last + 1)
+
+
+def _compress_seeds(seeds: Iterable[int]) -> list[list[int]]:
+    runs = itertools.groupby(enumerate(sorted(seeds)), lambda pair: pair[1] - pair[0])
+    return [[pairs[0][1], pairs[-1][1]] for pairs in (list(run) for _, run in runs)]
+
+
 class StoredRow:
     """The files of one setup."""
 
@@ -39,6 +54,10 @@ class StoredRow:
             raise ValueError(f"a row's directory must be a plain name, not {self.name!r}")
         # Results of format 1 have no versions of their own.
         self._versions = dict(self.setup.pop("versions", {}))
+        self.label = validate_label(self.setup.pop("label", None))
+        # Rows of format 2 do not record the seeds that were requested.
+        seeds = self.setup.pop("seeds", None)
+        self.requested_seeds = None if seeds is None else set(_expand_seeds(seeds))
         self.budget = validate_integer(
             "max_evaluations", self.setup["max_evaluations"], 1, MAX_SEED
         )
@@ -46,6 +65,19 @@ class StoredRow:
         self._results, self._checkpoints = (
             root / x / self.name for x in ("results", "checkpoints")
         )
+
+    def record_request(self, seeds: Iterable[int], label: str | None) -> None:
+        """Add to the row's document, so that a study which is interrupted shows that it is."""
+        self.requested_seeds = {*(self.requested_seeds or self.list_seeds()), *seeds}
+        self.document["seeds"] = _compress_seeds(self.requested_seeds)
+        if label:
+            self.document["label"] = self.label = label
+
+    def load_study(self, seeds: Sequence[int] | None, swept_names: Sequence[str]) -> Study:
+        results = self.load_results(self.list_seeds() if seeds is None else seeds)
+        requested = self.requested_seeds if seeds is None else set(seeds)
+        missing = None if requested is None else sorted(requested - results.keys())
+        return Study(self.setup, list(results.values()), swept_names, missing, self.label)
 
     def list_seeds(self) -> list[int]:
         """Other files are ignored, such as a copy that a file manager made."""
@@ -87,7 +119,7 @@ class StudyDirectory:
             with storage.read_json(root / MANIFEST_NAME, "study folder") as content:
                 for document in content["rows"]:
                     self._add_row(StoredRow(root, document))
-        self._saved_count = len(self._rows)
+        self._saved_manifest = json.dumps([row.document for row in self.rows])
 
     def _add_row(self, row: StoredRow) -> StoredRow:
         if self._rows.setdefault(compute_setup_key(row.setup), row) is not row:
@@ -115,18 +147,22 @@ class StudyDirectory:
         return sorted((x for x in rows if x is not row), key=lambda x: -x.budget)
 
     def save_manifest(self) -> None:
-        if len(self._rows) > self._saved_count:
-            content = {"rows": [row.document for row in self.rows]}
-            storage.write_json(self.root / MANIFEST_NAME, "study folder", content)
+        if json.dumps(documents := [row.document for row in self.rows]) != self._saved_manifest:
+            storage.write_json(self.root / MANIFEST_NAME, "study folder", {"rows": documents})
 
 
-def load_studies(directory: storage.PathLike) -> StudyList:
-    """A study for each setup in a directory that has a finished seed, with all of those seeds."""
+def load_studies(directory: storage.PathLike, seeds: Iterable[int] | None = None) -> StudyList:
+    """Return a study for each setup in a directory that has a finished seed.
+
+    A study has all its finished seeds, or those of `seeds`. If a seed was requested but is not
+    finished, it is among the study's `missing_seeds`, and the study gives no estimates.
+    """
+    seed_list = None if seeds is None else validate_seed_list(seeds)
     root = storage.expand_path(directory)
     with storage.read_json(root / MANIFEST_NAME, "study folder") as content:
         rows = [StoredRow(root, document) for document in content["rows"]]
         for row in rows:
             find_changed_settings(row.setup)  # validates it
     names = find_ambiguous_names([row.setup for row in rows])
-    studies = (Study(x.setup, list(x.load_results(x.list_seeds()).values()), names) for x in rows)
+    studies = (row.load_study(seed_list, names) for row in rows)
     return StudyList(study for study in studies if study.results)

@@ -19,25 +19,24 @@ from ..search.result import Result
 from ..search.setup import Setup, list_agent_settings, resolve_setup
 from ..tasks.registry import EnvLike
 from ..validation import (
-    MAX_SEEDS,
     validate_grid_axis,
     validate_integer,
     validate_mapping,
     validate_seed_list,
 )
 from . import executors
-from .directory import StoredRow, StudyDirectory, compute_setup_key
+from .directory import MAX_RUNS, StoredRow, StudyDirectory, compute_setup_key
 from .scheduling import RunRequest, run_requests
-from .study import Study, StudyList, find_ambiguous_names
+from .study import Study, StudyList, find_ambiguous_names, validate_label
 
 MAX_ROWS = 100_000
-MAX_RUNS = 10 * MAX_SEEDS
 
 
 class StudyRow(NamedTuple):
     setup: Setup
     seeds: Sequence[int]
     swept_names: Sequence[str] = ()
+    label: str | None = None
 
 
 def validate_seeds(seeds: Iterable[int]) -> list[int]:
@@ -107,6 +106,8 @@ def run_studies(
             exit_stack.enter_context(acquire_directory(root := storage.expand_path(out).resolve()))
             directory, requests = StudyDirectory(root), []
             stored_rows = list(map(directory.resolve_row, documents))
+            for row, stored in zip(rows, stored_rows, strict=True):
+                stored.record_request(row.seeds, row.label)
             directory.save_manifest()
             for index, (row, stored) in enumerate(zip(rows, stored_rows, strict=True)):
                 finished[index], row_requests = _resume_row(
@@ -123,7 +124,13 @@ def run_studies(
             update_progress(count)
     names = find_ambiguous_names(documents)
     return StudyList(
-        Study(document, [by_seed[seed] for seed in row.seeds], [*row.swept_names, *names])
+        Study(
+            document,
+            [by_seed[seed] for seed in row.seeds],
+            [*row.swept_names, *names],
+            (),
+            row.label,
+        )
         for row, document, by_seed in zip(rows, documents, finished, strict=True)
     )
 
@@ -138,14 +145,16 @@ def study(
     executor: Executor | None = None,
     out: storage.PathLike | None = None,
     progress: bool = True,
+    label: str | None = None,
     **settings: Any,
 ) -> Study:
     """`solve` for each seed, with the same results however the work is distributed.
 
     With `out`, each seed is saved as it finishes. Any later study or sweep can use the same
-    directory, and runs only what it lacks.
+    directory, and runs only what it lacks. `label` is the study's name in tables and plots.
     """
-    row = StudyRow(resolve_setup(env, agent, max_evaluations, settings), validate_seeds(seeds))
+    setup = resolve_setup(env, agent, max_evaluations, settings)
+    row = StudyRow(setup, validate_seeds(seeds), label=validate_label(label))
     return run_studies([row], workers, executor, out, progress)[0]
 
 

@@ -10,11 +10,12 @@ from ..validation import FloatArray
 
 _RESAMPLES = 2000
 _MAX_BLOCK_SIZE = 2**20
-_MIN_ERT_RUNS = 5
+MIN_ERT_RUNS = 5
 # In standard errors. Resamples of a few tied runs have almost no variance, and would exceed it.
 _MAX_HALF_WIDTH = 5.0
 
 type Interval = tuple[float, float]
+type Sample = tuple[FloatArray, FloatArray]  # each run's evaluations, and 1 if it succeeded or 0
 
 
 def _generate_resamples(size: int, seed: int) -> Iterator[np.ndarray]:
@@ -38,33 +39,46 @@ def compute_ert(evaluations: FloatArray, is_solved: FloatArray) -> float:
 
 
 def _estimate_log_ert(evaluations: FloatArray, is_solved: FloatArray) -> Any:
-    """Along the last axis: the logarithm of the ERT, and its variance by the delta method."""
-    means = evaluations.mean(-1, keepdims=True), is_solved.mean(-1, keepdims=True)
-    influence = evaluations / means[0] - is_solved / means[1]
-    variance = np.square(influence).sum(-1) / evaluations.shape[-1] ** 2
-    return np.array([np.log(means[0] / means[1])[..., 0], variance])
+    """Along the last axis: the logarithm of the ERT, and each run's influence on it.
+
+    By the delta method, the squares of the influences add up to the estimate's variance. An entry
+    of zero evaluations stands for no run.
+    """
+    totals = evaluations.sum(-1, keepdims=True), is_solved.sum(-1, keepdims=True)
+    return np.log(totals[0] / totals[1])[..., 0], evaluations / totals[0] - is_solved / totals[1]
 
 
 @np.errstate(all="ignore")
-def compute_ert_interval(*samples: tuple[FloatArray, FloatArray]) -> Interval | None:
-    """The 95% interval of one sample's ERT, or of the first one's over the second one's.
+def bootstrap_log_ert(*samples: Sample) -> tuple[float, float, FloatArray]:
+    """Studentize the logarithm of one sample's ERT, or of the first one's over the second one's.
+
+    Entries at one index belong to one seed, and are resampled together. The results are the
+    estimate, its standard error, and each resample's absolute error in its own standard errors.
+    """
+
+    def estimate_rows(rows: Any) -> Any:
+        (value, influences), *others = (_estimate_log_ert(x[rows], y[rows]) for x, y in samples)
+        for other_value, other_influences in others:
+            value, influences = value - other_value, influences - other_influences
+        return np.array([value, np.sqrt(np.square(influences).sum(-1))])
+
+    estimate, standard_error = estimate_rows(slice(None)).tolist()
+    resampled = np.hstack([*map(estimate_rows, _generate_resamples(len(samples[0][0]), 0))])
+    errors = np.abs(resampled[0] - estimate)
+    # A resample without a success gives NaN, and one without variance gives infinity.
+    return estimate, standard_error, np.where(errors < 1e-12, 0, errors / resampled[1])
+
+
+def compute_ert_interval(sample: Sample) -> Interval | None:
+    """Return the 95% interval of the ERT, or None if there are too few runs or successes.
 
     It is the symmetric bootstrap-t interval of the logarithm. Running times are so skewed that a
-    percentile interval would be too narrow. None if there are too few runs or successes.
+    percentile interval would be too narrow.
     """
-    estimate, resampled = np.zeros(2), np.zeros((2, _RESAMPLES))
-    for index, (evaluations, is_solved) in enumerate(samples):
-        if len(evaluations) < _MIN_ERT_RUNS:
-            return None
-        factors = np.array([(-1) ** index, 1])  # Logarithms subtract, and variances add.
-        estimate += factors * _estimate_log_ert(evaluations, is_solved)
-        blocks = _generate_resamples(len(evaluations), index)
-        values = [_estimate_log_ert(evaluations[rows], is_solved[rows]) for rows in blocks]
-        resampled += factors[:, None] * np.hstack(values)
-    errors = np.abs(resampled[0] - estimate[0])
-    statistics = np.where(errors < 1e-12, 0, errors / np.sqrt(resampled[1]))
-    # A resample without a success gives NaN, which sorts last.
-    quantile = np.sort(statistics)[int(0.95 * _RESAMPLES)]
-    half_width = np.minimum(quantile, _MAX_HALF_WIDTH) * np.sqrt(estimate[1])
-    low, high = np.exp([estimate[0] - half_width, estimate[0] + half_width]).round(9).tolist()
+    if len(sample[0]) < MIN_ERT_RUNS:
+        return None
+    estimate, standard_error, statistics = bootstrap_log_ert(sample)
+    quantile = np.sort(statistics)[int(0.95 * _RESAMPLES)]  # NaN sorts last.
+    half_width = np.minimum(quantile, _MAX_HALF_WIDTH) * standard_error
+    low, high = np.exp([estimate - half_width, estimate + half_width]).round(9).tolist()
     return (low, high) if 0 < low <= high < math.inf else None

@@ -1,14 +1,13 @@
 """The results of one setup over many seeds."""
 
+import dataclasses
 import functools
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
+from .. import storage
 from ..benchmark import published
 from ..labels import format_label, format_value
 from ..search.result import Result
@@ -18,22 +17,26 @@ from ..search.versions import merge_versions
 from ..tasks.balancing import Balancing
 from ..tasks.base import Task
 from ..tasks.registry import deserialize_task, get_changed_keywords, serialize_keywords
-from ..validation import FloatArray, import_extra
-from .statistics import compute_bootstrap_interval, compute_ert, compute_ert_interval
+from ..validation import import_extra
+from .records import RunRecord, create_record
+from .statistics import Sample
+from .summary import compare_with_published, convert_to_sample, summarize_records, summarize_results
 lazy from .blocks import format_html
+lazy from .iohprofiler import export_iohprofiler
 
 # A study with other values of these still has a published mean.
 _FREE_SETTINGS = ("setup", "fitness", "max_evaluations")
 _RESULT_COLUMNS = (
-    *("seed", "solved", "reason", "evaluations", "evaluations_to_success", "generations"),
-    *("restarts", "steps", "success_rate", "seconds"),
+    *("reason", "evaluations", "evaluations_to_success", "generations"),
+    *("restarts", "steps", "success_rate", "seconds", "fitness"),
 )
+_RECORD_COLUMNS = ("seed", "solved", "running_time")
 
 
-def _summarize_mean(name: str, values: Sequence[float]) -> dict[str, float | None]:
-    """One value gives no estimate of the variance, so it has no interval."""
-    low, high = compute_bootstrap_interval(values) if len(values) > 1 else (None, None)
-    return {f"mean_{name}": float(np.mean(values)), f"{name}_low": low, f"{name}_high": high}
+def validate_label(label: Any) -> str | None:
+    if not (label is None or (isinstance(label, str) and label.strip())):
+        raise ValueError(f"label must be a string that is not empty, or None; not {label!r}")
+    return label
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,13 @@ class Study:
     results: list[Result]  # in seed order
     # What a sweep varied. Labels name these even at their defaults.
     swept_names: Sequence[str] = field(default=(), compare=False)
+    # The requested seeds that have no result yet. None if a directory does not record them.
+    missing_seeds: Sequence[int] | None = field(default=(), compare=False)
+    custom_label: str | None = field(default=None, compare=False)
+
+    def with_label(self, label: str | None) -> Study:
+        """Return a copy that tables and plots call `label`, in place of its agent's name."""
+        return dataclasses.replace(self, custom_label=validate_label(label))
 
     @functools.cached_property
     def task(self) -> Task:
@@ -87,7 +97,15 @@ class Study:
 
     @property
     def agent_label(self) -> str:
-        return format_label(self.setup["agent"], self.changed_settings)
+        return self.custom_label or format_label(self.setup["agent"], self.changed_settings)
+
+    @property
+    def network_label(self) -> str:
+        """The shape and the size of the network whose weights the agent searches."""
+        if self.setup["network"] is None:
+            return "its own"
+        network = self.results[0].policy.network
+        return f"{network.format_shape()}, {network.n_weights:,} weights"
 
     @property
     def label(self) -> str:
@@ -95,7 +113,7 @@ class Study:
 
     @property
     def counts_to_success(self) -> bool:
-        """Whether the statistics stop at a run's first success, not at its generation's end."""
+        """Whether the mean stops at a run's first success, not at its generation's end."""
         return self.task.keywords.get("counting") == "first_success"
 
     def has_defaults(self, *exceptions: str) -> bool:
@@ -103,87 +121,86 @@ class Study:
         changed = get_changed_keywords(self.task) | find_changed_settings(self.setup)
         return changed.keys() <= set(exceptions) and "agent_defaults" not in self.setup
 
-    def _get_published_mean(self) -> int | None:
+    def _find_published_cell(self) -> published.PublishedCell | None:
         task = self.task
-        if not (isinstance(task, Balancing) and self.has_defaults(*_FREE_SETTINGS)):
+        if not isinstance(task, Balancing):
             return None
-        agent = self.setup["agent"]
-        return published.get_mean_evaluations(task.setup, task.id, task.fitness, agent)
+        cell = published.find_cell(task.setup, task.id, task.fitness, self.setup["agent"])
+        if cell is None or "release" in self.setup:
+            return None
+        matching = [name for name, x in cell.keywords.items() if task.keywords[name] == x]
+        has_keywords = cell.has_optional_keywords or len(matching) == len(cell.keywords)
+        return cell if has_keywords and self.has_defaults(*_FREE_SETTINGS, *matching) else None
 
-    def get_running_times(self) -> tuple[FloatArray, FloatArray]:
-        """Each run's evaluations, and 1 if it succeeded or else 0.
+    @functools.cached_property
+    def records(self) -> list[RunRecord]:
+        """The success and the cost of each run, which all statistics use."""
+        return [create_record(result, not self.counts_to_success) for result in self.results]
 
-        A run that went on after its first success counts up to that success.
-        """
-        runs = [
-            (x.evaluations_to_success, True)
-            if x.evaluations_to_success and (x.reason != "solved" or self.counts_to_success)
-            else (x.evaluations, x.solved)
-            for x in self.results
-        ]
-        evaluations, is_solved = np.array(runs, float).T
-        return evaluations, is_solved
+    def format_solved_count(self) -> str:
+        count = f"{sum(record.solved for record in self.records)}/{len(self.records)}"
+        return f"{count}, {len(self.missing_seeds):,} missing" if self.missing_seeds else count
+
+    def validate_complete(self) -> None:
+        """Raise ValueError if a requested seed has no result."""
+        if self.missing_seeds:
+            raise ValueError(
+                f"{self.label} lacks {len(self.missing_seeds):,} of its seeds, such as "
+                f"{self.missing_seeds[0]}. Fast runs finish first, so the others would give a "
+                "biased estimate; run the study again to finish it"
+            )
+
+    def get_running_times(self) -> Sample:
+        """Return each run's evaluations up to its first success, and 1 if it had one or else 0."""
+        self.validate_complete()
+        return convert_to_sample(self.records)
 
     def summary(self) -> dict[str, Any]:
-        """In the mean, unsolved runs count with the whole budget, so that it is a lower bound.
+        """Return the study's figures by name. docs/studies.md defines them.
 
-        The median and the worst are None where an unsolved run determines them. "ert" is the
-        expected running time, or None without a success.
+        If requested seeds are missing, every estimate is None.
         """
         return dict(self._summary)
 
     @functools.cached_property
     def _summary(self) -> dict[str, Any]:
-        results, budget = self.results, self.setup["max_evaluations"]
-        solved_evaluations = [
-            ((self.counts_to_success and x.evaluations_to_success) or x.evaluations)
-            if x.solved
-            else np.inf
-            for x in results
-        ]
-        median, worst = float(np.median(solved_evaluations)), max(solved_evaluations)
-        counts = np.minimum(solved_evaluations, budget).tolist()
-        to_success = [x.evaluations_to_success or n for x, n in zip(results, counts, strict=True)]
-        running_times = self.get_running_times()
-        ert = compute_ert(*running_times)
-        ert_low, ert_high = compute_ert_interval(running_times) or (None, None)
-        summary = {
+        records, budget = self.records, self.setup["max_evaluations"]
+        estimates = summarize_records(records, budget) | summarize_results(self.results)
+        if self.missing_seeds:
+            estimates = dict.fromkeys(estimates)
+        elif cell := self._find_published_cell():
+            estimates |= compare_with_published(records, budget, cell)
+        return {
             "env_id": self.setup["env"]["id"],
             "agent": self.setup["agent"],
+            "label": self.agent_label,
+            "network": self.network_label,
             "keywords": serialize_keywords(self.changed_keywords),
             "settings": self.changed_settings,
-            "runs": len(results),
-            "solved": sum(result.solved for result in results),
+            "runs": len(records),
+            "missing_runs": None if self.missing_seeds is None else len(self.missing_seeds),
+            "solved": sum(record.solved for record in records),
             "budget": budget,
-            **_summarize_mean("evaluations", counts),
-            "mean_is_lower_bound": worst == np.inf,
-            "mean_evaluations_to_success": float(np.mean(to_success)),
-            "median_evaluations": None if median == np.inf else median,
-            "worst_evaluations": None if worst == np.inf else worst,
-            "mean_steps": float(np.mean([result.steps for result in results])),
-            "seconds": sum(result.seconds for result in results),
-            "ert": ert if math.isfinite(ert) else None,
-            "ert_low": ert_low,
-            "ert_high": ert_high,
+            **estimates,
+            "seconds": sum(result.seconds for result in self.results),
             "mixed_versions": find_mixed_versions([self]),
         }
-        if mean := self._get_published_mean():
-            summary |= {"published_mean": mean, "published_ratio": float(np.mean(counts)) / mean}
-        validations = [result.validation for result in results if result.validation]
-        for name in ("score", "success_rate") if validations else ():
-            summary |= _summarize_mean(name, [validation[name] for validation in validations])
-        rates = [result.success_rate for result in results if result.success_rate is not None]
-        if rates and not validations:
-            summary |= _summarize_mean("success_rate", rates)
-        return summary
+
+    def export_iohprofiler(self, directory: storage.PathLike) -> None:
+        """Write each run's improvements, at their exact evaluations, for IOHprofiler's tools.
+
+        The study gets a subdirectory of its own, so several studies can share `directory`.
+        """
+        export_iohprofiler(self, directory)
 
     def to_dataframe(self) -> Any:
         """A pandas row per run, with a column for each non-default keyword and setting."""
         return StudyList([self]).to_dataframe()
 
     def __repr__(self) -> str:
-        solved = sum(result.solved for result in self.results)
-        return f"<Study of {self.label}: {solved} of {len(self.results)} seeds solved>"
+        solved = sum(record.solved for record in self.records)
+        missing = f", {len(self.missing_seeds):,} missing" if self.missing_seeds else ""
+        return f"<Study of {self.label}: {solved} of {len(self.records)} seeds solved{missing}>"
 
     def _repr_html_(self) -> str:
         return format_html([self])
@@ -205,13 +222,16 @@ class StudyList(list[Study]):
             for name in names:
                 value = study.get_value(name, study.changed_settings.get(name))
                 is_scalar = value is None or isinstance(value, int | float | str)
-                is_taken = name in (*_RESULT_COLUMNS, *setup, "fitness", "score")
+                is_taken = name in (*_RECORD_COLUMNS, *_RESULT_COLUMNS, *setup, "score")
                 setup[f"setting_{name}" if is_taken else name] = (
                     value if is_scalar else format_value(value)
                 )
-            for result in study.results:
+            if study.missing_seeds:
+                setup["missing_runs"] = len(study.missing_seeds)
+            for result, record in zip(study.results, study.records, strict=True):
                 score = {"score": result.validation["score"]} if result.validation else {}
-                outcome = {name: getattr(result, name) for name in (*_RESULT_COLUMNS, "fitness")}
+                outcome = {name: getattr(record, name) for name in _RECORD_COLUMNS}
+                outcome |= {name: getattr(result, name) for name in _RESULT_COLUMNS}
                 rows.append(setup | outcome | score)
         return import_extra("pandas", "pandas").DataFrame(rows)
 

@@ -40,6 +40,7 @@ class MutationRates(NamedTuple):
     node_add_prob: float
     conn_add_prob: float
     has_uniform_noise: float  # 0 or 1
+    weight_max_value: float  # of a mutated weight's magnitude
 
 
 @shared_function
@@ -159,6 +160,7 @@ def compile_breeding() -> Callable[..., int]:
                         noise = 2 * _draw_uniform(key, counter + 2) - 1
                     is_kept = _draw_uniform(key, counter + 3) >= rates.weight_replace_rate
                     weight = weight * is_kept + noise * rates.weight_mutate_power
+                    weight = min(max(weight, -rates.weight_max_value), rates.weight_max_value)
                 links[i], weights[i], enabled[i] = link, weight, is_enabled
                 enabled_count += is_enabled
             if is_mutated and enabled_count and _draw_uniform(key, 1) < rates.node_add_prob:

@@ -21,6 +21,7 @@ from ...validation import (
 )
 from ..initialization import validate_population
 from ..protocols import Exhausted
+from .champions import ChampionQueue
 from .config_file import ConfigFile
 from .conversion import stack_genomes
 from .genome import PaperGenome
@@ -32,6 +33,7 @@ _PAPER_SETTINGS = (
     *("population", "recurrent", "weight_coefficient", "threshold"),
     *("new_link", "new_node", "stagnation"),
     *("mutation_power", "mutation_noise", "survival", "bias_input"),
+    *("weight_limit", "tests_champions"),
 )
 
 
@@ -78,6 +80,8 @@ class Neat:
         mutation_noise: str = "normal",
         survival: float = 0.2,
         bias_input: float = 1.0,
+        weight_limit: float | None = None,
+        tests_champions: bool = False,
         config_path: ConfigFile | None = None,
         reporters: Sequence[Any] | None = None,
     ) -> None:
@@ -95,7 +99,14 @@ class Neat:
             survival = validate_number("survival", survival, 1e-6, 1)
             config.reproduction_config.survival_threshold = survival
             noise = validate_choice("mutation_noise", mutation_noise, ("normal", "uniform"))
+            limit = (
+                math.inf
+                if weight_limit is None
+                else validate_positive("weight_limit", weight_limit)
+            )
             vars(config.genome_config).update(
+                weight_min_value=-limit,
+                weight_max_value=limit,
                 rng=np.random.default_rng(seed),
                 num_inputs=n_inputs,
                 input_keys=[-1 - index for index in range(n_inputs)],
@@ -115,6 +126,9 @@ class Neat:
         # `run` compares this with the threshold. The config stays as it is, for checkpoints.
         self.population.fitness_criterion = lambda _: (
             math.inf if self._reporters.is_solved else math.nan
+        )
+        self._champions = (
+            ChampionQueue() if validate_boolean("tests_champions", tests_champions) else None
         )
         self.reporters = _validate_reporters(reporters)
         self._reporters.reporters += self.reporters
@@ -163,7 +177,25 @@ class Neat:
         table = next(iter(genomes.values())).table
         return table.stack_policies(settings)
 
+    def _find_champions(self, fitness: FloatArray) -> tuple[dict[int, int], dict[int, float]]:
+        """Return the index and the fitness of each species' best evaluated genome."""
+        indices = dict(zip(self.population.population, range(len(fitness)), strict=False))
+        values, champions = fitness.tolist(), {}
+        for key, species in self.population.species.species.items():
+            if members := [indices[x] for x in species.members if x in indices]:
+                champions[key] = max(members, key=values.__getitem__)
+        return champions, {key: values[index] for key, index in champions.items()}
+
+    def nominate_candidate(self, fitness: FloatArray) -> int:
+        if not self._champions:
+            return int(fitness.argmax())
+        champions, best_fitness = self._find_champions(fitness)
+        return champions[self._champions.select_species(best_fitness)]
+
     def tell(self, fitness: FloatArray) -> None:
+        if self._champions:
+            self._champions.record_generation(self._find_champions(fitness)[1])
+
         def assign_fitness(genomes: list[tuple[int, Any]], config: Any) -> None:
             for (_, genome), value in zip(genomes, fitness.tolist(), strict=True):
                 genome.fitness = value

@@ -1,7 +1,7 @@
 import numpy as np
 
 from ...policies.base import Network
-from ...validation import FloatArray
+from ...validation import FloatArray, validate_boolean
 from ..initialization import validate_population
 from .neurons import get_neuron_layout
 from .operators import BurstMutation, Operators, rank_by_fitness
@@ -10,8 +10,8 @@ from .operators import BurstMutation, Operators, rank_by_fitness
 class Cosyne:
     """Cooperative synapse neuroevolution (Gomez, Schmidhuber and Miikkulainen 2008).
 
-    It follows the authors' code where that differs from their text. Each weight has a
-    subpopulation: a column of the population.
+    It follows the authors' code where that differs from their text, which has `crossover` and a
+    `mutation_rate` of 0.3. Each weight has a subpopulation: a column of the population.
     """
 
     def __init__(
@@ -21,11 +21,13 @@ class Cosyne:
         *,
         population: int = 20,
         bound: float = 10.0,
-        mutation_rate: float = 0.3,
+        mutation_rate: float = 0.8,
         mutation_scale: float = 0.3,
         stagnation: int = 20,
         burst_scale: float = 0.05,
+        crossover: bool = False,
     ) -> None:
+        self._has_crossover = validate_boolean("crossover", crossover)
         self._size, self._layout = (
             validate_population(population, 8),
             get_neuron_layout(network.wiring),
@@ -45,8 +47,11 @@ class Cosyne:
         survivors = self._population[rank_by_fitness(fitness)[: self._size]]
         parents = layout.split_weights(survivors[:parent_count])
         mates = parents[operators.select_better_mates(parent_count)]
-        children = layout.assemble_weights(operators.apply_crossover(parents, mates, layout.sizes))
-        self._population = np.concatenate([survivors, children])
+        if self._has_crossover:
+            children = operators.apply_crossover(parents, mates, layout.sizes)
+        else:
+            children = np.concatenate([parents, mates])
+        self._population = np.concatenate([survivors, layout.assemble_weights(children)])
         operators.mutate_each_gene(self._population[parent_count:])
         survivors = self._population[: self._size]
         operators.rng.permuted(survivors, axis=0, out=survivors)

@@ -10,6 +10,7 @@ from ..initialization import validate_bound
 
 # Cauchy draws beyond this are drawn again.
 _MAX_NOISE = 10.0
+_NEGATION_PROBABILITY = 1 / 21
 
 
 def rank_by_fitness(fitness: FloatArray) -> IntArray:
@@ -38,6 +39,13 @@ class Operators:
         """In place, each with the probability `mutation_rate`."""
         is_mutated = self.rng.random(chromosomes.shape) < self._rate
         chromosomes += self.draw_noise(chromosomes.shape) * is_mutated
+
+    def perturb_or_negate_genes(self, chromosomes: FloatArray) -> FloatArray:
+        """Mutate as SANE's code does: each gene with a probability of twice `mutation_rate`."""
+        draws = self.rng.random((2, *chromosomes.shape))
+        perturbed = chromosomes + self.rng.normal(0, self._scale, chromosomes.shape)
+        mutated = np.where(draws[0] < _NEGATION_PROBABILITY, -chromosomes, perturbed)
+        return np.where(draws[1] < 2 * self._rate, mutated, chromosomes)
 
     def mutate_one_gene(self, chromosomes: FloatArray, sizes: Any) -> None:
         """In place, in a fraction `mutation_rate` of them. Genes from `sizes` on are padding."""

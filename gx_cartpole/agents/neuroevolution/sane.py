@@ -8,15 +8,18 @@ from .operators import Operators, rank_by_fitness
 
 # A neuron's fitness is the sum over this many of its best networks.
 _COUNTED_NETWORKS = 5
-# The probabilities that a child blueprint's pointer moves to a child neuron, or to any neuron.
+# The probabilities that a child blueprint's pointer moves to a child of its neuron, and that a
+# pointer of a blueprint outside the elite moves to any neuron.
 _CHILD_POINTER_RATE, _RANDOM_POINTER_RATE = 0.5, 0.01
+_INITIAL_STD = 2.0
 
 
 class Sane:
     """Symbiotic adaptive neuroevolution (Moriarty and Miikkulainen 1997).
 
     There is one `population` of neurons, and one of `blueprints`: lists of the neurons that make
-    a network. A generation evaluates each blueprint.
+    a network. A generation evaluates each blueprint. The first weights are normal, or with a
+    `bound` uniform.
     """
 
     def __init__(
@@ -26,14 +29,21 @@ class Sane:
         *,
         population: int = 100,
         blueprints: int = 50,
-        bound: float = 6.0,
+        bound: float | None = None,
         mutation_rate: float = 0.1,
-        mutation_scale: float = 0.3,
+        mutation_scale: float = 1.0,
     ) -> None:
-        self._operators = Operators(seed, bound, mutation_rate, mutation_scale)
+        self._operators = Operators(
+            seed, 1.0 if bound is None else bound, mutation_rate, mutation_scale
+        )
         self._layout, size = get_neuron_layout(network.wiring), validate_population(population, 8)
         shape = validate_integer("blueprints", blueprints, 8, MAX_POPULATION), self._layout.shape[0]
-        self._neurons = self._operators.draw_weights(size, self._layout.shape[1])
+        if bound is None:
+            self._neurons = self._operators.rng.normal(
+                0, _INITIAL_STD, (size, self._layout.shape[1])
+            )
+        else:
+            self._neurons = self._operators.draw_weights(size, self._layout.shape[1])
         self._blueprints = self._operators.rng.integers(size, size=shape)
 
     def ask(self) -> FloatArray:
@@ -49,8 +59,8 @@ class Sane:
         return np.bincount(neurons, shares, len(self._neurons))
 
     def _breed_children(self, parents: np.ndarray) -> np.ndarray:
-        """For each parent: a child of a crossover with any of them, and after those a copy."""
-        mates = parents[self._operators.rng.integers(len(parents), size=len(parents))]
+        """For each ranked parent: a child of a crossover with a better one, and then a copy."""
+        mates = parents[self._operators.select_better_mates(len(parents))]
         crossed = self._operators.apply_crossover(parents, mates, parents.shape[1])
         return np.concatenate([crossed[: len(parents)], parents])
 
@@ -59,18 +69,20 @@ class Sane:
         blueprints, size = self._blueprints[order], len(self._neurons)
         ranking = rank_by_fitness(self._score_neurons(blueprints, fitness[order]))
         parents, replaced = ranking[: size // 4], ranking[-2 * (size // 4) :]
-        neurons = self._breed_children(self._neurons[parents])
-        self._operators.mutate_each_gene(neurons)
-        self._neurons[replaced] = neurons
+        self._neurons[replaced] = self._breed_children(self._neurons[parents])
+        others = ranking[len(parents) :]
+        self._neurons[others] = self._operators.perturb_or_negate_genes(self._neurons[others])
 
-        children = self._breed_children(blueprints[: len(blueprints) // 4])
+        elite_count = len(blueprints) // 4
+        children = self._breed_children(blueprints[:elite_count])
         # Each neuron's two children, or itself twice if it has none.
         descendants = np.tile(np.arange(size), (2, 1))
         descendants[:, parents] = replaced.reshape(2, -1)
-        choices, draws = rng.integers(2, size=children.shape), rng.random((2, *children.shape))
-        children = np.where(
-            draws[0] < _CHILD_POINTER_RATE, descendants[choices, children], children
+        moved = descendants[rng.integers(2, size=children.shape), children]
+        is_moved = rng.random(children.shape) < _CHILD_POINTER_RATE
+        blueprints[-len(children) :] = np.where(is_moved, moved, children)
+        is_random = rng.random(blueprints.shape) < _RANDOM_POINTER_RATE
+        is_random[:elite_count] = False
+        self._blueprints = np.where(
+            is_random, rng.integers(size, size=blueprints.shape), blueprints
         )
-        any_neurons = rng.integers(size, size=children.shape)
-        children = np.where(draws[1] < _RANDOM_POINTER_RATE, any_neurons, children)
-        self._blueprints = np.concatenate([blueprints[: -len(children)], children])

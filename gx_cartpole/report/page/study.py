@@ -11,6 +11,7 @@ from ...display import format_html_table
 from ...labels import format_value
 from ...search.result import Result
 from ...studies.blocks import format_html
+from ...studies.records import RunRecord
 from ...studies.study import Study
 from .. import plots
 from ..figures import Figure
@@ -49,10 +50,11 @@ def _format_figure(title: str, create_figure: Callable[[], Figure]) -> str:
     return f'{heading}<div class="scroll" tabindex="0">{image}</div>'
 
 
-def _get_run_cells(result: Result) -> dict[str, object]:
+def _get_run_cells(result: Result, record: RunRecord) -> dict[str, object]:
     return {
         "seed": result.seed,
-        "outcome": "solved" if result.solved else f"not solved ({result.reason})",
+        "outcome": "solved" if record.solved else f"not solved ({result.reason})",
+        "to success": f"{record.running_time:,}" if record.solved else "",
         "evaluations": f"{result.evaluations:,}",
         "generations": f"{result.generations:,}",
         "fitness": f"{result.fitness:,.6g}",
@@ -64,7 +66,8 @@ def _get_run_cells(result: Result) -> dict[str, object]:
 def _format_runs(studies: Sequence[Study]) -> str:
     parts, remaining_count = ["<h2>Runs</h2>"], MAX_LISTED_RUNS
     for study in studies:
-        if not (rows := list(map(_get_run_cells, study.results[:remaining_count]))):
+        pairs = zip(study.results[:remaining_count], study.records, strict=False)
+        if not (rows := [_get_run_cells(*pair) for pair in pairs]):
             break
         remaining_count -= len(rows)
         names = [name for name in rows[0] if any(row[name] != "" for row in rows)]
@@ -93,9 +96,12 @@ def format_study_page(studies: Sequence[Study]) -> str:
     table = f'<div id="table" class="scroll" tabindex="0">{format_html(studies)}</div>'
     body = "\n".join(['<main class="study">', table, *figures, _format_runs(studies), "</main>"])
     env_ids = list(dict.fromkeys(study.task.id for study in studies))
-    results = [result for study in studies for result in study.results]
+    records = [record for study in studies for record in study.records]
+    sentences = [f"{sum(x.solved for x in records):,} of {len(records):,} runs are solved."]
+    if missing_count := sum(len(study.missing_seeds or ()) for study in studies):
+        sentences.append(f"{missing_count:,} more were requested, and are not finished.")
     return format_document(
         f"Study of {', '.join(env_ids) if len(env_ids) <= 3 else f'{len(env_ids)} envs'}",
-        [f"{sum(x.solved for x in results):,} of {len(results):,} runs are solved."],
+        sentences,
         body,
     )

@@ -1,0 +1,14 @@
+"""Benchmark SciPy's differential evolution, which calls an objective, against CMA-ES."""
+
+from scipy.optimize import differential_evolution
+
+import gx_cartpole as gx
+
+
+def evolve(objective, seed):
+    bounds = [(-1, 1)] * objective.n_weights
+    differential_evolution(lambda weights: -objective(weights), bounds, popsize=1, rng=seed)
+
+
+studies = gx.sweep("GomezDoublePole-v0", [evolve, "cmaes"], seeds=range(1, 11))
+print(gx.compare_studies(*studies))

@@ -1,0 +1,48 @@
+"""The function through which an optimizer without `ask` and `tell` evaluates weights."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..policies.base import Network
+from ..validation import FloatArray, validate_array
+
+
+class SearchEnded(BaseException):
+    """It unwinds the optimizer. As with KeyboardInterrupt, `except Exception` lets it pass."""
+
+
+class Objective:
+    """The first argument of an agent that is a function `run(objective, seed)`.
+
+    Call it with one weight vector to get its fitness as a float, or with a matrix to get an array
+    with the fitness of each row. Higher is better. Each call is one generation of the search. At
+    success, or at the end of the budget, the call does not return: it ends `run`.
+    """
+
+    def __init__(self, network: Network, evaluate_rows: Callable[[FloatArray], FloatArray]) -> None:
+        self.network, self.n_weights = network, network.n_weights
+        self._evaluate_rows, self._lock = evaluate_rows, threading.Lock()
+
+    def __call__(self, weights: ArrayLike) -> Any:
+        is_vector = np.ndim(weights) < 2
+        shape = (self.n_weights,) if is_vector else (None, self.n_weights)
+        rows = validate_array("the weights given to the objective", weights, *shape)
+        if not rows.size:
+            return np.empty(0)
+        with self._lock:  # An optimizer may call from several threads.
+            fitness = self._evaluate_rows(rows.reshape(-1, self.n_weights))
+        return float(fitness[0]) if is_vector else fitness.copy()
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        """An optimizer that copies its problem must still count in the same search."""
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "the objective counts evaluations, so it cannot be sent to another process; pass it "
+            "a matrix of candidates, and give workers to gx.solve or gx.study"
+        )

@@ -1,0 +1,77 @@
+"""The estimates in a study's summary."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..benchmark.published import PublishedCell
+from ..search.result import Result
+from .records import RunRecord
+from .statistics import Sample, compute_bootstrap_interval, compute_ert, compute_ert_interval
+
+
+def convert_to_sample(records: Sequence[RunRecord]) -> Sample:
+    running_times, is_solved = np.array([(x.running_time, x.solved) for x in records], float).T
+    return running_times, is_solved
+
+
+def _summarize_mean(name: str, values: Sequence[float]) -> dict[str, float | None]:
+    """One value gives no estimate of the variance, so it has no interval."""
+    low, high = compute_bootstrap_interval(values) if len(values) > 1 else (None, None)
+    return {f"mean_{name}": float(np.mean(values)), f"{name}_low": low, f"{name}_high": high}
+
+
+def _replace_infinity(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def summarize_records(records: Sequence[RunRecord], budget: int) -> dict[str, Any]:
+    running_times, is_solved = sample = convert_to_sample(records)
+    needed = np.where(is_solved, running_times, np.inf)
+    ert_low, ert_high = compute_ert_interval(sample) or (None, None)
+    counts = [record.counted_evaluations if record.solved else budget for record in records]
+    return {
+        **_summarize_mean("evaluations", counts),
+        "mean_is_lower_bound": not is_solved.all(),
+        "mean_evaluations_to_success": float(np.minimum(needed, budget).mean()),
+        "median_evaluations": _replace_infinity(np.median(needed)),
+        "worst_evaluations": _replace_infinity(needed.max()),
+        "ert": _replace_infinity(compute_ert(*sample)),
+        "ert_low": ert_low,
+        "ert_high": ert_high,
+    }
+
+
+def summarize_results(results: Sequence[Result]) -> dict[str, Any]:
+    """Summarize what results hold besides their success and their evaluations."""
+    summary: dict[str, Any] = {
+        "mean_steps": float(np.mean([result.steps for result in results])),
+        "mean_test_steps": float(np.mean([x.uncounted.get("test_steps", 0) for x in results])),
+    }
+    validations = [result.validation for result in results if result.validation]
+    for name in ("score", "success_rate") if validations else ():
+        summary |= _summarize_mean(name, [validation[name] for validation in validations])
+    rates = [result.success_rate for result in results if result.success_rate is not None]
+    if rates and not validations:
+        summary |= _summarize_mean("success_rate", rates)
+    return summary
+
+
+def compare_with_published(
+    records: Sequence[RunRecord], budget: int, cell: PublishedCell
+) -> dict[str, Any]:
+    """Return our mean over the published one, with failed runs treated as they were there."""
+    cutoff = cell.failure_cutoff
+    if cutoff is None:
+        counts = [x.counted_evaluations if x.solved else budget for x in records]
+        return {"published_mean": cell.mean, "published_ratio": float(np.mean(counts)) / cell.mean}
+    counts = [x.counted_evaluations for x in records if x.solved and x.running_time <= cutoff]
+    if not counts or (budget < cutoff and len(counts) < len(records)):
+        return {}  # A lower budget would leave out slow runs that the paper counted.
+    return {
+        "published_mean": cell.mean,
+        "published_ratio": float(np.mean(counts)) / cell.mean,
+        "published_ratio_omits": len(records) - len(counts),
+    }
