@@ -27,7 +27,6 @@ def list_changes(network):
         "NEAT's observation scale": {"observation_scale": scale},
         "no bias": {"network": dataclasses.replace(network, bias_input=0)},
         "five units": {"network": dataclasses.replace(network, n_units=5)},
-        "counting whole generations": {"counting": "generations"},
     }
 
 

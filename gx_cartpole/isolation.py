@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 import signal
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
@@ -33,8 +34,14 @@ def isolate_import() -> Iterator[None]:
             del os.environ[name]
 
 
+def get_global_generator(module_name: str) -> Any:
+    """Return the object behind the functions of "random" or of "numpy.random"."""
+    function: Any = random.random if module_name == "random" else np.random.get_state
+    return function.__self__
+
+
 class GlobalRandomState:
-    """Within its blocks, Python's and NumPy's global generators have states of their own."""
+    """Within its blocks, the global generators of Python, NumPy and PyTorch have other states."""
 
     _lock = threading.RLock()
 
@@ -42,8 +49,21 @@ class GlobalRandomState:
         self._python_state = random.Random(seed).getstate()
         self._bit_generator: np.random.BitGenerator = np.random.MT19937(seed)
         self._numpy_state: Any = {"has_gauss": False}
+        self._torch: Any = sys.modules.get("torch")
+        self._torch_state = self._torch and self._torch.Generator().manual_seed(seed).get_state()
+
+    def reseed_generators(self, seed: int) -> None:
+        """Within a block, seed each global generator with an integer below 2³²."""
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        if self._torch:
+            self._torch.default_generator.manual_seed(seed)
 
     def _swap_states(self) -> None:
+        if self._torch:
+            torch_state = self._torch.get_rng_state()
+            self._torch.set_rng_state(self._torch_state)
+            self._torch_state = torch_state
         numpy_state = np.random.get_state(legacy=False)  # noqa: NPY002
         states = random.getstate(), np.random.get_bit_generator(), numpy_state
         random.setstate(self._python_state)

@@ -21,7 +21,7 @@ _SEED_COUNTS: dict[tuple[object, object, object], int] = {
     ("gomez2008", _HARDEST_TASK, "random"): 20,
     ("gomez2008", _HARDEST_TASK, "neat"): 20,
     ("gomez2008", _HARDEST_TASK, "cne"): 5,
-    ("gomez2008", _HARDEST_TASK, "sane"): 5,
+    ("gomez2008", _HARDEST_TASK, "sane"): 20,
     ("stanley2002", _HARDEST_TASK, ...): 30,
 }
 _PAPER_SEED_COUNT = 50

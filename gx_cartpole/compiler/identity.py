@@ -7,10 +7,13 @@ would store, so neither an address nor a line number affects a digest.
 import builtins
 import copyreg
 import dis
+import enum
 import functools
 import hashlib
 import importlib
+import io
 import random
+import re
 import sys
 import sysconfig
 import types
@@ -20,10 +23,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..isolation import get_global_generator
 from .symbolic import Symbolic
 
 _ATOMIC_TYPES = frozenset({type(None), type(...), bool, int, float, complex, str, range})
-_DATA_TYPES = (int, float, str, tuple, list, dict, np.ndarray, type(None))
+# What a user can give a class, unlike the members of an extension module's class.
+_PYTHON_MEMBER_TYPES = (
+    *(int, float, str, tuple, list, dict, np.ndarray, np.generic, type(None), type),
+    *(types.FunctionType, property, staticmethod, classmethod, functools.partial),
+)
 _CODE_ATTRIBUTES = (
     *("co_code", "co_consts", "co_names", "co_varnames", "co_freevars", "co_exceptiontable"),
     *("co_argcount", "co_posonlyargcount", "co_kwonlyargcount", "co_flags"),
@@ -37,28 +45,28 @@ _METADATA_NAMES = frozenset({
     "__module__", "__orig_bases__", "__parameters__", "__path__", "__slotnames__", "__spec__",
     "__static_attributes__", "__type_params__", "__warningregistry__", "__weakref__", "_abc_impl",
 })  # fmt: skip
-# Code that uses one of these reads data which no inspection of the code can reach.
+# Code that uses one of these, or a function of such a name, reads data that is not in the program.
 _INPUT_BUILTINS = (open, input, eval, exec, globals, __import__)
-_INPUT_NAMES = frozenset({
-    "environ", "getenv", "import_module", "open", "load", "loadtxt", "genfromtxt", "fromfile",
-    "loadmat", "read_text", "read_bytes", "read_csv", "read_json", "read_parquet", "read_pickle",
-})  # fmt: skip
+_INPUT_NAME_PATTERN = re.compile(
+    r"(read|load|open)(_\w+|txt|mat|lines?)?|from_?(file|pretrained)|genfromtxt|memmap|imread"
+    r"|environ|getenv|import_module|connect|urlopen"
+)
 _IMMUTABLE_TYPE_FLAG = 1 << 8
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _PACKAGE = __name__.partition(".")[0]
 
 
-# A module's name or a class, the name of one of its attributes, and that attribute's value.
-type Binding = tuple[str | type, str, Any]
+# A module's name, a class or a function; an attribute's name; and that attribute's value.
+type Binding = tuple[Any, str, Any]
 
 
 class CodeSummary(NamedTuple):
     digest: str
     libraries: frozenset[str]  # the installed packages that the code uses
     obstacle: str | None  # what the digest does not cover, if anything
-    has_symbolic_value: bool
+    has_hidden_state: bool  # a symbolic value that a trace left behind, or an opaque iterator
     may_use_global_generators: bool  # those of random and np.random, also through a library
-    bindings: list[Binding]  # the data that the code reads from the user's modules and classes
+    bindings: list[Binding]  # what the code reads from the user's importable modules and classes
 
 
 def _get_package(module_name: Any) -> str:
@@ -83,9 +91,12 @@ def _iterate_code(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _list_references(code: types.CodeType) -> tuple[list[list[str]], list[str]]:
-    """Return each global that `code` loads with the attributes that follow, and its imports."""
-    paths, imports, path = [], [], None
+def _list_references(code: types.CodeType) -> tuple[list[list[str]], list[str], list[str]]:
+    """Return the globals that `code` loads, its imports, and the methods that it calls.
+
+    Each global comes with the attributes that follow it. The methods of `self` are left out.
+    """
+    paths, imports, methods, path = [], [], [], None
     for part in _iterate_code(code):
         instructions = [x for x in dis.get_instructions(part) if x.opname != "EXTENDED_ARG"]
         for index, instruction in enumerate(instructions):
@@ -95,9 +106,12 @@ def _list_references(code: types.CodeType) -> tuple[list[list[str]], list[str]]:
                 path.append(instruction.argval)
             else:
                 path = None
+            is_call = instruction.opname == "LOAD_ATTR" and (instruction.arg or 0) & 1
+            if is_call and instructions[index - 1].argval != "self":
+                methods.append(instruction.argval)
             if instruction.opname == "IMPORT_NAME":  # Its level is two instructions earlier.
                 imports.append("." * instructions[index - 2].argval + instruction.argval)
-    return paths, imports
+    return paths, imports, methods
 
 
 def _list_members(namespace: Any) -> list[tuple[str, Any]]:
@@ -111,7 +125,7 @@ class _Inspector:
         self.hash = hashlib.sha256()
         self.libraries: set[str] = set()
         self.obstacle: str | None = None
-        self.has_symbolic_value = self.reaches_global_generator = False
+        self.has_hidden_state = self.reaches_global_generator = False
         self.bindings: list[Binding] = []
         self._own_package, self._includes_random_state = own_package, includes_random_state
         # By address. It keeps each object alive, so that no address is used twice.
@@ -128,13 +142,11 @@ class _Inspector:
         return True
 
     def _record_binding(self, owner: Any, name: str, value: Any) -> None:
-        if isinstance(owner, type):
-            is_data = isinstance(value, _DATA_TYPES) and not isinstance(value, owner)
-            is_assignable = is_data and not name.startswith("_")
-        else:
-            is_data = not (callable(value) or isinstance(value, types.ModuleType))
-            is_assignable = is_data and owner in sys.modules and not self._is_library(owner)
-        if is_assignable:
+        # Whatever a script defines is pickled by value, with all that it reads.
+        module_name = owner if isinstance(owner, str) else owner.__module__
+        is_imported = module_name != "__main__" and module_name in sys.modules
+        is_fixed = name.startswith("__") or isinstance(owner, enum.EnumType)
+        if is_imported and not (is_fixed or self._is_library(module_name)):
             self.bindings.append((owner, name, value))
 
     def _add_members(self, namespace: Any, owner: Any) -> None:
@@ -167,7 +179,7 @@ class _Inspector:
     def _add_object(self, value: Any) -> None:
         kind = type(value)
         if isinstance(value, Symbolic):
-            self.has_symbolic_value = True
+            self.has_hidden_state = True
         elif kind in (list, set):
             self._add_items(value)
         elif kind in (dict, frozendict, types.MappingProxyType):
@@ -189,7 +201,9 @@ class _Inspector:
             self.add_value((kind, value.__wrapped__))  # a cache or a compiler around a function
         elif value is sys.stdout or value is sys.stderr:
             self._write_token("output stream")
-        elif value is random.random.__self__ or value is np.random.get_state.__self__:  # type: ignore[attr-defined]
+        elif _get_package(kind.__module__) == _PACKAGE and hasattr(kind, "get_definition"):
+            self.add_value((kind, value.get_definition()))  # without its buffers and caches
+        elif any(value is get_global_generator(x) for x in ("random", "numpy.random")):
             self.reaches_global_generator = True
             # A search seeds them, so their state does not affect its result.
             self.add_value(value.__reduce__()[2] if self._includes_random_state else None)
@@ -197,10 +211,12 @@ class _Inspector:
             self._add_pickled_state(value)
 
     def _add_class(self, cls: type) -> None:
-        # A library can also make classes to a user's order, as DEAP's creator does.
-        is_fixed = cls.__flags__ & _IMMUTABLE_TYPE_FLAG or "__firstlineno__" in vars(cls)
-        if is_fixed and self._is_library(cls.__module__):
+        if self._is_library(cls.__module__):
             self.add_value((cls.__module__, cls.__qualname__))
+            # A library can also make a class from a user's parts, as abc and DEAP's creator do.
+            if not (cls.__flags__ & _IMMUTABLE_TYPE_FLAG or "__firstlineno__" in vars(cls)):
+                members = [x for x in _list_members(cls) if isinstance(x[1], _PYTHON_MEMBER_TYPES)]
+                self.add_value((cls.__bases__, members))
         else:
             self.add_value((cls.__name__, type(cls), cls.__bases__))
             self._add_members(cls, cls)
@@ -212,17 +228,19 @@ class _Inspector:
             if "<locals>" not in code.co_qualname:
                 return
         else:
-            self.add_value((code, _list_members(function)))
+            self.add_value(code)
+            self._add_members(function, function)
             self._add_references(function)
         self.add_value((function.__defaults__, function.__kwdefaults__))
         for cell in function.__closure__ or ():
             self.add_value(() if cell == types.CellType() else (cell.cell_contents,))
 
     def _add_references(self, function: types.FunctionType) -> None:
-        namespace, (paths, imports) = function.__globals__, _list_references(function.__code__)
-        for code in _iterate_code(function.__code__):
-            for name in _INPUT_NAMES.intersection(code.co_names):
-                self.obstacle = f"{function.__qualname__} reads outside data with {name}"
+        namespace, (paths, imports, methods) = (
+            function.__globals__,
+            _list_references(function.__code__),
+        )
+        used_names = [*methods, *(function.__code__.co_names if imports else ())]
         for name, *attributes in paths:
             value = namespace.get(name, getattr(builtins, name, None))
             if any(value is x for x in _INPUT_BUILTINS):
@@ -234,7 +252,11 @@ class _Inspector:
                 value, is_defined = getattr(value, name, None), hasattr(value, name)
             if is_defined:
                 self._record_binding(owner, name, value)
+            if self._is_library(getattr(value, "__module__", None)):
+                used_names += [name, str(getattr(value, "__name__", ""))]
             self.add_value(value)
+        for name in filter(_INPUT_NAME_PATTERN.fullmatch, used_names):
+            self.obstacle = f"{function.__qualname__} reads outside data with {name}"
         for name in imports:
             try:
                 self.add_value(importlib.import_module(name, namespace.get("__package__")))
@@ -244,10 +266,16 @@ class _Inspector:
     def _add_pickled_state(self, value: Any) -> None:
         kind = type(value)
         try:
+            if hasattr(kind, "untyped_storage"):  # PyTorch pickles a tensor with its address.
+                self.add_value((kind, value.numpy(force=True)))
+                return
             reducer = copyreg.dispatch_table.get(kind)
             reduced: Any = reducer(value) if reducer else value.__reduce_ex__(4)
         except Exception:  # Each class has its own error for an object that cannot be pickled.
             self.obstacle = f"it reads a {kind.__name__}, whose state cannot be inspected"
+            self.has_hidden_state |= isinstance(value, Iterator) and not isinstance(
+                value, io.IOBase
+            )
             return
         if isinstance(reduced, str):
             self._is_library(module_name := getattr(value, "__module__", None))
@@ -280,7 +308,7 @@ def inspect_code(subject: Any, *, includes_random_state: bool = False) -> CodeSu
         digest=inspector.hash.hexdigest(),
         libraries=libraries,
         obstacle=inspector.obstacle,
-        has_symbolic_value=inspector.has_symbolic_value,
+        has_hidden_state=inspector.has_hidden_state,
         may_use_global_generators=bool(
             may_draw or inspector.obstacle or inspector.reaches_global_generator
         ),

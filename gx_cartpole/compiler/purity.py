@@ -19,5 +19,5 @@ def forbid_side_effects(subject: Any, *, is_first_trace: bool) -> Iterator[None]
         yield
     finally:
         after = inspect_code(subject, includes_random_state=True)
-        if after.has_symbolic_value or (before and before.digest != after.digest):
+        if after.has_hidden_state or (before and before.digest != after.digest):
             raise ValueError(STATEFUL_FORMULA_MESSAGE)

@@ -302,20 +302,24 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
             terminated, truncated = terminated[:n], truncated[:n]
         if ended_count != self._ended_count:
             self._ended_count = ended_count
-        info = self._get_final_info(terminated) if ended_count and task.has_final_info else {}
+        info: dict[str, Any] = {}
+        final_info: dict[str, Any] = {}
+        # With a longer time limit, step `max_steps` has the final info and ends no episode.
+        if task.has_final_info and (ended_count or self._step_limit != task.max_steps):
+            has_info = terminated | (self._step_counts == task.max_steps)
+            is_reset = self._has_ended & (mode is AutoresetMode.SAME_STEP)
+            info, final_info = (self._get_final_info(has_info & x) for x in (~is_reset, is_reset))
         if resetting_envs is not None:
             info |= self._reset_envs(resetting_envs, observations)
         elif ended_count and mode is AutoresetMode.SAME_STEP:
-            info = self._reset_in_same_step(observations, info)
+            info |= self._reset_in_same_step(observations, final_info)
         return observations.astype(task.dtype, copy=False), rewards, terminated, truncated, info
 
-    def _get_final_info(self, terminated: np.ndarray) -> dict[str, Any]:
-        (envs,) = self._has_ended.nonzero()
-        if self._step_limit != self._task.max_steps:  # An episode that is cut short has no info.
-            envs = envs[terminated[envs]]
+    def _get_final_info(self, mask: np.ndarray) -> dict[str, Any]:
+        (envs,) = mask.nonzero()
         if not len(envs):
             return {}
-        columns = self._snapshots[:-1].take(envs, axis=1)
+        columns: Any = self._snapshots[:-1].take(envs, axis=1)
         if self._task.dynamics.mutable_state_size < len(columns):
             # A row that is the same in all envs is kept up to date at its first column only.
             is_shared = self.tasks.column_masks == 0

@@ -1,7 +1,6 @@
 """A user's fitness: the sum of a `reward_function`, or a `fitness_function` of trajectories."""
 
 import contextlib
-import random
 import reprlib
 import zlib
 from collections.abc import Callable
@@ -75,6 +74,5 @@ class Objective:
         validate_returns(task, batch)
         with self._random_state or contextlib.nullcontext():
             if self._random_state:
-                random.seed(self._random_seed)
-                np.random.seed(self._random_seed)  # noqa: NPY002
+                self._random_state.reseed_generators(self._random_seed)
             return Scores(_apply_fitness_function(function, trajectories), batch)

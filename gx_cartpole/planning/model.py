@@ -28,6 +28,11 @@ class Transitions(_TransitionArrays):
 
     action_delay = 0
 
+    def _replace(self, **arrays: Any) -> Transitions:  # type: ignore[misc]
+        transitions = Transitions(**self._asdict() | arrays)
+        transitions.action_delay = self.action_delay
+        return transitions
+
 
 def observation_scale(env: EnvLike) -> FloatArray:
     """The factors that convert an env's observation to metres, radians and seconds."""

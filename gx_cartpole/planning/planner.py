@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..tasks.base import MAX_ACTION_DELAY
 from ..validation import (
     MAX_SEED,
     FloatArray,
@@ -19,8 +20,10 @@ class Planner:
     """A policy that plans by the cross-entropy method, applies the first force, and plans again.
 
     A plan's cost is the sum over its steps of `state_costs` times the squared state, and of
-    `effort` times the squared force. The seed is applied again at each `reset`. If the model has an
-    `action_delay`, a plan starts from the state to which the pending actions will lead.
+    `effort` times the squared force. The seed is applied again at each `reset`.
+
+    With an `action_delay`, by default the model's, a plan starts from the state to which the
+    pending actions will lead.
     """
 
     def __init__(
@@ -36,7 +39,10 @@ class Planner:
         state_costs: ArrayLike | None = None,
         effort: float = 0.01,
         seed: int = 0,
+        action_delay: int | None = None,
     ) -> None:
+        delay = model.action_delay if action_delay is None else action_delay
+        self.action_delay = validate_integer("action_delay", delay, 0, MAX_ACTION_DELAY)
         state_size = model.coefficients.shape[1]
         self.model, self.scale = model, validate_array("scale", scale, state_size)
         self.horizon = validate_integer("horizon", horizon, 1, 10_000)
@@ -58,7 +64,7 @@ class Planner:
         return tuple(self.scale.tolist())
 
     def reset(self) -> None:
-        self._pending_forces = [0.0] * self.model.action_delay  # the oldest first
+        self._pending_forces = [0.0] * self.action_delay  # the oldest first
         self._rng, self._mean = np.random.default_rng(self.seed), np.zeros(self.horizon)
 
     def sample_noise(self) -> FloatArray:

@@ -198,6 +198,10 @@ class Policy:
         elif self._batch and np.size(rows):
             self._batch.states[np.asarray(rows)] = 0.0
 
+    def get_definition(self) -> tuple[Any, ...]:
+        """Return all that determines the policy's actions from an episode's start."""
+        return self.network.wiring, self.weights, self.task
+
     def __getstate__(self) -> tuple[Any, ...]:
         states = self._runtime and self._runtime[1], self._batch and self._batch.states
         return self.network, self.weights, self.task, *states

@@ -20,10 +20,29 @@ from .wiring import NO_WEIGHT, Wiring
 
 # Old enough for embedded runtimes. The IR version is the one released with it.
 _OPSET, _IR_VERSION = 17, 8
-_OPERATORS = {"gt": "Greater", "lt": "Less", "eq": "Equal", "truediv": "Div"} | {
-    name: name.title()
-    for name in ("add", "sub", "mul", "neg", "abs", "where", "tanh", "exp", "log", "sin")
-}
+_OPERATORS = (
+    {"gt": "Greater", "lt": "Less", "eq": "Equal", "truediv": "Div"}
+    | {"ge": "GreaterOrEqual", "le": "LessOrEqual", "and_": "And", "or_": "Or"}
+    | {
+        name: name.title()
+        for name in (
+            "add",
+            "sub",
+            "mul",
+            "neg",
+            "abs",
+            "where",
+            "tanh",
+            "exp",
+            "log",
+            "sin",
+            "cos",
+            "sqrt",
+            "floor",
+            "xor",
+        )
+    }
+)
 
 type Column = tuple[str, int]  # a tensor of shape (batch, n), and an index into its columns
 
@@ -66,6 +85,8 @@ class _GraphBuilder:
             k: functools.partial(self.add_node, x) for k, x in _OPERATORS.items()
         }
         nodes["fma"] = lambda a, b, c: self.add_node("Add", self.add_node("Mul", a, b), c)
+        nodes["ne"] = lambda a, b: self.add_node("Not", self.add_node("Equal", a, b))
+        nodes["fmod"] = functools.partial(self.add_node, "Mod", fmod=1)
         return run_operations(operations, [*map(self.add_constant, constants)], inputs, nodes)
 
     def describe_tensor(self, name: str, width: int) -> Any:
@@ -160,6 +181,11 @@ def serialize_onnx_model(
         functools.partial(_convert_to_command, task and task.nominal), action
     )
     graph.add_node("Identity", action, output="action")
+    if task and not isinstance(task, CartPoleTask) and type(task).get_force is not Task.get_force:
+        outputs["force"] = 1  # It need not be proportional to the action.
+        graph.add_node(
+            "Identity", graph.apply_formula(task.nominal.get_force, action), output="force"
+        )
     if state_size:
         next_state = graph.gather_columns(_copy_columns(columns, wiring.state_updates)[state])
         graph.add_node("Identity", next_state, output="next_state")

@@ -30,7 +30,7 @@ class Stacking(NamedTuple):
 
 class TrainingEnv(NamedTuple):
     transforms: list[Normalization | Stacking]  # in the order in which an observation meets them
-    task: Task | None  # unless the env is another package's, or its copies differ
+    task: Task | None  # that of the first copy, unless the env is another package's
 
 
 def _list_subclass_names(base: type) -> set[str]:
@@ -45,9 +45,18 @@ def _validate_neutral(name: str) -> None:
         )
 
 
+def _validate_estimated(count: float) -> None:
+    if count < 1:
+        raise ValueError(
+            "the normalization has seen no observation, so it is not the one that the model was "
+            "trained with; pass the training env itself"
+        )
+
+
 def _pool_statistics(statistics: list[Any], epsilon: float) -> Normalization:
     """Each env of a vector env has its own estimate of the same mean and variance."""
     means, counts = np.array([x.mean for x in statistics], float), [x.count for x in statistics]
+    _validate_estimated(sum(counts))
     mean = np.average(means, 0, counts)
     variance = np.average([x.var for x in statistics] + (means - mean) ** 2, 0, counts)
     return Normalization(mean, np.sqrt(variance + epsilon), np.inf)
@@ -75,8 +84,12 @@ def _read_single_envs(env: Any) -> TrainingEnv:
             transforms.append(_pool_statistics(get_values("obs_rms"), get_values("epsilon")[0]))
         else:
             _validate_neutral(name)
-    tasks = set(get_values("task")) if has_task else set()
-    return TrainingEnv(transforms, tasks.pop() if len(tasks) == 1 else None)
+    tasks: list[Any] = get_values("task") if has_task else [None]
+    if has_task and len(scales := {task.get_observation_scale() for task in tasks}) > 1:
+        raise ValueError(
+            f"the training envs differ in observation_scale: {sorted(scales, key=str)}"
+        )
+    return TrainingEnv(transforms, tasks[0])
 
 
 def _iterate_vec_envs(env: Any) -> Iterator[Any]:
@@ -89,6 +102,7 @@ def _iterate_vec_envs(env: Any) -> Iterator[Any]:
 def _read_vec_normalize(wrapper: Any) -> list[Normalization | Stacking]:
     if not wrapper.norm_obs:
         return []
+    _validate_estimated(wrapper.obs_rms.count)
     std = np.sqrt(wrapper.obs_rms.var + wrapper.epsilon)
     return [Normalization(wrapper.obs_rms.mean, std, wrapper.clip_obs)]
 
@@ -140,7 +154,8 @@ def read_training_env(model: Any, env: Any, vec_normalize: Any) -> TrainingEnv:
             "the model may have been trained in a VecNormalize, whose statistics its file lacks; "
             "pass that as vec_normalize, or False if it had none"
         )
-    if not layers and np.isinf(model.observation_space.high).all():
+    is_unbounded = bool(layers) and np.isinf(layers[-1].observation_space.high).all()
+    if np.isinf(model.observation_space.high).all() and not is_unbounded:
         raise ValueError(
             "the model's observations are unbounded, as those of NormalizeObservation are, whose "
             "statistics its file lacks; pass the training env, with its wrappers, as env"

@@ -3,7 +3,7 @@
 import base64
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -74,8 +74,9 @@ def load_outcomes(path: Path) -> tuple[list[Outcome], int, float]:
 class CheckpointLog:
     """A directory of files with consecutive generations. Each is written once, atomically."""
 
-    def __init__(self, directory: Path) -> None:
-        self._directory = directory
+    def __init__(self, directory: Path, is_replayable: Callable[[], bool] = lambda: True) -> None:
+        """From the first write at which `is_replayable()` is false, nothing more is saved."""
+        self._directory, self._is_replayable = directory, is_replayable
         self._pending: list[Outcome] = []
         self._first_pending = 0
         self._has_written = False
@@ -111,6 +112,8 @@ class CheckpointLog:
         return time.perf_counter() >= self._next_save_time
 
     def flush(self) -> None:
+        if self._pending and not self._is_replayable():
+            self._pending, self._is_replayable = [], lambda: False
         if not self._pending:
             return
         start_time, path = time.perf_counter(), self._get_path(self._first_pending)

@@ -33,6 +33,7 @@ from .checkpoints import Outcome
 from .objective import Objective, SearchEnded
 from .result import Generation, Result
 from .setup import OBJECTIVE_DEFAULTS, Setup
+from .user_code import identify_user_code
 from .versions import get_versions
 
 type Callback = Callable[[Generation], bool | None]
@@ -82,6 +83,15 @@ class Search:
         self.curve: list[list[float]] = []
         self.improvements: list[list[float]] = []
         self._next_monitor_evaluation = 0.0
+
+    def is_fitness_unchanged(self) -> bool:
+        """Return whether the `fitness_function` has kept no state since the search was requested.
+
+        Only then can a checkpoint replace its calls, which would also have advanced that state.
+        """
+        function = self.setup.objective_settings.get("fitness_function")
+        subjects = {"fitness_function": function} if function else {}
+        return identify_user_code(subjects).digests.items() <= self.setup.user_code.digests.items()
 
     @property
     def _has_stopped_at_solution(self) -> bool:

@@ -1,11 +1,10 @@
 """Resolves the arguments of `solve` and `study` into a complete configuration."""
 
-import copy
 import functools
 import inspect
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +38,7 @@ from ..validation import (
     validate_keywords,
 )
 from .result import PARTIAL_REASONS, Result
+from .transfer import reduce_with_bindings
 from .user_code import UserCode, identify_user_code
 
 MAX_EVALUATIONS = 10**9
@@ -91,9 +91,13 @@ class Setup:
         """Return the setup of one of a study's runs."""
         if not isinstance(factory := self.agent.load_factory(), CopiesSettings):
             return self
-        setup = copy.copy(self)
-        set_fields(setup, agent_settings=factory.copy_settings(self.agent_settings, run_name))
-        return setup
+        settings = factory.copy_settings(self.agent_settings, run_name)
+        return _restore_setup(vars(self) | {"agent_settings": settings})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        code = self.user_code
+        attributes = vars(self) | {"user_code": code._replace(bindings=())}
+        return _load_setup, reduce_with_bindings(attributes, code.bindings)
 
     def can_reuse_result(self, result: Result, result_budget: int, *, larger: bool = False) -> bool:
         """Whether a result under `result_budget` holds for this budget, or for any `larger`."""
@@ -134,6 +138,17 @@ class Setup:
         if not self.agent.is_built_in:
             document["agent_defaults"] = get_keyword_defaults(self.agent.load_factory())
         return json.loads(json.dumps(document, default=_convert_to_json), parse_constant=str)
+
+
+def _restore_setup(attributes: Mapping[str, Any]) -> Setup:
+    """The attributes include the cached identity of the user's code."""
+    setup = object.__new__(Setup)
+    set_fields(setup, **attributes)
+    return setup
+
+
+def _load_setup(load_attributes: Callable[..., Any], arguments: tuple[Any, ...]) -> Setup:
+    return _restore_setup(load_attributes(*arguments))
 
 
 def _is_plain_data(value: Any) -> bool:

@@ -29,7 +29,7 @@ class _RunRecorder:
         self._search, self._directory = search, directory
         self._setup = {**search.setup.serialize(), "seed": search.seed, "versions": get_versions()}
         self._generations: list[Generation] = []
-        self._log = CheckpointLog(directory / "checkpoints")
+        self._log = CheckpointLog(directory / "checkpoints", search.is_fitness_unchanged)
         self._saved: Run | None = None
         if saved_setup := load_run_setup(directory):
             validate_same_search(directory, saved_setup, self._setup)

@@ -2,8 +2,6 @@
 
 import functools
 import hashlib
-import importlib
-import os
 import sys
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,12 +12,6 @@ from ..compiler.identity import Binding, inspect_code
 from .versions import RECORDED_MODULES
 
 UNIDENTIFIED_PREFIX = "unidentified: "
-_IMPORT_ID = uuid.uuid4()
-
-
-def _get_process_id() -> tuple[uuid.UUID, int]:
-    """A forked process has the same first entry, and one on another host may have the second."""
-    return _IMPORT_ID, os.getpid()
 
 
 @functools.cache
@@ -39,14 +31,6 @@ class UserCode(NamedTuple):
     digests: dict[str, str]  # by setting; one of unidentified code equals no other
     global_generator_users: set[str]  # the settings whose code may draw from a global generator
     bindings: Sequence[Binding]
-    process_id: tuple[uuid.UUID, int]
-
-    def restore_bindings(self) -> None:
-        """Repeat a script's assignments to modules and classes, which a worker imports anew."""
-        for owner, name, value in self.bindings if self.process_id != _get_process_id() else ():
-            setattr(
-                importlib.import_module(owner) if isinstance(owner, str) else owner, name, value
-            )
 
 
 def identify_user_code(subjects: Mapping[str, Any]) -> UserCode:
@@ -55,6 +39,7 @@ def identify_user_code(subjects: Mapping[str, Any]) -> UserCode:
         summary = inspect_code(subject)
         if summary.may_use_global_generators:
             generator_users.add(name)
+        bindings += summary.bindings
         if summary.obstacle:
             digests[name] = f"{UNIDENTIFIED_PREFIX}{summary.obstacle} #{uuid.uuid4().hex[:12]}"
             continue
@@ -63,8 +48,7 @@ def identify_user_code(subjects: Mapping[str, Any]) -> UserCode:
         digests[name] = hashlib.sha256(" ".join([summary.digest, *libraries]).encode()).hexdigest()[
             :16
         ]
-        bindings += summary.bindings
-    return UserCode(digests, generator_users, bindings, _get_process_id())
+    return UserCode(digests, generator_users, bindings)
 
 
 def describe_code_differences(

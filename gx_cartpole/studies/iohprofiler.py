@@ -35,9 +35,9 @@ def export_iohprofiler(study: Study, directory: storage.PathLike) -> None:
         best = {"evals": best_evaluation, "y": best_fitness, "x": []}
         attributes = {"seed": record.seed, "solved": int(record.solved)}
         runs.append({"instance": 1, "evals": evaluations, "best": best, **attributes})
-    # Readers identify a problem by its number, and compare runs of one dimension only.
+    # Readers identify a problem by a 16-bit number, and compare runs of one dimension only.
     problem = f"{study.env_label} {study.setup.get('formula_digest', '')}"
-    function_id, dimension = zlib.crc32(problem.encode()) % 10**6, study.task.observation_size
+    function_id, dimension = zlib.crc32(problem.encode()) % 2**16, study.task.observation_size
     name = re.sub(r"[^\w-]+", "_", study.label, flags=re.ASCII)[:80]
     name += f"_{zlib.crc32(json.dumps([study.label, study.setup]).encode()):08x}"
     data_path = f"data_f{function_id}/IOHprofiler_f{function_id}_DIM{dimension}.dat"

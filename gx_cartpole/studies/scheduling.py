@@ -62,7 +62,8 @@ def _run_search(request: RunRequest, history: list[Outcome] | None) -> Job[_RunO
         search.on_outcome = lambda index, outcome: recorded.append(outcome)
     result = yield from search.run_generations()
     is_final = setup.can_reuse_result(result, setup.max_evaluations, larger=True)
-    outcomes = search.history + recorded if search.on_outcome and not is_final else []
+    is_continuable = search.on_outcome and not is_final and search.is_fitness_unchanged()
+    outcomes = search.history + recorded if is_continuable else []
     return _RunOutput(request, result, outcomes)
 
 
@@ -82,8 +83,6 @@ def _run_chunk(
 ) -> list[_DetachedResult]:
     """On a worker. Given a `history`, it is remote, and neither reads nor writes the directory."""
     detached = []
-    for setup in {request.row_index: request.setup for request in requests}.values():
-        setup.user_code.restore_bindings()
     for output in _run_in_shared_lanes(requests, history):
         (request, result, outcomes), policy = output, output.result.policy
         if history is None:

@@ -11,6 +11,7 @@ from helpers import ONE_POLE, SWING_UP, TWO_POLES
 
 import gx_cartpole as gx
 from gx_cartpole.agents.neat import kernels
+from gx_cartpole.agents.neat.champions import ChampionQueue
 from gx_cartpole.agents.neat.optimizer import Neat
 
 OUTPUT = 5  # with four inputs and the bias
@@ -254,3 +255,30 @@ def test_uniform_mutation_stays_within_power():
     mutated = weights[np.abs(weights) > 6]
     assert np.abs(mutated).max() < 1006
     assert np.abs(mutated).mean() == pytest.approx(500, rel=0.1)
+
+
+def test_champions_are_tested_in_turn_until_one_improves():
+    queue, selected = ChampionQueue(), []
+    for third in (1, 1, 1, 1, 1.5, 1.5):
+        selected.append(queue.select_species(best_fitness := {1: 3, 2: 2, 3: third}))
+        queue.record_generation(best_fitness)
+    assert selected == [1, 2, 3, 1, 3, 1]
+
+
+def test_nominated_candidate_is_champion_of_another_species():
+    optimizer, nominees = Neat(4, 0, threshold=0.6, tests_champions=True), []
+    for generation in range(8):
+        fitness = np.linspace(1, 2, 150) / 4**generation  # No species improves.
+        optimizer.ask()
+        nominees.append(optimizer.nominate_candidate(fitness))
+        species = optimizer.population.species
+        keys = list(optimizer.population.population)
+        assert nominees[-1] == max(map(keys.index, species.get_species(keys[nominees[-1]]).members))
+        optimizer.tell(fitness)
+    assert nominees[0] == 149 and min(nominees) < 149
+
+
+def test_weight_limit_clips_mutated_weights():
+    optimizer = Neat(4, 0, mutation_power=50, weight_limit=8)
+    optimizer.ask(), optimizer.tell(np.ones(150))
+    assert np.abs(optimizer.ask().weights).max() == 8

@@ -53,6 +53,29 @@ def test_cosyne_appends_children_and_permutes_survivors():
     assert (children[:, None] == before[:5]).any(1).all()
 
 
+@pytest.mark.parametrize("crossover", [False, True])
+def test_cosyne_children_are_copies_without_crossover(crossover):
+    optimizer = create_optimizer("cosyne", mutation_rate=0, crossover=crossover)
+    before = optimizer.ask().copy()
+    optimizer.tell(-np.arange(20.0))
+    assert (optimizer.ask()[20:, None] == before[:5]).all(2).any(1).all() != crossover
+
+
+def test_sane_mutation_has_rates_of_authors_code():
+    genes = Operators(0, 1, 0.1, 1).perturb_or_negate_genes(np.full(200_000, 50.0))
+    assert np.mean(genes != 50) == pytest.approx(0.2, rel=0.02)
+    assert np.mean(genes == -50) == pytest.approx(0.2 / 21, rel=0.1)
+    assert np.std(genes[np.abs(genes) != 50]) == pytest.approx(1, rel=0.02)
+
+
+def test_sane_mutates_every_neuron_outside_elite():
+    optimizer = create_optimizer("sane", mutation_rate=0.5)
+    before = optimizer._neurons.copy()
+    optimizer.tell(-np.arange(50.0))
+    assert (optimizer._neurons == before).all(1).sum() == 25
+    assert before.std() == pytest.approx(2, rel=0.1)
+
+
 def test_cosyne_mutates_all_but_best_quarter():
     optimizer = create_optimizer("cosyne", mutation_rate=1)
     before = optimizer.ask().copy()

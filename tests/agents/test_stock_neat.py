@@ -171,6 +171,15 @@ def test_config_of_release_0_92_runs_until_task_is_solved():
     assert [result.reason for result in study.results] == ["solved"] * 3
 
 
+@pytest.mark.parametrize("threshold", ["1.0", "0.2"])
+def test_config_with_many_small_species_keeps_running(tmp_path, threshold):
+    text = OLD_CONFIG.read_text().replace("threshold = 3.0", f"threshold = {threshold}")
+    (tmp_path / "config").write_text(text)
+    settings = {"config_path": tmp_path / "config", "max_evaluations": 400, "force_limit": 0.1}
+    study = gx.study(ONE_POLE, "neat", range(1, 11), **settings)
+    assert [result.evaluations for result in study.results] == [400] * 10
+
+
 def test_random_activation_has_range_of_its_options(tmp_path):
     genomes, config = create_mutated_genomes(tmp_path, activation_default="random")
     for genome in genomes[:5]:

@@ -5,6 +5,7 @@ import sys
 import threading
 import types
 
+import numpy as np
 import pytest
 from helpers import run_python
 
@@ -25,6 +26,7 @@ SOURCES = {
     "array": "import numpy\nA = numpy.zeros(5000)\nA[2500] = VALUE\ndef subject(): return A",
     "containers": "D = {'a': [{(1, VALUE)}]}\ndef subject(): return D",
     "base class": "class Base:\n def f(self): return VALUE\nclass subject(Base): pass",
+    "dynamic class": "import abc\nsubject = type('C', (abc.ABC,), {'f': lambda _: VALUE})",
     "class attribute": "class subject:\n rate = 1\nsubject.rate = VALUE",
     "property": "class subject:\n @property\n def f(self): return VALUE",
     "instance": "class C:\n def f(self): pass\nc = C()\nc.x = VALUE\nsubject = c.f",
@@ -77,11 +79,33 @@ print(digest, inspect_code(subject).digest)
         ("def subject(): return open('bonus.txt').read()", "with open"),
         ("import os\ndef subject(): return os.environ['BONUS']", "with environ"),
         ("import numpy\ndef subject(): return numpy.load('bonus.npy')", "with load"),
+        ("import configparser as c\ndef subject(): c.ConfigParser().read('a.ini')", "with read"),
+        ("from numpy import loadtxt as f\ndef subject(): return f('a.txt')", "with loadtxt"),
         ("G = (x for x in 'ab')\ndef subject(): return next(G)", "generator"),
     ],
 )
 def test_outside_data_is_an_obstacle(source, cause):
     assert cause in inspect_code(define_subject(source)).obstacle
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "gx.Mlp([1, 1]).policy([VALUE])",
+        "types.SimpleNamespace(load=VALUE)",
+        pytest.param("torch.full((3,), VALUE)", marks=pytest.mark.needs("torch")),
+        pytest.param("pandas.DataFrame({'a': [VALUE]})", marks=pytest.mark.needs("pandas")),
+        pytest.param("jax.jit(lambda x: jax.numpy.clip(x, VALUE))", marks=pytest.mark.needs("jax")),
+    ],
+)
+def test_objects_of_libraries_are_identified_by_value(expression):
+    module = expression.partition(".")[0].replace("gx", "gx_cartpole as gx")
+    source = f"import {module}\nX = {expression}\ndef subject(): return X.load, X"
+    subjects = [define_subject(source, value) for value in (1, 1, 2)]
+    if callable(used := subjects[1].__globals__["X"]):
+        used(np.ones(1))
+    first, second, edited = map(inspect_code, subjects)
+    assert first.obstacle is None and first.digest == second.digest != edited.digest
 
 
 def test_lock_is_an_obstacle():

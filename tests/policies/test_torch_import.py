@@ -119,8 +119,11 @@ def test_normalize_observation_is_included(tmp_path):
     assert policy.task == env.unwrapped.task
     model.save(tmp_path / "model")
     loaded = sb3.PPO.load(tmp_path / "model")
-    with pytest.raises(ValueError, match="NormalizeObservation"):
-        gx.import_torch_policy(loaded)
+    for other_env in (None, gym.make(ONE_POLE)):
+        with pytest.raises(ValueError, match="NormalizeObservation"):
+            gx.import_torch_policy(loaded, env=other_env)
+    with pytest.raises(ValueError, match="has seen no observation"):
+        gx.import_torch_policy(loaded, env=gym.wrappers.NormalizeObservation(gym.make(ONE_POLE)))
     assert gx.import_torch_policy(loaded, env=env) == policy
 
 
@@ -165,3 +168,9 @@ def test_wrapper_of_unknown_effect_is_rejected():
     with pytest.raises(ValueError, match="wrapper TransformObservation"):
         gx.import_torch_policy(model)
     assert gx.import_torch_policy(model, env=env.env).task == env.unwrapped.task
+
+
+def test_envs_with_different_plants_give_their_common_scale():
+    makers = [lambda x=x: gym.make(ONE_POLE, setup="igel2009", cart_mass=x) for x in (1, 2)]
+    policy = gx.import_torch_policy(sb3.PPO("MlpPolicy", DummyVecEnv(makers)))
+    assert policy.task.observation_scale == (4.8, 2, 0.52, 2)

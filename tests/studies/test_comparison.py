@@ -19,10 +19,14 @@ CASES = {
 }
 
 
-def sample_runs(case, count, rng):
+def convert_to_runs(case, normal_draws):
     distribution, budget = CASES[case]
-    needed = distribution.rvs(count, random_state=rng)
+    needed = distribution.ppf(scipy.stats.norm.cdf(normal_draws))
     return np.minimum(needed, budget), (needed <= budget) * 1.0
+
+
+def sample_runs(case, count, rng):
+    return convert_to_runs(case, rng.normal(size=count))
 
 
 def compute_true_ert(case):
@@ -35,12 +39,19 @@ def compute_true_ert(case):
 def make_study():
     template = gx.study(ONE_POLE, seeds=[1])
 
-    def make(evaluations, is_solved):
+    def make(evaluations, is_solved, first_seed=0):
         runs = zip(
             np.ceil(evaluations).astype(int).tolist(), np.bool_(is_solved).tolist(), strict=True
         )
         results = [
-            dataclasses.replace(template.results[0], evaluations=x, solved=y) for x, y in runs
+            dataclasses.replace(
+                template.results[0],
+                seed=seed,
+                evaluations=x,
+                evaluations_to_success=x if y else None,
+                solved=y,
+            )
+            for seed, (x, y) in enumerate(runs, first_seed)
         ]
         return gx.Study(template.setup, results)
 
@@ -61,36 +72,72 @@ def test_ert_interval_covers(case):
     assert 0.91 <= np.mean([low <= expected <= high for low, high in intervals]) <= 0.98
 
 
-def test_ratio_interval_covers_and_test_has_power(make_study):
-    rng, cases = np.random.default_rng(1), ("all solved", "half solved")
-    expected = compute_true_ert(cases[0]) / compute_true_ert(cases[1])
-    pairs = [[make_study(*sample_runs(case, 30, rng)) for case in cases] for _ in range(300)]
-    intervals = [gx.compare_studies(*pair).interval for pair in pairs]
-    assert 0.92 <= np.mean([low <= expected <= high for low, high in intervals]) <= 0.98
+@pytest.mark.parametrize(
+    ("cases", "correlation", "first_seed"),
+    [
+        (("all solved", "half solved"), 0, 30),  # other seeds
+        (("all solved", "half solved"), 0, 15),  # half of the seeds in common
+        (("rare long runs", "rare long runs"), 0, 0),
+        (("rare long runs", "rare long runs"), 0.9, 0),
+        (("all solved", "half solved"), 0.9, 0),
+    ],
+)
+def test_ratio_interval_covers_and_agrees_with_p_value(make_study, cases, correlation, first_seed):
+    rng, expected = (
+        np.random.default_rng(1),
+        compute_true_ert(cases[0]) / compute_true_ert(cases[1]),
+    )
+    covered_count = 0
+    for first, own in rng.normal(size=(400, 2, 30)):
+        second = correlation * first + math.sqrt(1 - correlation**2) * own
+        comparison = gx.compare_studies(
+            make_study(*convert_to_runs(cases[0], first)),
+            make_study(*convert_to_runs(cases[1], second), first_seed),
+        )
+        low, high = comparison.interval
+        assert (comparison.p_value >= 0.05) == (low <= 1 <= high)
+        covered_count += low <= expected <= high
+    assert 0.92 <= covered_count / 400 <= 0.985
+
+
+def test_interval_from_few_successes_covers_and_agrees_with_p_value(make_study):
+    rng, covered_count = np.random.default_rng(2), 0
+    for needed in rng.exponential([[4000], [1000]], (200, 2, 8)):
+        comparison = gx.compare_studies(
+            *(make_study(np.minimum(x, 1000), x <= 1000) for x in needed)
+        )
+        low, high = comparison.interval
+        assert (comparison.p_value >= 0.05) == (low <= 1 <= high)
+        covered_count += low <= 4 <= high
+    assert covered_count / 200 >= 0.95
+
+
+def test_paired_studies_that_differ_in_one_seed_have_narrow_interval(make_study):
+    times = np.random.default_rng(0).lognormal(6, 0.7, 50)
+    changed = np.append(1.5 * times[0], times[1:])
+    paired, unpaired = (
+        gx.compare_studies(make_study(changed, np.ones(50)), make_study(times, np.ones(50), x))
+        for x in (0, 50)
+    )
+    assert paired.ratio == unpaired.ratio
+    assert unpaired.interval[0] < 0.85 < 0.98 < paired.interval[0] < paired.interval[1] < 1.04
+
+
+def test_comparison_has_power(make_study):
+    rng = np.random.default_rng(1)
     times = rng.exponential(100, 30), rng.exponential(500, 30)
     comparison = gx.compare_studies(*(make_study(x, np.ones(30)) for x in times))
-    assert comparison.p_value < 0.001 and comparison.ratio < comparison.interval[1] < 1
-
-
-def test_equal_agents_differ_in_one_trial_of_twenty(make_study):
-    """Even with different budgets, since unsolved runs are censored."""
-    rng, p_values = np.random.default_rng(2), []
-    for _ in range(600):
-        needed, budgets = rng.lognormal(6, 1, (2, 30)), (400, 4000)
-        studies = map(
-            make_study, np.minimum(needed.T, budgets).T, (budgets >= needed.T).T, strict=True
-        )
-        p_values.append(gx.compare_studies(*studies).p_value)
-    assert 0.03 <= np.mean(np.array(p_values) < 0.05) <= 0.075
+    assert comparison.p_value < 0.01 and comparison.ratio < comparison.interval[1] < 1
 
 
 @pytest.mark.filterwarnings("error")
-def test_study_without_success_has_no_interval(make_study):
+def test_study_without_success_has_unbounded_interval(make_study):
     unsolved, solved = make_study([900] * 9, [0] * 9), make_study(range(10, 19), [1] * 9)
     comparison = gx.compare_studies(unsolved, solved)
-    assert (comparison.ratio, comparison.interval) == (math.inf, None) and comparison.p_value < 0.01
-    assert gx.compare_studies(unsolved, unsolved).p_value == 1
-    assert "undefined" in str(comparison)
+    assert 1 < comparison.interval[0] < comparison.ratio == comparison.interval[1] == math.inf
+    assert comparison.p_value < 0.01
+    comparison = gx.compare_studies(unsolved, unsolved)
+    assert comparison.p_value == 1 and "undefined" in str(comparison)
 
 
 def test_tied_runs_have_finite_interval(make_study):

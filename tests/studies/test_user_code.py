@@ -1,5 +1,6 @@
 """A stored result is reused only for the code that produced it."""
 
+import functools
 import random
 import sys
 import textwrap
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from helpers import ONE_POLE, TWO_POLES, run_python
+lazy import torch
 
 import gx_cartpole as gx
 from gx_cartpole.agents import registry
@@ -143,15 +145,21 @@ def test_optimizer_draws_what_it_would_alone():
 
 def test_workers_get_values_assigned_to_imported_module(tmp_path):
     module = """
-        BONUS = 0
+        import threading, types
+        BONUS, LOCK = 0, threading.Lock()
         class Settings:
-            factor = 1
+            factor, options = 1, types.SimpleNamespace(offset=0)
+        def compute_cost():
+            return 0
         def compute_fitness(episodes):
-            return Settings.factor * episodes.step_counts + BONUS
+            with LOCK:
+                offset = BONUS + Settings.options.offset + compute_cost()
+            return Settings.factor * episodes.step_counts + offset
     """
     script = """
         import gx_cartpole as gx, objectives
-        objectives.BONUS, objectives.Settings.factor = 100, 2
+        objectives.BONUS, objectives.Settings.factor = 50, 2
+        objectives.compute_cost, objectives.Settings.options.offset = lambda: 30, 20
         settings = {"fitness_function": objectives.compute_fitness, "max_steps": 3}
         settings |= {"workers": 2, "max_evaluations": 1}
         study = gx.study("GomezCartPole-v0", "random", [1, 2], **settings)
@@ -159,6 +167,46 @@ def test_workers_get_values_assigned_to_imported_module(tmp_path):
     """
     (tmp_path / "objectives.py").write_text(textwrap.dedent(module))
     assert run_python("-c", textwrap.dedent(script), cwd=tmp_path).stdout == "106.0 106.0\n"
+
+
+def test_workers_seed_methods_of_global_generators():
+    gauss, draw_normal = random.gauss, np.random.randn
+
+    def guess_weights(objective, seed):
+        while True:
+            objective(gauss(0, 1) * draw_normal(objective.n_weights))
+
+    expected = gx.study(ONE_POLE, guess_weights, range(4))
+    assert gx.study(ONE_POLE, guess_weights, range(4), workers=2) == expected
+    assert len({result.evaluations for result in expected.results}) > 2
+
+
+@pytest.mark.parametrize("run_search", [gx.solve, functools.partial(gx.study, seeds=[1])])
+def test_fitness_function_with_state_is_not_replayed(run_search, tmp_path):
+    def run_with_new_generator(**arguments):
+        rng = np.random.default_rng(0)
+
+        def add_noise(episodes):
+            return episodes.step_counts + rng.normal(0, 5, episodes.step_counts.shape)
+
+        settings = {"fitness_function": add_noise, "max_steps": 50, "stop_on_success": False}
+        return run_search(ONE_POLE, **settings, **arguments)
+
+    run_with_new_generator(max_evaluations=45, out=tmp_path)
+    expected = run_with_new_generator(max_evaluations=90)
+    assert run_with_new_generator(max_evaluations=90, out=tmp_path) == expected
+
+
+@pytest.mark.needs("torch")
+def test_torch_generator_gives_same_results_in_study_and_solve():
+    class TorchSearch(GlobalGeneratorSearch):
+        def ask(self):
+            return torch.randn(3, self.size).numpy()
+
+    torch.manual_seed(0)
+    arguments = {"network": gx.Mlp([4, 1]), "max_evaluations": 90}
+    expected = [gx.solve(ONE_POLE, TorchSearch, seed=x, **arguments) for x in range(30)]
+    assert gx.study(ONE_POLE, TorchSearch, range(30), **arguments).results == expected
 
 
 def test_unpicklable_closure_runs_without_directory():

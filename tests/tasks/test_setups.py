@@ -132,6 +132,7 @@ def test_counting_rule_selects_statistics():
     )
     expected = np.mean([x.evaluations_to_success for x in first.results])
     assert first.summary()["mean_evaluations"] == first.summary()["ert"] == expected
+    assert whole.summary()["ert"] == expected
     assert whole.summary()["mean_evaluations"] == np.mean([x.evaluations for x in first.results])
     assert first.summary()["published_ratio"] == expected / 289
     larger_budget = gx.study(ONE_POLE, "esp", [0], setup="gomez2008", max_evaluations=10**6)
@@ -146,6 +147,15 @@ def test_study_command_makes_paper_table(capsys):
     assert [x["published_mean"] for x in summaries] == [91, 192, 585, 860, 1141]
     assert {(x["agent"], x["solved"]) for x in summaries} == {("cmaes", 2)}
     assert summaries[3]["keywords"] == {"setup": "igel2009", "fitness": "steps"}
+
+
+def test_study_command_runs_each_cell_in_setup_of_its_figure(capsys):
+    options = ["--seeds=1-1", "--max-evaluations=9", "--workers=1", "--format=json"]
+    assert main(["study", TWO_POLES, "--setup=gomez2008", *options]) == 0
+    summaries = [row["summary"] for row in json.loads(capsys.readouterr().out)]
+    setups = {x["agent"]: x["keywords"]["setup"] for x in summaries if x["published_mean"]}
+    expected = {"sane": "gomez1999", "esp": "gomez1999", "neat": "stanley2002"}
+    assert setups == dict.fromkeys(["random", "cne", "cmaes", "cosyne"], "gomez2008") | expected
 
 
 @pytest.mark.parametrize("setup", PAPERS)

@@ -1,5 +1,6 @@
 """A user's task, through every interface."""
 
+import itertools
 import math
 import random
 import textwrap
@@ -19,6 +20,7 @@ from helpers import (
     run_python,
     sample_weights,
 )
+lazy from onnx.reference import ReferenceEvaluator
 
 import gx_cartpole as gx
 from gx_cartpole.cli.main import main
@@ -291,6 +293,17 @@ def test_declared_force_is_unit_of_b_and_of_trajectories():
     assert gx.collect_trajectories(ENV, lambda _: np.array([0.5]), max_steps=1).forces == 1.5
 
 
+@pytest.mark.needs("onnx")
+def test_exported_model_gives_declared_force(tmp_path):
+    gx.register_task(ENV, derive_task_class(get_force=lambda _, action: 5 * action**3 + action))
+    policy = gx.solve(ENV, "random", max_evaluations=1).policy
+    policy.export_onnx(tmp_path / "policy.onnx", "float64")
+    episode = gx.collect_trajectories(ENV, policy, max_steps=3)
+    inputs = {"observation": episode.observations[0, 0, :-1]}
+    (forces,) = ReferenceEvaluator(str(tmp_path / "policy.onnx")).run(["force"], inputs)
+    np.testing.assert_allclose(forces[:, 0], episode.forces[0, 0])
+
+
 def test_rare_start_occurs_in_every_interface():
     def sample_initial_state(self, key):
         return [gx.math.where(key % 1000 == 999, 2.0, 0.0), 0.0, 0.0]
@@ -314,11 +327,13 @@ def test_start_without_spread_is_not_random():
 
 
 @pytest.mark.parametrize("method", ["step_state", "get_observation", "reward_function"])
-@pytest.mark.parametrize("fault", ["previous value", "counter", "global generator"])
+@pytest.mark.parametrize("fault", ["previous value", "counter", "iterator", "global generator"])
 def test_formula_with_state_is_always_refused(method, fault):
-    memory = [0.0]
+    memory = [itertools.count() if fault == "iterator" else 0.0]
 
     def compute_value(x):
+        if fault == "iterator":
+            return x * (next(memory[0]) < 100)
         if fault == "global generator":
             return x + (random.random() < 1e-9)
         previous = memory[0]
@@ -337,7 +352,9 @@ def test_formula_with_state_is_always_refused(method, fault):
                 gx.register_task(ENV, derive_task_class(**{method: formulas[method]}))
 
 
-@pytest.mark.parametrize("keywords", [{}, {"stiffness": gx.Uniform(1, 3)}, {"action_delay": 1}])
+@pytest.mark.parametrize(
+    "keywords", [{}, {"stiffness": gx.Uniform(1, 3)}, {"action_delay": 1, "max_episode_steps": 28}]
+)
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
 def test_final_info_is_same_in_vector_env(keywords, mode):
     def get_final_info(self, state):

@@ -54,6 +54,17 @@ class _Reporters(neat.reporting.ReporterSet):
             super().found_solution(config, generation, best)
 
 
+def _adjust_spawn_counts(counts: list[int], population: int, min_count: int) -> list[int]:
+    """neat-python 2.0 raises unless one offspring fewer per species removes an excess.
+
+    Where the species' minimum sizes exceed `population`, it grows, as in release 0.92.
+    """
+    while sum(counts) != population and len(counts) * min_count <= population:
+        with contextlib.suppress(RuntimeError):  # Each attempt reduces `counts` in place.
+            neat.DefaultReproduction._adjust_spawn_exact(None, counts, population, min_count)
+    return counts
+
+
 def _validate_reporters(reporters: Any) -> tuple[Any, ...]:
     is_list = isinstance(reporters, list | tuple | None)
     if not (is_list and all(isinstance(x, neat.reporting.BaseReporter) for x in reporters or ())):
@@ -123,6 +134,7 @@ class Neat:
         self.config, self._is_stock, self._reporters = config, config_path is not None, _Reporters()
         with self._random_state:
             self.population = neat.Population(config, seed=seed if self._is_stock else None)
+        self.population.reproduction._adjust_spawn_exact = _adjust_spawn_counts
         # `run` compares this with the threshold. The config stays as it is, for checkpoints.
         self.population.fitness_criterion = lambda _: (
             math.inf if self._reporters.is_solved else math.nan

@@ -1,0 +1,139 @@
+"""An agent that is a function `run(objective, seed)`."""
+
+import copy
+import pickle
+import random
+import threading
+
+import numpy as np
+import pytest
+import scipy.optimize
+from helpers import ONE_POLE, SWING_UP, TWO_POLES
+
+import gx_cartpole as gx
+from gx_cartpole.agents import registry
+
+UNSOLVABLE = {"force_limit": 0.1}
+
+
+def guess_weights(objective, seed, *, batch_size=7):
+    rng = np.random.default_rng(seed)
+    while True:
+        objective(rng.uniform(-1, 1, (batch_size, objective.n_weights)))
+
+
+class BatchGuesser:
+    def __init__(self, network, seed):
+        self.rng, self.shape = np.random.default_rng(seed), (7, network.n_weights)
+
+    def ask(self):
+        return self.rng.uniform(-1, 1, self.shape)
+
+    def tell(self, fitness):
+        pass
+
+
+def evolve(objective, seed):
+    bounds = [(-1, 1)] * objective.n_weights
+    scipy.optimize.differential_evolution(lambda x: -objective(x), bounds, popsize=1, rng=seed)
+
+
+def guess_from_global_generator(objective, seed):
+    while True:
+        objective([random.uniform(-1, 1) for _ in range(objective.n_weights)])
+
+
+@pytest.mark.parametrize(
+    ("env_id", "settings"),
+    [(ONE_POLE, {}), (TWO_POLES, {"max_evaluations": 31}), (SWING_UP, {"max_evaluations": 20})],
+)
+def test_function_equals_optimizer_with_same_candidates(env_id, settings):
+    actual, expected = (
+        gx.solve(env_id, x, seed=1, **settings) for x in (guess_weights, BatchGuesser)
+    )
+    assert vars(actual) | {"agent": "", "seconds": 0} == vars(expected) | {
+        "agent": "",
+        "seconds": 0,
+    }
+
+
+def test_objective_gives_fitness_and_counts():
+    weights, values = np.random.default_rng(0).uniform(-0.1, 0.1, (4, 42)), []
+
+    def evaluate_twice(objective, seed):
+        values.extend([objective(weights[0]), copy.deepcopy(objective)(weights[1:])])
+        with pytest.raises(TypeError, match="another process"):
+            pickle.dumps(objective)
+
+    result = gx.solve(TWO_POLES, evaluate_twice)
+    assert (result.evaluations, result.generations, result.reason) == (4, 2, "returned")
+    assert type(values[0]) is float
+    assert [values[0], *values[1]] == gx.evaluate(TWO_POLES, gx.Mlp([6, 6, 1]), weights).tolist()
+
+
+@pytest.mark.parametrize("agent", [evolve, guess_from_global_generator])
+def test_study_matches_solve_and_leaves_no_thread(agent):
+    threads = threading.enumerate()
+    expected = [
+        gx.solve(ONE_POLE, agent, seed=x, callback=lambda _: random.random()) for x in range(4)
+    ]
+    assert gx.study(ONE_POLE, agent, range(4)).results == expected and all(expected)
+    assert set(threading.enumerate()) <= set(threads)
+    assert gx.study(ONE_POLE, agent, range(4), workers=2).results == expected
+
+
+def test_sweep_is_stored_and_continued(tmp_path, simulated_seeds):
+    arguments = {"grid": {"batch_size": [1, 4]}, "seeds": [1], **UNSOLVABLE}
+    gx.sweep(ONE_POLE, guess_weights, max_evaluations=8, out=tmp_path, **arguments)
+    simulated_seeds.clear()
+    studies = gx.sweep(ONE_POLE, guess_weights, max_evaluations=12, out=tmp_path, **arguments)
+    assert len(simulated_seeds) == 4 + 1
+    assert studies == gx.sweep(ONE_POLE, guess_weights, max_evaluations=12, **arguments)
+
+
+def test_stopped_run_continues(tmp_path):
+    arguments = {"max_evaluations": 60, **UNSOLVABLE}
+    stopped = gx.solve(
+        ONE_POLE, evolve, out=tmp_path, callback=lambda x: x.number == 9, **arguments
+    )
+    assert (stopped.reason, stopped.evaluations) == ("callback", 9)
+    assert gx.solve(ONE_POLE, evolve, out=tmp_path, **arguments) == gx.solve(
+        ONE_POLE, evolve, **arguments
+    )
+
+
+def test_optimizer_that_catches_errors_neither_overspends_nor_hides_them():
+    def ignore_errors(objective, seed):
+        for _ in range(20):
+            try:
+                objective(np.zeros(objective.n_weights))
+            except BaseException:
+                continue
+
+    assert gx.solve(ONE_POLE, ignore_errors, max_evaluations=5).evaluations == 5
+    with pytest.raises(ZeroDivisionError):
+        gx.solve(ONE_POLE, ignore_errors, fitness_function=lambda _: 1 / 0)
+
+
+def test_kind_is_declared_by_parameter_name_or_registration(monkeypatch):
+    def run(f, seed):
+        f(np.zeros(f.n_weights))
+
+    with pytest.raises(TypeError, match="name its first parameter objective"):
+        gx.solve(ONE_POLE, run)
+    monkeypatch.setitem(registry._AGENTS, "own", registry.AgentSpec("own", run))
+    gx.register_agent("own", run, kind="function")
+    assert gx.solve(ONE_POLE, "own").evaluations == 1
+
+
+@pytest.mark.parametrize(
+    ("agent", "message"),
+    [
+        (lambda objective, seed: None, "without calling its objective"),
+        (lambda objective, seed: objective(np.zeros((40, 3))), r"shape \(n, 40\), not \(40, 3\)"),
+        (lambda objective, seed: objective(np.full(40, np.nan)), "must be finite"),
+    ],
+)
+def test_invalid_use_is_rejected(agent, message):
+    with pytest.raises(ValueError, match=message):
+        gx.solve(ONE_POLE, agent)
