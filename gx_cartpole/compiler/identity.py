@@ -30,7 +30,7 @@ _ATOMIC_TYPES = frozenset({type(None), type(...), bool, int, float, complex, str
 # What a user can give a class, unlike the members of an extension module's class.
 _PYTHON_MEMBER_TYPES = (
     *(int, float, str, tuple, list, dict, np.ndarray, np.generic, type(None), type),
-    *(types.FunctionType, property, staticmethod, classmethod, functools.partial),
+    *(types.FunctionType, functools.partial),
 )
 _CODE_ATTRIBUTES = (
     *("co_code", "co_consts", "co_names", "co_varnames", "co_freevars", "co_exceptiontable"),
@@ -118,6 +118,11 @@ def _list_members(namespace: Any) -> list[tuple[str, Any]]:
     descriptors = types.MemberDescriptorType, types.GetSetDescriptorType
     members = [(k, x) for k, x in vars(namespace).items() if k not in _METADATA_NAMES]
     return [(name, x) for name, x in members if not isinstance(x, descriptors)]
+
+
+def _is_python_member(member: Any) -> bool:
+    function = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
+    return isinstance(function, _PYTHON_MEMBER_TYPES)
 
 
 class _Inspector:
@@ -215,7 +220,7 @@ class _Inspector:
             self.add_value((cls.__module__, cls.__qualname__))
             # A library can also make a class from a user's parts, as abc and DEAP's creator do.
             if not (cls.__flags__ & _IMMUTABLE_TYPE_FLAG or "__firstlineno__" in vars(cls)):
-                members = [x for x in _list_members(cls) if isinstance(x[1], _PYTHON_MEMBER_TYPES)]
+                members = [(k, x) for k, x in _list_members(cls) if _is_python_member(x)]
                 self.add_value((cls.__bases__, members))
         else:
             self.add_value((cls.__name__, type(cls), cls.__bases__))
