@@ -11,7 +11,7 @@ TASKS = [
     (TWO_POLES, {"setup": "igel2009"}),
     (TWO_POLES_NO_VELOCITY, {"setup": "igel2009", "fitness": "steps"}),
     (TWO_POLES_NO_VELOCITY, {"setup": "igel2009"}),
-    (TWO_POLES_NO_VELOCITY, {"setup": "stanley2002"}),
+    (TWO_POLES_NO_VELOCITY, {"setup": "stanley2002", "max_evaluations": 20_000}),
 ]
 
 if __name__ == "__main__":

@@ -45,7 +45,9 @@ class GlobalRandomState:
 
     _lock = threading.RLock()
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, *, is_nested: bool = False) -> None:
+        """A nested one is used only within a block of another, which may be another thread's."""
+        self._is_nested = is_nested
         self._python_state = random.Random(seed).getstate()
         self._bit_generator: np.random.BitGenerator = np.random.MT19937(seed)
         self._numpy_state: Any = {"has_gauss": False}
@@ -74,12 +76,23 @@ class GlobalRandomState:
         self._python_state, self._bit_generator, self._numpy_state = states
 
     def __enter__(self) -> None:
-        self._lock.acquire()
+        if not self._is_nested:
+            self._lock.acquire()
         self._swap_states()
 
     def __exit__(self, *_: object) -> None:
         self._swap_states()
-        self._lock.release()
+        if not self._is_nested:
+            self._lock.release()
+
+    @contextlib.contextmanager
+    def restore_outer_states(self) -> Iterator[None]:
+        """Within a block, give the generators the states from outside it for a while."""
+        self._swap_states()
+        try:
+            yield
+        finally:
+            self._swap_states()
 
 
 @contextlib.contextmanager

@@ -100,7 +100,8 @@ SWING_UP_CAVEATS = """\
 Score (lower is better) and success: means over the roots' validation sets, with 95% bootstrap
 intervals. Published: the means of five roots in the fcmaes-rust tutorial, second-hand. Its
 optimizers are its own; ours are evosax's, fcmaes's and pycma. On rotating scenarios we return the
-optimizer's centre. Solved: success on 95% of the frozen test."""
+optimizer's centre. Solved: success on 95% of the frozen test. Only a run's final policy is
+tested, so the ERT is the budget divided by the fraction solved."""
 # Validation score and success rate.
 SWING_UP = {
     ("pgpe", "fixed"): (0.749, 0.588),

@@ -2,7 +2,6 @@
 
 import contextlib
 import reprlib
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -52,16 +51,9 @@ class Objective:
         if fitness_function is not None:
             validate_fitness_function(fitness_function)
         self._task, self._fitness_function = task, fitness_function
-        self._random_state: GlobalRandomState | None = None
-        self._random_seed = 0
-
-    def seed_generators(self, seed: int, generation: int) -> None:
-        """Fix what the function draws from the global generators in a search's next generation.
-
-        The draws then depend neither on other searches, nor on generations that were replayed.
-        """
-        self._random_seed = zlib.crc32(f"{seed} {generation}".encode())
-        self._random_state = self._random_state or GlobalRandomState(seed)
+        # A search sets these for a function that may draw from the global generators.
+        self.random_state: GlobalRandomState | None = None
+        self.random_seed = 0
 
     def compute_scores(
         self, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
@@ -72,7 +64,7 @@ class Objective:
             return Scores(average_per_policy(validate_returns(task, batch), env_states), batch)
         trajectories, batch = yield from record_networks(task, network, weights, env_states, limit)
         validate_returns(task, batch)
-        with self._random_state or contextlib.nullcontext():
-            if self._random_state:
-                self._random_state.reseed_generators(self._random_seed)
+        with self.random_state or contextlib.nullcontext():
+            if self.random_state:
+                self.random_state.reseed_generators(self.random_seed)
             return Scores(_apply_fitness_function(function, trajectories), batch)

@@ -30,12 +30,19 @@ def _group_into_lines(studies: Sequence[Study], name: str) -> tuple[str, dict[st
         for study in studies
     ]
     common = find_common_items(changes)
+    labels = [study.custom_label for study in studies]
+    common_by_label = {
+        label: find_common_items(x for x, own in zip(changes, labels, strict=True) if own == label)
+        for label in set(labels)
+    }
     env_ids = dict.fromkeys(study.task.id for study in studies)
     lines: dict[str, list[Study]] = {}
     counts: Counter[tuple[str, str]] = Counter()
     for study, changed in zip(studies, changes, strict=True):
-        own_changes = {k: x for k, x in changed.items() if k not in common}
-        label = study.custom_label or format_label(study.setup["agent"], own_changes)
+        # A custom label stands for whatever the studies that have it share.
+        implied = common_by_label[study.custom_label] if study.custom_label else common
+        own_changes = {k: x for k, x in changed.items() if k not in implied}
+        label = format_label(study.custom_label or study.setup["agent"], own_changes)
         label += f" on {study.task.id}" * (len(env_ids) > 1)
         label += INCOMPLETE_SUFFIX * bool(study.missing_seeds)
         counts[key := (label, format_value(study.get_value(name)))] += 1

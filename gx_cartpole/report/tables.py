@@ -6,11 +6,12 @@ import itertools
 import json
 import operator
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 from ..search.serialization import serialize_result
-from ..studies.blocks import build_blocks
+from ..studies.blocks import Block, build_blocks
 from ..studies.study import Study
 from ..validation import validate_keywords
 
@@ -25,12 +26,19 @@ _LATEX_COLUMNS = (
     "score",
     "success",
 )
+_MAX_UNWRAPPED_LENGTH = 20
+_GREEK_ESCAPES = {
+    letter: f"$\\{name.capitalize() if letter.isupper() else name}$"
+    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+    for name in [unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")]
+}
 # With these, the table needs no package.
 _LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
     | {character: f"{{{character}}}" for character in "[]*`'"}  # Else they join a neighbour.
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"}
+    | _GREEK_ESCAPES
     | {"≥": r"$\geq$", "∞": r"$\infty$", "–": "--", "†": r"\dag{}", "‡": r"\ddag{}", "§": r"\S{}"}
 )
 
@@ -74,6 +82,14 @@ def _escape_latex(value: str) -> str:
     return " ".join(value.split()).translate(_LATEX_ESCAPES)
 
 
+def _select_latex_alignment(blocks: Sequence[Block], index: int, name: str) -> str:
+    """A long network or list of settings is wrapped, so that the table fits a page."""
+    cells = [row[x.names.index(name)] for x in blocks if name in x.names for row in x.rows]
+    if name in ("network", "settings") and max(map(len, cells), default=0) > _MAX_UNWRAPPED_LENGTH:
+        return r"p{0.18\linewidth}"
+    return "l" if _is_left_aligned(index, name) else "r"
+
+
 def format_latex(studies: Sequence[Study], columns: Sequence[str] | None = None) -> str:
     """Return a `tabular`, followed by the footnotes of its columns.
 
@@ -82,9 +98,9 @@ def format_latex(studies: Sequence[Study], columns: Sequence[str] | None = None)
     blocks, notes = build_blocks(studies, is_compact=True)
     available = list(dict.fromkeys(name for block in blocks for name in block.names))
     columns = [columns] if isinstance(columns, str) else columns
-    validate_keywords("column", columns or (), available)
+    validate_keywords("column", columns or (), dict.fromkeys([*available, *_LATEX_COLUMNS]))
     names = list(columns or (name for name in _LATEX_COLUMNS if name in available))
-    alignment = "".join("l" if _is_left_aligned(*column) else "r" for column in enumerate(names))
+    alignment = "".join(_select_latex_alignment(blocks, *column) for column in enumerate(names))
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", _format_latex_row(names)]
     for block in blocks:
         title = rf"\multicolumn{{{len(names)}}}{{l}}{{\emph{{{_escape_latex(block.title)}}}}} \\"

@@ -63,13 +63,17 @@ class Search:
         )
         # A user's optimizer may draw from the global generators, while other searches interleave.
         generator_users = setup.user_code.global_generator_users
-        self._has_random_fitness = "fitness_function" in generator_users
-        self._agent_context: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
-        if generator_users - {"fitness_function"}:
-            self._agent_context = GlobalRandomState(seed)
-        # A function's callbacks run inside its block, where a second block restores the caller's.
-        is_function = setup.agent.kind is AgentKind.FUNCTION
-        self._callback_context = self._agent_context if is_function else contextlib.nullcontext()
+        self._is_function = is_function = setup.agent.kind is AgentKind.FUNCTION
+        state = GlobalRandomState(seed) if generator_users - {"fitness_function"} else None
+        self._agent_context: Any = state or contextlib.nullcontext()
+        # A function's evaluations and callbacks run inside its block.
+        is_nested = bool(state and is_function)
+        self._make_callback_context: Any = (
+            state.restore_outer_states if state and is_nested else contextlib.nullcontext
+        )
+        if self.evaluator.objective and "fitness_function" in generator_users:
+            self.evaluator.objective.random_state = GlobalRandomState(seed, is_nested=is_nested)
+        self._returned_policy: Policy | None = None
         self.agent: Any = None
         if not is_function:
             with self._agent_context:
@@ -136,13 +140,15 @@ class Search:
                 raise SearchEnded
             return outcome.fitness
 
-        objective = Objective(setup.network, evaluate_rows)
+        objective, returned = Objective(setup.network, evaluate_rows), None
         with contextlib.suppress(SearchEnded), self._agent_context:
-            setup.agent.load_factory()(objective, self.seed, **setup.agent_settings)
+            returned = setup.agent.load_factory()(objective, self.seed, **setup.agent_settings)
         for error in errors:
             raise error
         if not self.generations:
             raise ValueError(f"{setup.agent.name} returned without calling its objective")
+        if isinstance(returned, np.ndarray | list) and np.shape(returned) == (objective.n_weights,):
+            self._returned_policy = Policy(setup.network, returned)
         if self._is_finished:
             return self.make_result("budget")
         return self.make_result("callback" if self._is_stopped_by_callback else "returned")
@@ -166,8 +172,12 @@ class Search:
         totals, evaluator.uncounted, index = evaluator.uncounted, Counter(), None
         try:
             env_states = evaluator.get_training_states(self.generations)
-            if self._has_random_fitness and evaluator.objective:
-                evaluator.objective.seed_generators(self.seed, self.generations)
+            if (
+                evaluator.objective
+            ):  # Its draws depend on no earlier generation, which may be replayed.
+                evaluator.objective.random_seed = zlib.crc32(
+                    f"{self.seed} {self.generations}".encode()
+                )
             job = evaluator.score_candidates(network, weights, env_states, self._step_limit)
             scores = yield from job
             if should_test and not self.evaluations_to_success:
@@ -236,7 +246,9 @@ class Search:
         self.steps += steps
         best = float(fitness[row])
         is_final = is_solved and (self._stops_on_success or not self.evaluator.objective)
-        if best > self.best_fitness or is_final or not self.evaluator.is_fitness_comparable:
+        # A function's last call may be any trial point, unlike the last generation of a population.
+        keeps_best = self.evaluator.is_fitness_comparable or self._is_function
+        if best > self.best_fitness or is_final or not keeps_best:
             self.best_fitness, self.best_policy = best, get_policy(row)
         if self.evaluator.uses_monitor:
             self._update_monitor()
@@ -247,7 +259,7 @@ class Search:
             mean, policy = float(fitness.sum() / len(fitness)), get_policy(row)
             generation = Generation(self.generations, self.evaluations, best, mean, policy)
             for callback in self.callbacks:
-                with self._callback_context:
+                with self._make_callback_context():
                     returned = callback(generation)
                 self._is_stopped_by_callback |= returned is True or returned is np.True_
 
@@ -268,6 +280,8 @@ class Search:
     def _select_policy(self) -> Policy:
         """On changing episodes the best training fitness is noisy, and the centre is not."""
         prefers_centre = not (self.evaluator.is_fitness_comparable or self._has_stopped_at_solution)
+        if prefers_centre and self._returned_policy:
+            return self._returned_policy
         if prefers_centre and self.setup.network and isinstance(self.agent, SupportsCentre):
             with self._agent_context:
                 return Policy(self.setup.network, self.agent.centre())

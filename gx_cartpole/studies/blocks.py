@@ -22,6 +22,9 @@ success."""
 _COST_NOTE = """\
 Steps: simulated per run in its evaluations. Test steps: per run in tests of the success criterion,
 which no count includes. Time: of all runs."""
+_SINGLE_TEST_NOTE = """\
+With this fitness, one candidate per generation is tested for success. Smaller generations get more
+tests, and so can succeed earlier."""
 _UNSOLVED_NOTE = "≥ Unsolved runs count with the whole budget, so the true mean is higher."
 _OMITTED_NOTE = "A ratio that names failed runs leaves them out, as the published mean did."
 _INCOMPLETE_NOTE = """\
@@ -158,6 +161,11 @@ def _find_common_settings(studies: Sequence[Study]) -> dict[str, Any]:
     return find_common_items(_get_settings_without_protocol(x.summary()) for x in studies)
 
 
+def _tests_best_only(study: Study) -> bool:
+    has_objective = study.get_value("fitness_function") or study.get_value("reward_function")
+    return bool(has_objective) or study.get_value("fitness") == "damping"
+
+
 def _list_notes(group: Sequence[Study], names: list[str], rows: list[dict[str, str]]) -> list[Note]:
     def has_mark(column: str, mark: str) -> bool:
         return any(mark in row.get(column, "") for row in rows)
@@ -166,6 +174,8 @@ def _list_notes(group: Sequence[Study], names: list[str], rows: list[dict[str, s
     conditions = {
         Note(_INCOMPLETE_NOTE): any(study.missing_seeds for study in group),
         Note(_ERT_NOTE, ("ERT",)): True,
+        Note(_SINGLE_TEST_NOTE, ("ERT", "mean")): "mean" in names
+        and any(map(_tests_best_only, group)),
         Note(_ORDER_NOTE, ("median", "worst")): True,
         Note(_MEAN_NOTE, ("mean",)): True,
         Note(_GENERATIONS_NOTE, ("mean", "to success")): "to success" in names,

@@ -11,6 +11,7 @@ from .statistics import MIN_ERT_RUNS, Interval, Sample, bootstrap_log_ert, compu
 from .study import Study
 
 _LEVEL = 0.05
+_PERMUTATION_COUNT = 1999
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Comparison:
     labels: tuple[str, str]
     erts: tuple[float, float]  # expected running times; infinite without a success
     ratio: float  # the first over the second
-    interval: Interval | None  # of the ratio, at 95%; None with too few runs, or no success
+    interval: Interval | None  # of the ratio, at 95%; None with too few successes
     p_value: float  # of the two-sided test that the ratio is 1
     method: str = ""
     networks: tuple[str, str] = ("", "")
@@ -63,20 +64,29 @@ def compare_by_bootstrap(first: Sample, second: Sample) -> tuple[Interval, float
     return (low, high), float(max(np.mean(statistics >= observed), 2 * student.sf(observed)))
 
 
-def compare_by_rates(first: Sample, second: Sample) -> tuple[Interval | None, float]:
-    """Return the interval and the p-value from the numbers of successes alone.
+def compute_permutation_p_value(first: Sample, second: Sample) -> float:
+    """Test whether samples aligned by seed are interchangeable, however few successes they have.
 
-    If each evaluation succeeds with a constant probability, as in a search with restarts, the
-    second sample's share of the successes is binomial.
+    The runs of a shared seed are swapped at random, and the others are dealt out anew.
     """
-    counts = [int(is_solved.sum()) for _, is_solved in (first, second)]
-    if not sum(counts):
-        return None, 1.0
-    cost_ratio = float(first[0].sum() / second[0].sum())
-    shares = scipy.stats.binomtest(counts[1], sum(counts)).proportion_ci(1 - _LEVEL)
-    low, high = (cost_ratio * x / (1 - x) if x < 1 else math.inf for x in map(float, shares))
-    null = scipy.stats.binom(sum(counts), 1 / (1 + cost_ratio))
-    return (low, high), float(min(1, 2 * null.cdf(counts[1]), 2 * null.sf(counts[1] - 1)))
+    runs, rng = np.array([first, second]), np.random.default_rng(0)
+    is_present = runs[:, 0] > 0
+    is_shared = is_present.all(0)
+    pairs, singles = runs[..., is_shared], runs[..., ~is_shared].sum(0)
+
+    def measure_difference(is_swapped: np.ndarray, is_first: np.ndarray) -> float:
+        totals = np.where(is_swapped, pairs[::-1], pairs).sum(2)
+        totals += [singles[:, is_first].sum(1), singles[:, ~is_first].sum(1)]
+        rates = totals[:, 1] / totals[:, 0]  # the inverse ERTs
+        return abs(rates[0] - rates[1]) / rates.sum() if rates.any() else 0.0
+
+    is_first, pair_count = is_present[0, ~is_shared], pairs.shape[2]
+    observed = measure_difference(np.zeros(pair_count, bool), is_first)
+    differences = (
+        measure_difference(np.less(rng.random(pair_count), 0.5), rng.permutation(is_first))
+        for _ in range(_PERMUTATION_COUNT)
+    )
+    return (1 + sum(x >= observed - 1e-12 for x in differences)) / (1 + _PERMUTATION_COUNT)
 
 
 def _align_by_seed(study: Study, seeds: np.ndarray) -> Sample:
@@ -102,15 +112,15 @@ def compare_studies(a: Study, b: Study) -> Comparison:
     first, second = _align_by_seed(a, seeds), _align_by_seed(b, seeds)
     erts = compute_ert(*first), compute_ert(*second)
     interval: Interval | None
-    if min(len(a.records), len(b.records)) < MIN_ERT_RUNS:
-        interval, p_value, method = None, 1.0, f"not tested: fewer than {MIN_ERT_RUNS} runs"
-    elif min(first[1].sum(), second[1].sum()) < MIN_ERT_RUNS:
-        interval, p_value = compare_by_rates(first, second)
-        method = "few successes: exact test of the rates of success"
+    if min(first[1].sum(), second[1].sum()) < MIN_ERT_RUNS:
+        interval, p_value = None, float(compute_permutation_p_value(first, second))
+        method = f"permutation test, since a study has fewer than {MIN_ERT_RUNS} successes"
     else:
         interval, p_value = compare_by_bootstrap(first, second)
         pair_count = len(a.records) + len(b.records) - len(seeds)
         method = f"bootstrap, {pair_count:,} seeds paired" if pair_count else "bootstrap, unpaired"
+    if any(study.results[0].validation for study in (a, b)):
+        method += "; only final policies were tested, so an ERT is the budget per success"
     networks = a.network_label, b.network_label
     return Comparison(
         (a.label, b.label), erts, erts[0] / erts[1], interval, p_value, method, networks

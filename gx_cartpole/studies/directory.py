@@ -68,8 +68,10 @@ class StoredRow:
 
     def record_request(self, seeds: Iterable[int], label: str | None) -> None:
         """Add to the row's document, so that a study which is interrupted shows that it is."""
-        self.requested_seeds = {*(self.requested_seeds or self.list_seeds()), *seeds}
-        self.document["seeds"] = _compress_seeds(self.requested_seeds)
+        requested = {*(self.requested_seeds or ()), *seeds}
+        # An earlier request that was not recorded stays unknown, unless this one covers its seeds.
+        if self.requested_seeds is not None or requested.issuperset(self.list_seeds()):
+            self.requested_seeds, self.document["seeds"] = requested, _compress_seeds(requested)
         if label:
             self.document["label"] = self.label = label
 

@@ -4,6 +4,7 @@ import copy
 import pickle
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -45,7 +46,11 @@ def guess_from_global_generator(objective, seed):
 
 @pytest.mark.parametrize(
     ("env_id", "settings"),
-    [(ONE_POLE, {}), (TWO_POLES, {"max_evaluations": 31}), (SWING_UP, {"max_evaluations": 20})],
+    [
+        (ONE_POLE, {}),
+        (TWO_POLES, {"max_evaluations": 31}),
+        (SWING_UP, {"max_evaluations": 20, "protocol": "fixed"}),
+    ],
 )
 def test_function_equals_optimizer_with_same_candidates(env_id, settings):
     actual, expected = (
@@ -55,6 +60,27 @@ def test_function_equals_optimizer_with_same_candidates(env_id, settings):
         "agent": "",
         "seconds": 0,
     }
+
+
+@pytest.mark.parametrize("returns_weights", [False, True])
+def test_result_on_changing_episodes_is_not_last_trial(returns_weights):
+    def try_two_points(objective, seed):
+        objective(np.zeros(objective.n_weights)), objective(np.ones(objective.n_weights))
+        return np.full(objective.n_weights, 0.5) if returns_weights else None
+
+    assert set(gx.solve(SWING_UP, try_two_points).policy.weights) == {0.5 * returns_weights}
+
+
+def test_objective_is_called_from_threads(tmp_path):
+    def evaluate_in_threads(objective, seed):
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(objective, np.random.rand(6, objective.n_weights)))  # noqa: NPY002
+
+    def add_noise(episodes):
+        return episodes.step_counts + random.random()
+
+    result = gx.solve(TWO_POLES, evaluate_in_threads, out=tmp_path, fitness_function=add_noise)
+    assert result.evaluations == len(gx.load_run(tmp_path).generations) == 6
 
 
 def test_objective_gives_fitness_and_counts():

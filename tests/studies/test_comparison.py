@@ -100,16 +100,15 @@ def test_ratio_interval_covers_and_agrees_with_p_value(make_study, cases, correl
     assert 0.92 <= covered_count / 400 <= 0.985
 
 
-def test_interval_from_few_successes_covers_and_agrees_with_p_value(make_study):
-    rng, covered_count = np.random.default_rng(2), 0
-    for needed in rng.exponential([[4000], [1000]], (200, 2, 8)):
-        comparison = gx.compare_studies(
-            *(make_study(np.minimum(x, 1000), x <= 1000) for x in needed)
-        )
-        low, high = comparison.interval
-        assert (comparison.p_value >= 0.05) == (low <= 1 <= high)
-        covered_count += low <= 4 <= high
-    assert covered_count / 200 >= 0.95
+@pytest.mark.parametrize("first_seed", [0, 5])
+def test_stagnating_agent_does_not_differ_from_itself(make_study, first_seed):
+    rng, p_values = np.random.default_rng(2), []
+    for _ in range(60):
+        is_solved = rng.random((2, 5)) < 0.8
+        times = np.where(is_solved, rng.lognormal(5, 0.5, (2, 5)), 20_000)
+        studies = map(make_study, times, is_solved, (0, first_seed), strict=True)
+        p_values.append(gx.compare_studies(*studies).p_value)
+    assert np.mean(np.array(p_values) < 0.05) <= 0.1
 
 
 def test_paired_studies_that_differ_in_one_seed_have_narrow_interval(make_study):
@@ -131,10 +130,10 @@ def test_comparison_has_power(make_study):
 
 
 @pytest.mark.filterwarnings("error")
-def test_study_without_success_has_unbounded_interval(make_study):
+def test_study_without_success_has_no_interval(make_study):
     unsolved, solved = make_study([900] * 9, [0] * 9), make_study(range(10, 19), [1] * 9)
     comparison = gx.compare_studies(unsolved, solved)
-    assert 1 < comparison.interval[0] < comparison.ratio == comparison.interval[1] == math.inf
+    assert (comparison.ratio, comparison.interval) == (math.inf, None)
     assert comparison.p_value < 0.01
     comparison = gx.compare_studies(unsolved, unsolved)
     assert comparison.p_value == 1 and "undefined" in str(comparison)

@@ -111,6 +111,8 @@ def test_version_2_study_says_that_its_seeds_are_unknown(tmp_path):
     (old,) = gx.load_studies(path)
     assert "2/2†" in tables.text([old])
     settings = {"setup": "gomez2008", "mutation_rate": 0.3, "crossover": True}
+    gx.study(ONE_POLE, "cosyne", [11], out=path, **settings)
+    assert "2/2†" in tables.text(gx.load_studies(path))
     fresh = gx.study(ONE_POLE, "cosyne", [11, 12], **settings)
     assert [x.policy for x in fresh.results] == [x.policy for x in old.results]
     assert gx.study(ONE_POLE, "cosyne", [11, 12], out=path, **settings) == old
@@ -140,6 +142,10 @@ def test_label_is_shown_and_stored(tmp_path):
     assert r"Ours \& 100\% & 1/1" in tables.format_latex([loaded])
     legend = plots.plot_solved_fraction([study.with_label("Theirs")]).legends[0]
     assert legend.texts[0].get_text() == "Theirs"
+    assert r"($\mu$,$\lambda$)-ES &" in tables.format_latex([study.with_label("(μ,λ)-ES")])
+    studies = gx.sweep(ONE_POLE, "cmaes", {"sigma": [0.3, 1], "gravity": [5, 6]}, [1])
+    legend = plots.plot_sweep([x.with_label("Ours") for x in studies], "sigma").legends[0]
+    assert [x.get_text() for x in legend.texts] == ["Ours (gravity=5)", "Ours (gravity=6)"]
     with pytest.raises(ValueError, match="label must be a string"):
         study.with_label(3)
 

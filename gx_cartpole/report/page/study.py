@@ -99,7 +99,7 @@ def format_study_page(studies: Sequence[Study]) -> str:
     records = [record for study in studies for record in study.records]
     sentences = [f"{sum(x.solved for x in records):,} of {len(records):,} runs are solved."]
     if missing_count := sum(len(study.missing_seeds or ()) for study in studies):
-        sentences.append(f"{missing_count:,} more were requested, and are not finished.")
+        sentences.append(f"{missing_count:,} more were requested of these studies.")
     return format_document(
         f"Study of {', '.join(env_ids) if len(env_ids) <= 3 else f'{len(env_ids)} envs'}",
         sentences,
