@@ -6,7 +6,6 @@ would store, so neither an address nor a line number affects a digest.
 
 import builtins
 import copyreg
-import dis
 import enum
 import functools
 import hashlib
@@ -24,6 +23,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..isolation import get_global_generator
+from .bytecode import list_references
 from .symbolic import Symbolic
 
 _ATOMIC_TYPES = frozenset({type(None), type(...), bool, int, float, complex, str, range})
@@ -36,7 +36,6 @@ _CODE_ATTRIBUTES = (
     *("co_code", "co_consts", "co_names", "co_varnames", "co_freevars", "co_exceptiontable"),
     *("co_argcount", "co_posonlyargcount", "co_kwonlyargcount", "co_flags"),
 )
-_GLOBAL_LOADS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"})
 # Entries of a class or a module that describe it, and do not affect what it computes.
 _METADATA_NAMES = frozenset({
     "__annotate__", "__annotate_func__", "__annotations__", "__annotations_cache__",
@@ -81,37 +80,6 @@ def _is_installed(package: str) -> bool:
     path = Path(getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", [""]))))
     in_site = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
     return in_site or path.is_relative_to(_STANDARD_LIBRARY)
-
-
-def _iterate_code(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _iterate_code(constant)
-
-
-@functools.lru_cache(maxsize=4096)
-def _list_references(code: types.CodeType) -> tuple[list[list[str]], list[str], list[str]]:
-    """Return the globals that `code` loads, its imports, and the methods that it calls.
-
-    Each global comes with the attributes that follow it. The methods of `self` are left out.
-    """
-    paths, imports, methods, path = [], [], [], None
-    for part in _iterate_code(code):
-        instructions = [x for x in dis.get_instructions(part) if x.opname != "EXTENDED_ARG"]
-        for index, instruction in enumerate(instructions):
-            if instruction.opname in _GLOBAL_LOADS:
-                paths.append(path := [instruction.argval])
-            elif instruction.opname == "LOAD_ATTR" and path:
-                path.append(instruction.argval)
-            else:
-                path = None
-            is_call = instruction.opname == "LOAD_ATTR" and (instruction.arg or 0) & 1
-            if is_call and instructions[index - 1].argval != "self":
-                methods.append(instruction.argval)
-            if instruction.opname == "IMPORT_NAME":  # Its level is two instructions earlier.
-                imports.append("." * instructions[index - 2].argval + instruction.argval)
-    return paths, imports, methods
 
 
 def _list_members(namespace: Any) -> list[tuple[str, Any]]:
@@ -241,10 +209,8 @@ class _Inspector:
             self.add_value(() if cell == types.CellType() else (cell.cell_contents,))
 
     def _add_references(self, function: types.FunctionType) -> None:
-        namespace, (paths, imports, methods) = (
-            function.__globals__,
-            _list_references(function.__code__),
-        )
+        namespace = function.__globals__
+        paths, imports, methods = list_references(function.__code__)
         used_names = [*methods, *(function.__code__.co_names if imports else ())]
         for name, *attributes in paths:
             value = namespace.get(name, getattr(builtins, name, None))

@@ -18,7 +18,7 @@ from ..tasks.kernels import get_first_keys, get_seeded_state, sample_initial_sta
 from ..validation import FloatArray, validate_integer
 from .backends import DEFAULT_BACKEND, run_job_in_jax
 from .episodes import AnyPolicy
-lazy from .objectives import Objective
+lazy from .objectives import CustomFitness
 
 # The fraction of the test episodes that must succeed, on a task with random episodes.
 SOLVED_SUCCESS_RATE = 0.95
@@ -60,7 +60,7 @@ class Evaluator(ABC):
     # The episodes behind a success rate.
     test_episode_count = TEST_START_COUNT
     # A user's fitness, in place of `compute_scores`. The criterion stays the task's.
-    objective: Objective | None = None
+    objective: CustomFitness | None = None
     backend = DEFAULT_BACKEND  # of `score_candidates`
 
     def __init__(self, task: Task, seed: int) -> None:

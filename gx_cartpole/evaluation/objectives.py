@@ -46,7 +46,7 @@ def _apply_fitness_function(function: FitnessFunction, trajectories: Trajectorie
     return values.reshape(row_count, -1).mean(1)
 
 
-class Objective:
+class CustomFitness:
     def __init__(self, task: Task, fitness_function: FitnessFunction | None) -> None:
         if fitness_function is not None:
             validate_fitness_function(fitness_function)

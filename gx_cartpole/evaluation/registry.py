@@ -6,7 +6,7 @@ from .backends import DEFAULT_BACKEND, resolve_backend
 from .balancing import BalancingEvaluator, RandomBalancingEvaluator
 from .base import Evaluator, RandomStartEvaluator
 from .episode_return import RandomReturnEvaluator, ReturnEvaluator
-from .objectives import FitnessFunction, Objective
+from .objectives import CustomFitness, FitnessFunction
 from .swing_up import SwingUpEvaluator
 
 # By `Task.evaluator_name`.
@@ -37,7 +37,7 @@ def create_evaluator(
             "use a reward_function"
         )
     if task.reward_function or fitness_function is not None:
-        evaluator.objective = Objective(task, fitness_function)
+        evaluator.objective = CustomFitness(task, fitness_function)
         if isinstance(evaluator, RandomStartEvaluator):
             evaluator.is_fitness_comparable = False
     return evaluator
