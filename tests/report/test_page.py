@@ -298,7 +298,9 @@ def test_study_page_has_table_plots_and_runs(open_page, tmp_path):
     assert len(images) == 3 and images[2][0] == "Sweep of sigma" and all(x for _, x in images)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     page.locator("summary").last.click()
-    assert f"2\tsolved\t{studies[1].results[1].evaluations}" in page.inner_text("details[open]")
+    result = studies[1].results[1]
+    expected = f"2\tsolved\t{result.evaluations_to_success}\t{result.evaluations}\t"
+    assert expected in page.inner_text("details[open]")
 
 
 def test_notebook_displays_page_inline(open_page, tmp_path, monkeypatch):
