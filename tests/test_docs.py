@@ -76,7 +76,10 @@ def test_catalogues_list_registries():
     ("example", "expected"),
     [
         ("cart_pole", ["(?s)cmaes.*100,000.*weights.*neat.*100,000.*hidden nodes"]),
-        ("cart_pole_study", [r"cmaes +100/100.* 45 +[01]\.\d\d", r"neat +20/20.* 187 +[01]\.\d\d"]),
+        (
+            "cart_pole_study",
+            [r"cmaes .* 100/100.* 45 +[01]\.\d\d", r"neat .* 20/20.* 187 +[01]\.\d\d"],
+        ),
         ("custom_task", [r"evaluations: \w+\(solved=True", "cmaes +10/10", "wrote"]),
         ("compare_agents", [r"CrossEntropy +\d+/20", r"A / B +\d", "wrote table.tex"]),
         ("scipy_optimizer", [r"A +evolve on .*ERT \d", r"A / B +\d"]),

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import storage
-from ..validation import FloatArray, validate_integer, validate_mapping, validate_number
+from ..validation import FloatArray, validate_integer, validate_number
+from .serialization import validate_uncounted
 
 _FLOAT = np.dtype("<f8")
 # A longer run saves less often, so that it makes few files.
@@ -44,13 +45,12 @@ def save_outcomes(path: Path, outcomes: Sequence[Outcome], first: int, seconds: 
 
 def _deserialize_outcome(fitness: FloatArray, row: list[Any]) -> Outcome:
     _, checksum, steps, index, uncounted, rate = row
-    counts = validate_mapping("uncounted", uncounted).items()
     return Outcome(
         fitness,
         checksum,
         validate_integer("steps", steps, 0, 2**63),
         None if index is None else validate_integer("a solution", index, 0, len(fitness) - 1),
-        {name: validate_integer(name, count, 0, 2**63) for name, count in counts},
+        validate_uncounted(uncounted),
         None if rate is None else validate_number("success_rate", rate, 0, 1),
     )
 

@@ -41,6 +41,11 @@ def serialize_result(result: Result) -> dict[str, Any]:
     }
 
 
+def validate_uncounted(uncounted: Any) -> dict[str, int]:
+    counts = validate_mapping("uncounted", uncounted).items()
+    return {name: validate_integer(name, count, 0, 2**63) for name, count in counts}
+
+
 def deserialize_result(document: dict[str, Any], default_versions: Mapping[str, str]) -> Result:
     """A result of format 1 has no versions, and gets those of its directory."""
 
@@ -70,7 +75,7 @@ def deserialize_result(document: dict[str, Any], default_versions: Mapping[str, 
         steps=read_count("steps"),
         fitness=validate_number("fitness", document["fitness"]),
         policy=deserialize_policy(document["policy"]),
-        uncounted=document["uncounted"],
+        uncounted=validate_uncounted(document["uncounted"]),
         validation=validation,
         curve=document["curve"],
         improvements=document["improvements"],
