@@ -69,18 +69,17 @@ _CELLS_BY_PAPER = {
     ]
     for paper, rows in _MEANS.items()
 }
+_CELLS = [cell for table in _CELLS_BY_PAPER.values() for cell in table]
 
 
 def list_table_cells(setup: str) -> list[PublishedCell]:
     """Return the cells of a paper's table, or else those that other papers quote from it."""
-    cells = (cell for table in _CELLS_BY_PAPER.values() for cell in table)
-    return _CELLS_BY_PAPER.get(setup) or [cell for cell in cells if cell.setup == setup]
+    return _CELLS_BY_PAPER.get(setup) or [cell for cell in _CELLS if cell.setup == setup]
 
 
 def find_cell(setup: str | None, env_id: str, fitness: str, agent: str) -> PublishedCell | None:
     """Return the figure that was produced in this setup, if there is one."""
-    cells = (cell for table in _CELLS_BY_PAPER.values() for cell in table)
-    return next((x for x in cells if (*x[:3], x.setup) == (agent, env_id, fitness, setup)), None)
+    return next((x for x in _CELLS if (*x[:3], x.setup) == (agent, env_id, fitness, setup)), None)
 
 
 SOURCES = {

@@ -106,7 +106,7 @@ class Search:
         return self._has_stopped_at_solution or self.evaluations >= self.setup.max_evaluations
 
     def run_generations(self) -> Job[Result]:
-        if self.setup.agent.kind is AgentKind.FUNCTION:
+        if self._is_function:
             return self._run_function()
         is_model_learner = self.setup.agent.kind is AgentKind.MODEL
         run_generation = self._run_trial if is_model_learner else self._run_generation
@@ -172,9 +172,8 @@ class Search:
         totals, evaluator.uncounted, index = evaluator.uncounted, Counter(), None
         try:
             env_states = evaluator.get_training_states(self.generations)
-            if (
-                evaluator.objective
-            ):  # Its draws depend on no earlier generation, which may be replayed.
+            # The fitness function's draws depend on no earlier generation, which may be replayed.
+            if evaluator.objective:
                 evaluator.objective.random_seed = zlib.crc32(
                     f"{self.seed} {self.generations}".encode()
                 )

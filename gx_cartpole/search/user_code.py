@@ -45,9 +45,8 @@ def identify_user_code(subjects: Mapping[str, Any]) -> UserCode:
             continue
         # Each result has the versions of the recorded libraries, and tables say when they mix.
         libraries = map(_compute_library_digest, sorted(summary.libraries - RECORDED_MODULES))
-        digests[name] = hashlib.sha256(" ".join([summary.digest, *libraries]).encode()).hexdigest()[
-            :16
-        ]
+        content = " ".join([summary.digest, *libraries])
+        digests[name] = hashlib.sha256(content.encode()).hexdigest()[:16]
     return UserCode(digests, generator_users, bindings)
 
 

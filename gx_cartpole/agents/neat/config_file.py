@@ -92,8 +92,9 @@ class ConfigFile:
 def _validate_names(config: neat.Config) -> None:
     """neat-python reports these without the key, or only when a mutation first uses them."""
     genome = config.genome_config
+    if not config.no_fitness_termination:
+        validate_choice("fitness_criterion", config.fitness_criterion, ("max", "min", "mean"))
     names = [
-        ("fitness_criterion", [config.fitness_criterion], ("max", "min", "mean")),
         (
             "species_fitness_func",
             [config.stagnation_config.species_fitness_func],
@@ -103,7 +104,5 @@ def _validate_names(config: neat.Config) -> None:
         ("aggregation_options", genome.aggregation_options, genome.aggregation_defs.functions),
     ]
     for key, values, choices in names:
-        for value in (
-            values if key != "fitness_criterion" or not config.no_fitness_termination else ()
-        ):
+        for value in values:
             validate_choice(key, value, choices)
