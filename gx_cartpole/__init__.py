@@ -5,8 +5,8 @@ which only makes an env, or asks for `--help`, does not wait for them.
 """
 
 from . import math, scenarios
-from .benchmark.tasks import BUILT_IN_TASKS
 from .compiler import fingerprints  # noqa: F401 (hashes the sources before they can change)
+from .presets.tasks import BUILT_IN_TASKS
 from .tasks.base import SearchDefaults, Task
 from .tasks.distributions import Normal, Uniform
 from .tasks.registry import register_task

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .benchmark import tasks
 from .policies.registry import deserialize_network
-from .validation import FloatArray
+from .presets import tasks
+from .utils.validation import FloatArray
 
 SWING_UP_NETWORK = deserialize_network(tasks.SWING_UP_NETWORK)
 INITIAL_POLICY = SWING_UP_NETWORK.policy(tasks.SWING_UP_INITIAL_WEIGHTS)

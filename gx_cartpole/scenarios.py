@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .math import compute_random_bits
-from .validation import MAX_SEED, validate_integer
+from .utils.validation import MAX_SEED, validate_integer
 
 MAX_SCENARIOS = 1_000_000
 

@@ -6,12 +6,11 @@ import gx_cartpole as gx
 
 # A module imports from its own part, and from earlier lines only.
 LAYERS = [
-    ["display", "isolation", "labels", "math", "migrations", "progress"],
-    ["validation"],
-    ["storage", "scenarios"],
+    ["math", "utils"],
+    ["scenarios"],
     ["compiler"],
     ["tasks"],
-    ["policies", "benchmark"],
+    ["policies", "presets"],
     ["rollout", "baselines"],
     ["envs", "agents", "planning", "jax"],
     ["evaluation"],

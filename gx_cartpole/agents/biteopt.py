@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..policies.base import Network
-from ..validation import FloatArray, import_extra
+from ..utils.validation import FloatArray, import_extra
 from .initialization import make_bounded_initial_weights, validate_bound, validate_population
 from .protocols import Exhausted
 

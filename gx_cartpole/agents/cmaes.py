@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..isolation import preserve_warning_filters
 from ..policies.base import Network
-from ..validation import (
+from ..utils.isolation import preserve_warning_filters
+from ..utils.validation import (
     FloatArray,
     validate_boolean,
     validate_integer,

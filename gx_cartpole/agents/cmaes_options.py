@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..isolation import isolate_import
-from ..validation import validate_keywords, validate_mapping
+from ..utils.isolation import isolate_import
+from ..utils.validation import validate_keywords, validate_mapping
 
 with isolate_import():
     import cma

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..policies.base import Network
-from ..validation import (
+from ..utils.validation import (
     FloatArray,
     import_extra,
     validate_boolean,

@@ -9,7 +9,7 @@ import scipy.linalg
 
 from ..policies.linear import Linear
 from ..tasks.balancing import Balancing
-from ..validation import FloatArray, validate_number, validate_positive
+from ..utils.validation import FloatArray, validate_number, validate_positive
 from .protocols import Trial
 
 _TRIAL_STEPS = 300

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..validation import (
+from ..utils.validation import (
     FloatArray,
     validate_array,
     validate_choice,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import gymnasium as gym
 
 from ..policies.base import Policy
-from ..validation import FloatArray
+from ..utils.validation import FloatArray
 
 
 class Optimizer(Protocol):

@@ -1,7 +1,7 @@
 import numpy as np
 
 from ..policies.base import Network
-from ..validation import FloatArray
+from ..utils.validation import FloatArray
 from .initialization import validate_bound
 
 

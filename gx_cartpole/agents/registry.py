@@ -9,8 +9,8 @@ from types import MappingProxyType
 from typing import Any
 
 from ..tasks.balancing import Balancing
-from ..tasks.base import Task
-from ..validation import resolve_name, validate_choice
+from ..tasks.compiled import CompiledTask
+from ..utils.validation import resolve_name, validate_choice
 
 
 class AgentKind(enum.StrEnum):
@@ -30,7 +30,7 @@ class AgentSpec:
     summary: str = ""
     kind: AgentKind = AgentKind.WEIGHTS
     extra: str = ""  # the optional dependency that it needs, and the module of the same name
-    task_class: type = Task  # the tasks that it supports
+    task_class: type = CompiledTask  # the tasks that it supports
 
     @property
     def is_built_in(self) -> bool:

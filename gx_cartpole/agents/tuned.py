@@ -7,7 +7,7 @@ import numpy as np
 from ..policies.base import Network
 from ..policies.mlp import Mlp
 from ..policies.wiring import Wiring
-from ..validation import (
+from ..utils.validation import (
     FloatArray,
     validate_array,
     validate_choice,

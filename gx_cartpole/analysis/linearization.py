@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..tasks.registry import EnvLike, resolve_task
-from ..validation import FloatArray
+from ..utils.validation import FloatArray
 
 # At an equilibrium at zero, a difference this small has neither cancellation nor curvature.
 _STEP = 2.0**-30

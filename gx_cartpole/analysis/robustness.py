@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import storage
 from ..evaluation.episodes import (
     AnyPolicy,
     adopt_policy_scale,
@@ -18,11 +17,12 @@ from ..evaluation.episodes import (
 )
 from ..evaluation.functions import MAX_EPISODES, MAX_WORKERS, resolve_step_limit
 from ..tasks.balancing import Balancing
-from ..tasks.base import Task
+from ..tasks.compiled import CompiledTask
 from ..tasks.kernels import draw_seeded_keys, sample_initial_states
 from ..tasks.registry import EnvLike, format_task_label, resolve_task
 from ..tasks.sharing import share_dynamics
-from ..validation import (
+from ..utils import storage
+from ..utils.validation import (
     FloatArray,
     validate_array,
     validate_choice,
@@ -43,7 +43,7 @@ _EPISODES_PER_BATCH = 2**16
 class RobustnessMap:
     """Each array has a dimension per entry of `grid`, in order."""
 
-    task: Task  # without the grid's values
+    task: CompiledTask  # without the grid's values
     grid: dict[str, list[Any]]
     mean_steps: FloatArray  # survived
     success_rate: FloatArray
@@ -77,7 +77,7 @@ class RobustnessMap:
 
 
 def _generate_env_states(
-    tasks: list[Task], keys: np.ndarray, columns: list[int], starts: FloatArray
+    tasks: list[CompiledTask], keys: np.ndarray, columns: list[int], starts: FloatArray
 ) -> Iterator[FloatArray]:
     """In blocks of bounded size, ordered by task, start and key."""
     starts_per_block = max(1, _EPISODES_PER_BATCH // len(keys))

@@ -6,16 +6,16 @@ from typing import Any
 from ..agents.registry import AGENTS
 from ..evaluation.episodes import adopt_policy_scale
 from ..evaluation.functions import verify
-from ..labels import format_label
 from ..policies.base import Policy
 from ..policies.graph import Graph
 from ..policies.registry import load
+from ..search.config import find_changed_settings, resolve_setup
 from ..search.loop import Search
 from ..search.result import Result
-from ..search.setup import find_changed_settings, resolve_setup
 from ..search.solve import solve
-from ..tasks.base import Task
+from ..tasks.compiled import CompiledTask
 from ..tasks.registry import TASKS, format_task_label, resolve_task
+from ..utils.labels import format_label
 from .parser import get_search_settings
 lazy from ..report.page import is_study_directory, write_page
 lazy from ..report.replay import replay
@@ -82,7 +82,7 @@ def run_solve(arguments: Namespace) -> int:
     return 0 if all_solved else 1
 
 
-def _load_task_and_policy(arguments: Namespace) -> tuple[Task, Policy]:
+def _load_task_and_policy(arguments: Namespace) -> tuple[CompiledTask, Policy]:
     policy = load(arguments.file / "policy.json" if arguments.file.is_dir() else arguments.file)
     env = arguments.env or policy.task
     if env is None:

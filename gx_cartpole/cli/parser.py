@@ -2,10 +2,10 @@ import argparse
 from typing import Any
 
 from ..agents.registry import AGENTS
-from ..benchmark.setups import SETUP_NAMES
-from ..storage import expand_path
+from ..presets.setups import SETUP_NAMES
 from ..tasks.registry import TASKS
-from ..validation import resolve_name
+from ..utils.storage import expand_path
+from ..utils.validation import resolve_name
 from .values import parse_integer, parse_seeds, parse_setting, parse_sweep
 
 

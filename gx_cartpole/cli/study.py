@@ -12,23 +12,23 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from .. import storage
 from ..agents.registry import AGENTS, AgentSpec
-from ..benchmark import published
-from ..benchmark.seed_counts import get_seed_count
-from ..benchmark.setups import TASK_IDS
+from ..presets import published
+from ..presets.seed_counts import get_seed_count
+from ..presets.setups import TASK_IDS
 from ..report import tables
 from ..studies.directory import load_studies
 from ..studies.functions import expand_grid, run_studies, validate_seeds
 from ..studies.study import Study
-from ..tasks.base import Task
+from ..tasks.compiled import CompiledTask
 from ..tasks.registry import resolve_task
-from ..validation import import_extra
+from ..utils import storage
+from ..utils.validation import import_extra
 from .parser import get_search_settings
 lazy from ..report import plots
 
 
-def _get_default_agents(task: Task) -> list[str]:
+def _get_default_agents(task: CompiledTask) -> list[str]:
     """The agents that support the task, and whose extras are installed."""
 
     def is_available(spec: AgentSpec) -> bool:
@@ -39,7 +39,9 @@ def _get_default_agents(task: Task) -> list[str]:
     return [x.name for x in AGENTS.values() if isinstance(task, x.task_class) and is_available(x)]
 
 
-def _list_published_cells(setup: str, settings: Mapping[str, Any]) -> list[tuple[Task, str]]:
+def _list_published_cells(
+    setup: str, settings: Mapping[str, Any]
+) -> list[tuple[CompiledTask, str]]:
     """Return the tasks and agents of a paper's table, each in the setup of its figure."""
     return [
         (
@@ -51,7 +53,9 @@ def _list_published_cells(setup: str, settings: Mapping[str, Any]) -> list[tuple
     ]
 
 
-def _list_cells(arguments: Namespace, settings: Mapping[str, Any]) -> list[tuple[Task, str]]:
+def _list_cells(
+    arguments: Namespace, settings: Mapping[str, Any]
+) -> list[tuple[CompiledTask, str]]:
     """With a setup, the default is the part of its paper's table that the arguments select."""
     tasks = {task.id: task for task in map(resolve_task, arguments.env or TASK_IDS)}
     agents = dict.fromkeys(arguments.agent or ())

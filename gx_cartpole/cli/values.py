@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from ..storage import expand_path
 from ..tasks.distributions import DISTRIBUTIONS
+from ..utils.storage import expand_path
 
 _CONSTANTS = frozendict(
     true=True, false=False, none=None, null=None, inf=math.inf, infinity=math.inf, nan=math.nan

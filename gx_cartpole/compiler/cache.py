@@ -8,7 +8,7 @@ from typing import Any
 
 from numba.core import caching, serialize
 
-from .. import storage
+from ..utils import storage
 
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..isolation import get_global_generator
+from ..utils.isolation import get_global_generator
 from .bytecode import list_references
 from .symbolic import Symbolic
 

@@ -14,8 +14,8 @@ import numpy as np
 from numba.core import event
 from numba.core.registry import cpu_target
 
-from ..isolation import defer_interrupts
-from ..validation import FloatArray
+from ..utils.isolation import defer_interrupts
+from ..utils.validation import FloatArray
 from .cache import KernelCache
 from .fingerprints import SOURCE_DIGEST_AT_IMPORT, Static, compute_source_digest
 

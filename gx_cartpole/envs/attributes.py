@@ -4,9 +4,9 @@ import dataclasses
 import difflib
 from typing import Any
 
-from ..tasks.base import Task
+from ..tasks.compiled import CompiledTask
 from ..tasks.registry import TASKS
-from ..validation import format_suggestion
+from ..utils.validation import format_suggestion
 
 # Attributes of Gymnasium's classic envs, each with the equivalent keyword if there is one.
 _CARTPOLE_ATTRIBUTES = frozendict(
@@ -24,7 +24,7 @@ _CARTPOLE_ATTRIBUTES = frozendict(
 )
 
 
-def _is_parameter_name(name: str, task: Task) -> bool:
+def _is_parameter_name(name: str, task: CompiledTask) -> bool:
     """Whether `name` is, or misspells, a parameter. Libraries may set any other attribute."""
     keywords = {keyword for other in (task, *TASKS.values()) for keyword in other.keywords}
     # The task's constants, such as step_seconds, count too.
@@ -33,11 +33,11 @@ def _is_parameter_name(name: str, task: Task) -> bool:
     return is_known or bool(difflib.get_close_matches(name, keywords, 1, cutoff=0.9))
 
 
-def _get_interface(task: Task) -> tuple[Any, ...]:
+def _get_interface(task: CompiledTask) -> tuple[Any, ...]:
     return task.task_state_size, task.observation_size, task.dtype, task.keywords.get("setup")
 
 
-def replace_keyword(task: Task, name: str, value: Any) -> Task:
+def replace_keyword(task: CompiledTask, name: str, value: Any) -> CompiledTask:
     """The task after an assignment to an env's attribute."""
     if name not in (keywords := task.keywords):
         hint = format_suggestion(_CARTPOLE_ATTRIBUTES.get(name) or name, keywords)
@@ -51,7 +51,7 @@ def replace_keyword(task: Task, name: str, value: Any) -> Task:
 class KeywordAttributes:
     """Mixin for envs. `_task` has the names of the keywords, and by default their values."""
 
-    _task: Task
+    _task: CompiledTask
 
     def _assign_keyword(self, name: str, value: Any) -> None:
         raise NotImplementedError
@@ -79,7 +79,7 @@ class KeywordAttributes:
         return is_assigned
 
 
-def replace_spec_keyword(spec: Any, task: Task, keyword: str) -> Any:
+def replace_spec_keyword(spec: Any, task: CompiledTask, keyword: str) -> Any:
     """A copy of an env's spec, if it has one, that makes `task`."""
     return spec and dataclasses.replace(
         spec, kwargs=spec.kwargs | {keyword: task.keywords[keyword]}

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..compiler.jit import kernel, make_input_type, make_output_type
 from ..tasks.cart_pole import Scene
-from ..validation import FloatArray
+from ..utils.validation import FloatArray
 
 WIDTH, HEIGHT, HINGE_Y = 640, 320, 164
 _CART_HALF_WIDTH, _TRACK_Y = 26, HINGE_Y + 27

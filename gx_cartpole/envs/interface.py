@@ -8,9 +8,10 @@ from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
 from ..math import uniform
-from ..tasks.base import Task, UnknownKeywordError
+from ..tasks.base import UnknownKeywordError
 from ..tasks.cart_pole import CartPoleTask
-from ..validation import (
+from ..tasks.compiled import CompiledTask
+from ..utils.validation import (
     MAX_SEED,
     FloatArray,
     validate_array,
@@ -21,12 +22,14 @@ from ..validation import (
     validate_number,
 )
 
-FRAMES_PER_SECOND = round(1 / Task.step_seconds)
+FRAMES_PER_SECOND = round(1 / CompiledTask.step_seconds)
 # Far beyond any real state, and small enough that swing-up's cost stays finite.
 MAX_STATE = 10**6
 
 
-def make_metadata(task: Task, render_modes: list[str], render_mode: str | None) -> dict[str, Any]:
+def make_metadata(
+    task: CompiledTask, render_modes: list[str], render_mode: str | None
+) -> dict[str, Any]:
     if render_mode is not None and not isinstance(task, CartPoleTask):
         # Stable-Baselines3 tries a render mode, and omits it after a TypeError.
         raise UnknownKeywordError(f"{task.id} is not a cart-pole task, so it has no render_mode")
@@ -38,12 +41,12 @@ def make_metadata(task: Task, render_modes: list[str], render_mode: str | None) 
     }
 
 
-def make_observation_space(task: Task, bounds: FloatArray) -> spaces.Box:
+def make_observation_space(task: CompiledTask, bounds: FloatArray) -> spaces.Box:
     bounds = bounds.astype(task.dtype)
     return spaces.Box(-bounds, bounds, dtype=bounds.dtype.type)
 
 
-def make_action_space(task: Task) -> spaces.Space:
+def make_action_space(task: CompiledTask) -> spaces.Space:
     return spaces.Discrete(2) if task.discrete else spaces.Box(-1.0, 1.0, (1,), np.float32)
 
 
@@ -56,12 +59,12 @@ def validate_action_array(action: Any, shape: tuple[int, ...] | None) -> np.ndar
     return array
 
 
-def make_action_error(task: Task, value: float) -> ValueError:
+def make_action_error(task: CompiledTask, value: float) -> ValueError:
     allowed = "0 (left) or 1 (right)" if task.discrete else "a number, not NaN"
     return ValueError(f"an action must be {allowed}; got {value:g}")
 
 
-def validate_state(task: Task, state: Any, *rows: int) -> FloatArray:
+def validate_state(task: CompiledTask, state: Any, *rows: int) -> FloatArray:
     """One state, or with `rows` one for each env."""
     names = task.state_names
     shape = rows if rows and np.ndim(state) == 2 else ()
@@ -76,7 +79,7 @@ class ResetOptions(NamedTuple):
     scenario: int | None = None
     state_range: tuple[float, float] | None = None  # CartPole-v1's "low" and "high"
 
-    def make_states(self, task: Task, keys: np.ndarray) -> FloatArray:
+    def make_states(self, task: CompiledTask, keys: np.ndarray) -> FloatArray:
         """A state within `state_range` for each episode key."""
         assert self.state_range
         counters = np.arange(1, len(task.state_names) + 1, dtype=np.uint64)
@@ -86,7 +89,7 @@ class ResetOptions(NamedTuple):
 _NO_OPTIONS = ResetOptions()
 
 
-def parse_reset_options(task: Task, options: Any, *rows: int) -> ResetOptions:
+def parse_reset_options(task: CompiledTask, options: Any, *rows: int) -> ResetOptions:
     if options is None:
         return _NO_OPTIONS
     validate_keywords("reset option", validate_mapping("options", options), task.reset_options)

@@ -26,7 +26,7 @@ from ..tasks.kernels import (
     sample_initial_state,
     step_state,
 )
-from ..validation import IntArray
+from ..utils.validation import IntArray
 
 PADDING = 16  # a multiple of every lane count
 NO_STATES, NO_KEYS = np.empty((0, 0)), np.empty(0, np.uint64)

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium.utils import seeding
 
 from ..compiler.jit import inline_function, kernel, make_input_type, make_output_type
-from ..validation import IntArray
+from ..utils.validation import IntArray
 
 _MULTIPLIER_HIGH, _MULTIPLIER_LOW = np.uint64(0x2360ED051FC65DA4), np.uint64(0x4385DF649FCCF645)
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from ..tasks.base import Task
-from ..validation import IntArray, import_extra, validate_integer
+from ..tasks.compiled import CompiledTask
+from ..utils.validation import IntArray, import_extra, validate_integer
 from . import sub_envs
 from .attributes import KeywordAttributes
 from .vector import CartPoleVectorEnv
@@ -44,7 +44,7 @@ class Sb3VecEnv(KeywordAttributes, VecEnv):
         self.metadata = self.env.metadata
 
     @property
-    def task(self) -> Task:
+    def task(self) -> CompiledTask:
         return self.env.task
 
     @property

@@ -8,10 +8,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ..tasks.base import Task, draw_keys
+from ..tasks.base import draw_keys
+from ..tasks.compiled import CompiledTask
 from ..tasks.perturbed import extract_episodes
 from ..tasks.registry import resolve_task
-from ..validation import FloatArray
+from ..utils.validation import FloatArray
 from . import interface, kernels
 from .attributes import KeywordAttributes, replace_keyword, replace_spec_keyword
 from .drawing import draw_snapshot
@@ -66,7 +67,9 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
     _spec: Any = None
     _is_spec_cached = False
 
-    def __init__(self, task: str | Task, render_mode: str | None = None, **keywords: Any) -> None:
+    def __init__(
+        self, task: str | CompiledTask, render_mode: str | None = None, **keywords: Any
+    ) -> None:
         self._task = resolve_task(task).replace_keywords(**keywords)
         self._state_extent = np.zeros(len(self.task.state_names))
         self.action_space = interface.make_action_space(self.task)
@@ -80,7 +83,7 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
         self._create_window()
 
     @property
-    def task(self) -> Task:
+    def task(self) -> CompiledTask:
         return self._task
 
     def _allocate_buffer(self) -> None:

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from ..tasks.registry import resolve_task
-from ..validation import IntArray
+from ..utils.validation import IntArray
 lazy from .vector import CartPoleVectorEnv
 
 _VECTOR_ARGUMENTS = ("num_envs", "vectorization_mode", "autoreset_mode", "max_episode_steps")

@@ -6,38 +6,38 @@ from typing import Any
 
 import numpy as np
 
-from ..tasks.base import Task
+from ..tasks.compiled import CompiledTask
 from ..tasks.perturbed import PerturbedDynamics
 from ..tasks.sharing import share_dynamics
-from ..validation import FloatArray, IntArray
+from ..utils.validation import FloatArray, IntArray
 from .attributes import replace_keyword
 
 
 class TaskTable:
     """While the envs have one task, nothing is stored per env."""
 
-    def __init__(self, task: Task, env_count: int) -> None:
+    def __init__(self, task: CompiledTask, env_count: int) -> None:
         self._env_count = env_count
         self._set_common_task(task)
 
-    def _set_common_task(self, task: Task) -> None:
+    def _set_common_task(self, task: CompiledTask) -> None:
         self.parameters = task.parameters[None]  # one row, or a row per env
         self.template = task  # Its `dynamics` runs every env.
         self.is_uniform = True
         self._tasks = np.full(1, task)
         self._flags = np.array([self._get_flags(task)])
 
-    def _get_flags(self, task: Task) -> list[bool]:
+    def _get_flags(self, task: CompiledTask) -> list[bool]:
         names = task.get_randomizable_keywords()
         return [task.is_random, task.uses_key, *(x in task.random_keywords for x in names)]
 
     def _select_rows(self, table: np.ndarray, envs: IntArray) -> np.ndarray:
         return table.repeat(len(envs), axis=0) if self.is_uniform else table[envs]
 
-    def get_tasks(self, envs: IntArray) -> list[Task]:
+    def get_tasks(self, envs: IntArray) -> list[CompiledTask]:
         return self._select_rows(self._tasks, envs).tolist()
 
-    def get_distinct_tasks(self) -> list[Task]:
+    def get_distinct_tasks(self) -> list[CompiledTask]:
         return list({id(task): task for task in self._tasks}.values())
 
     def is_random(self, envs: IntArray) -> np.ndarray:
@@ -75,7 +75,7 @@ class TaskTable:
     def assign_keyword(self, name: str, envs: IntArray, values: Sequence[Any]) -> None:
         """Give each of the distinct `envs` its value. After an error, nothing has changed."""
         positions: dict[tuple[int, Any], int] = {}
-        tasks: list[Task] = []
+        tasks: list[CompiledTask] = []
         rows = []
         for task, value in zip(self.get_tasks(envs), values, strict=True):
             key = id(task), value.hex() if isinstance(value, float) else id(value)
@@ -96,7 +96,7 @@ class TaskTable:
         self._tasks[envs], self.parameters[envs] = np.array(tasks)[rows], parameters[rows]
         self._flags[envs] = np.array([self._get_flags(task) for task in tasks])[rows]
 
-    def _expand_rows(self, template: Task, is_overwritten: bool) -> None:
+    def _expand_rows(self, template: CompiledTask, is_overwritten: bool) -> None:
         """Make a row per env, in the layout of `template.dynamics`."""
         envs = np.arange(self._env_count)
         tasks = np.full(len(envs), template) if is_overwritten else self.get_tasks(envs)

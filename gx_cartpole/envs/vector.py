@@ -8,10 +8,10 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from ..compiler.jit import allocate_aligned_zeros
-from ..tasks.base import Task
+from ..tasks.compiled import CompiledTask
 from ..tasks.perturbed import extract_episodes
 from ..tasks.registry import resolve_task
-from ..validation import MAX_SEED, FloatArray, IntArray, validate_integer, validate_mapping
+from ..utils.validation import MAX_SEED, FloatArray, IntArray, validate_integer, validate_mapping
 from . import interface, kernels, sub_envs
 from .attributes import KeywordAttributes, replace_spec_keyword
 from .drawing import draw_snapshot
@@ -34,7 +34,7 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
 
     def __init__(
         self,
-        task: str | Task,
+        task: str | CompiledTask,
         num_envs: int = 1,
         max_episode_steps: int | None = None,
         render_mode: str | None = None,
@@ -69,7 +69,7 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         self._snapshots[:] = np.nan  # NaN keeps the padding lanes out of the rare branches.
 
     @property
-    def task(self) -> Task:
+    def task(self) -> CompiledTask:
         if not self.tasks.is_uniform:
             raise ValueError(
                 "the envs have differing keywords; take one env's with get_attr('task')"
@@ -352,7 +352,7 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         return tuple(draw_snapshot(self._task, snapshot) for snapshot in self._snapshots.T[envs])
 
 
-def _resolve_step_limit(task: Task, limit_argument: int | None) -> int | None:
+def _resolve_step_limit(task: CompiledTask, limit_argument: int | None) -> int | None:
     """As in `gym.make`, None is the task's own limit and −1 is none."""
     if limit_argument is None:
         return task.max_steps

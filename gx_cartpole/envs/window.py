@@ -2,7 +2,7 @@ from typing import Any
 
 import numpy as np
 
-from ..validation import import_extra
+from ..utils.validation import import_extra
 from .interface import FRAMES_PER_SECOND
 
 

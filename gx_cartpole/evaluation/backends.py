@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..rollout.scheduling import Job
-from ..validation import validate_choice
+from ..utils.validation import validate_choice
 lazy from ..jax.rollout import run_batch
 lazy from ..jax.words import get_float_type
 

@@ -12,7 +12,7 @@ from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
 from ..tasks.balancing import Balancing
 from ..tasks.kernels import get_first_keys, sample_initial_states
-from ..validation import FloatArray, IntArray
+from ..utils.validation import FloatArray, IntArray
 from .backends import DEFAULT_BACKEND
 from .base import (
     SOLVED_SUCCESS_RATE,

@@ -13,9 +13,9 @@ from .. import scenarios
 from ..policies.base import Network, Policy
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
-from ..tasks.base import Task
+from ..tasks.compiled import CompiledTask
 from ..tasks.kernels import get_first_keys, get_seeded_state, sample_initial_states
-from ..validation import FloatArray, validate_integer
+from ..utils.validation import FloatArray, validate_integer
 from .backends import DEFAULT_BACKEND, run_job_in_jax
 from .episodes import AnyPolicy
 lazy from .objectives import CustomFitness
@@ -63,7 +63,7 @@ class Evaluator(ABC):
     objective: CustomFitness | None = None
     backend = DEFAULT_BACKEND  # of `score_candidates`
 
-    def __init__(self, task: Task, seed: int) -> None:
+    def __init__(self, task: CompiledTask, seed: int) -> None:
         self.task, self.seed = task, seed
         self.uncounted: Counter[str] = Counter()
         # The success rate of the last tested policy, on a task with random episodes.
@@ -138,7 +138,7 @@ class Evaluator(ABC):
 class RandomStartEvaluator(Evaluator):
     """A generation's candidates share `rollouts` new starts. The test starts are fixed."""
 
-    def __init__(self, task: Task, seed: int, *, rollouts: int = 8) -> None:
+    def __init__(self, task: CompiledTask, seed: int, *, rollouts: int = 8) -> None:
         super().__init__(task, seed)
         self.rollouts = validate_integer("rollouts", rollouts, 1, 1024)
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..policies.base import Network, Policy
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
-from ..validation import FloatArray
+from ..utils.validation import FloatArray
 from .base import (
     SOLVED_SUCCESS_RATE,
     Evaluator,

@@ -11,8 +11,8 @@ from ..envs.single import CartPoleEnv
 from ..policies.base import Policy
 from ..policies.layered import StackedPolicies
 from ..rollout.episodes import EpisodeBatch
-from ..tasks.base import Task
-from ..validation import FloatArray, IntArray
+from ..tasks.compiled import CompiledTask
+from ..utils.validation import FloatArray, IntArray
 
 type AnyPolicy = Callable[[np.ndarray], Any]
 _BLOCK_ROWS = 8192
@@ -27,14 +27,14 @@ class EpisodeOutcomes(NamedTuple):
     terminated: np.ndarray
 
 
-def validate_policy(task: Task, policy: AnyPolicy) -> None:
+def validate_policy(task: CompiledTask, policy: AnyPolicy) -> None:
     if isinstance(policy, Policy):
         policy.network.validate_for_task(task)
     elif not callable(policy):
         raise ValueError(f"a policy must be callable with an observation, not {policy!r}")
 
 
-def adopt_policy_scale(task: Task, policies: Any) -> Task:
+def adopt_policy_scale(task: CompiledTask, policies: Any) -> CompiledTask:
     """Return `task` with the observation scale of a policy, or of a list of them.
 
     A scale that the caller gave is kept, and so is the task's for a policy that declares none.
@@ -65,7 +65,9 @@ class EpisodeRecorder:
     attributes describe the episode up to the last block.
     """
 
-    def __init__(self, task: Task, policy: AnyPolicy, env_state: FloatArray, limit: int) -> None:
+    def __init__(
+        self, task: CompiledTask, policy: AnyPolicy, env_state: FloatArray, limit: int
+    ) -> None:
         self.task, self.policy, self.env_state, self.limit = task, policy, env_state, limit
         self.episode_return, self.step_count, self.terminated = 0.0, 0, False
 
@@ -128,7 +130,7 @@ class EpisodeRecorder:
 
 
 def run_policy(
-    task: Task, policy: AnyPolicy, env_states: FloatArray, limit: int, workers: int = 1
+    task: CompiledTask, policy: AnyPolicy, env_states: FloatArray, limit: int, workers: int = 1
 ) -> EpisodeOutcomes | EpisodeBatch:
     """One episode from each env state."""
     if isinstance(policy, Policy):
@@ -142,7 +144,7 @@ def run_policy(
     return EpisodeOutcomes(*map(np.array, zip(*rows, strict=True)))
 
 
-def get_successes(task: Task, episodes: EpisodeBatch | EpisodeOutcomes) -> np.ndarray:
+def get_successes(task: CompiledTask, episodes: EpisodeBatch | EpisodeOutcomes) -> np.ndarray:
     """Whether each ended episode meets the task's `is_success`."""
     states, bound_task = episodes.env_states, task.bind_episodes(episodes.env_states)
     task_states = list(states.T[: task.task_state_size].copy())
@@ -150,7 +152,7 @@ def get_successes(task: Task, episodes: EpisodeBatch | EpisodeOutcomes) -> np.nd
     return np.broadcast_to(successes, len(states))
 
 
-def validate_returns(task: Task, episodes: EpisodeBatch | EpisodeOutcomes) -> FloatArray:
+def validate_returns(task: CompiledTask, episodes: EpisodeBatch | EpisodeOutcomes) -> FloatArray:
     """A NaN state fails every comparison, so it would neither terminate nor lower the return."""
     states = episodes.env_states[~episodes.terminated, : len(task.state_names)]
     source = f"{type(task).__name__}.step_state"

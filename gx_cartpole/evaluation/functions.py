@@ -11,10 +11,10 @@ from ..policies.base import Network, Policy
 from ..policies.graph import can_stack_policies, stack_policies
 from ..rollout.scheduling import run_job
 from ..scenarios import validate_ids
-from ..tasks.base import Task
+from ..tasks.compiled import CompiledTask
 from ..tasks.kernels import draw_seeded_keys, sample_initial_states
 from ..tasks.registry import EnvLike, get_time_limit, resolve_task
-from ..validation import FloatArray, validate_array, validate_integer, validate_seed_list
+from ..utils.validation import FloatArray, validate_array, validate_integer, validate_seed_list
 from .backends import DEFAULT_BACKEND
 from .base import Evaluator, VerificationResult
 from .episodes import AnyPolicy, adopt_policy_scale, validate_policy
@@ -31,7 +31,7 @@ _EPISODES_PER_JAX_BATCH = 2**22
 
 
 def _resolve_network(
-    task: Task, network: Network | Sequence[Policy], weights: Any, episode_count: int
+    task: CompiledTask, network: Network | Sequence[Policy], weights: Any, episode_count: int
 ) -> tuple[Network, FloatArray]:
     """`episode_count` is per row of weights."""
     if not isinstance(network, Network):
@@ -44,7 +44,7 @@ def _resolve_network(
     return network, validate_array("weights", weights, None, network.n_weights)
 
 
-def resolve_step_limit(env: EnvLike, task: Task, max_steps: int | None) -> int:
+def resolve_step_limit(env: EnvLike, task: CompiledTask, max_steps: int | None) -> int:
     limit = (get_time_limit(env) or task.max_steps) if max_steps is None else max_steps
     return validate_integer(
         "max_steps", limit, 1, task.max_steps if task.has_horizon else MAX_STEPS

@@ -6,13 +6,13 @@ from typing import Any
 from ..agents.neat.conversion import stack_genomes, validate_stock_config
 from ..agents.neat.genome import PaperGenome
 from ..policies.base import Policy
-from ..tasks.base import Task
+from ..tasks.compiled import CompiledTask
 from ..tasks.registry import EnvLike, resolve_task
 from .functions import evaluate
 
 
 def _convert_genomes(
-    genomes: Sequence[Any], config: Any, task: Task | None, output_range: Any
+    genomes: Sequence[Any], config: Any, task: CompiledTask | None, output_range: Any
 ) -> Sequence[Policy]:
     if not hasattr(config, "genome_config"):
         raise ValueError(f"config must be a neat.Config, not {config!r}")

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..isolation import GlobalRandomState
 from ..policies.base import Network
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
-from ..tasks.base import Task
-from ..validation import FloatArray, get_function_name, validate_array
+from ..tasks.compiled import CompiledTask
+from ..utils.isolation import GlobalRandomState
+from ..utils.validation import FloatArray, get_function_name, validate_array
 from .base import Scores, average_per_policy
 from .episodes import validate_returns
 from .trajectories import Trajectories, record_networks
@@ -47,7 +47,7 @@ def _apply_fitness_function(function: FitnessFunction, trajectories: Trajectorie
 
 
 class CustomFitness:
-    def __init__(self, task: Task, fitness_function: FitnessFunction | None) -> None:
+    def __init__(self, task: CompiledTask, fitness_function: FitnessFunction | None) -> None:
         if fitness_function is not None:
             validate_fitness_function(fitness_function)
         self._task, self._fitness_function = task, fitness_function

@@ -1,7 +1,7 @@
 from typing import Any
 
-from ..tasks.base import Task
-from ..validation import MAX_SEED, validate_integer
+from ..tasks.compiled import CompiledTask
+from ..utils.validation import MAX_SEED, validate_integer
 from .backends import DEFAULT_BACKEND, resolve_backend
 from .balancing import BalancingEvaluator, RandomBalancingEvaluator
 from .base import Evaluator, RandomStartEvaluator
@@ -22,7 +22,7 @@ EVALUATORS: frozendict[str, type[Evaluator]] = frozendict(
 
 
 def create_evaluator(
-    task: Task,
+    task: CompiledTask,
     seed: int,
     fitness_function: FitnessFunction | None = None,
     backend: str | None = None,

@@ -10,10 +10,10 @@ from .. import scenarios
 from ..policies.base import Network, Policy
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
-from ..tasks.base import Task
+from ..tasks.compiled import CompiledTask
 from ..tasks.kernels import sample_initial_states
 from ..tasks.swing_up import unpack_state
-from ..validation import FloatArray, validate_choice, validate_integer
+from ..utils.validation import FloatArray, validate_choice, validate_integer
 from .base import SOLVED_SUCCESS_RATE, Evaluator, Scores, VerificationResult, compute_rate_interval
 from .episodes import AnyPolicy, run_policy
 
@@ -43,7 +43,7 @@ class SwingUpEvaluator(Evaluator):
     test_episode_count = len(scenarios.frozen_test())
 
     def __init__(
-        self, task: Task, seed: int, *, protocol: str = "rotating", rollouts: int = 4
+        self, task: CompiledTask, seed: int, *, protocol: str = "rotating", rollouts: int = 4
     ) -> None:
         super().__init__(task, seed)
         protocol = validate_choice("protocol", protocol, ("rotating", "fixed"))

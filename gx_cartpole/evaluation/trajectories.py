@@ -9,10 +9,10 @@ import numpy as np
 from ..policies.base import Network
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
-from ..tasks.base import Task
 from ..tasks.cart_pole import CartPoleTask, Scene
+from ..tasks.compiled import CompiledTask
 from ..tasks.kernels import get_seeded_state
-from ..validation import FloatArray, IntArray, import_extra
+from ..utils.validation import FloatArray, IntArray, import_extra
 from .episodes import AnyPolicy, EpisodeRecorder, validate_policy
 
 MAX_TRAJECTORY_BYTES = 4 * 2**30
@@ -79,7 +79,9 @@ class Trajectories:
         return f"<Trajectories of {rows:,} rows × {episodes:,} episodes × up to {steps:,} steps>"
 
 
-def _get_record_shape(task: Task, row_count: int, episode_count: int, limit: int) -> list[int]:
+def _get_record_shape(
+    task: CompiledTask, row_count: int, episode_count: int, limit: int
+) -> list[int]:
     shape = [row_count, episode_count, limit + 1, task.dynamics.record_layout.size]
     if (size := 8 * np.prod(shape, dtype=float)) > MAX_TRAJECTORY_BYTES:
         raise ValueError(
@@ -91,7 +93,11 @@ def _get_record_shape(task: Task, row_count: int, episode_count: int, limit: int
 
 
 def _create_trajectories(
-    task: Task, env_states: FloatArray, records: FloatArray, step_counts: Any, terminated: Any
+    task: CompiledTask,
+    env_states: FloatArray,
+    records: FloatArray,
+    step_counts: Any,
+    terminated: Any,
 ) -> Trajectories:
     layout = task.dynamics.record_layout
     actions, rewards, forces = np.moveaxis(records[:, :, :-1, layout.get_offset("action") :], -1, 0)
@@ -111,7 +117,7 @@ def _create_trajectories(
 
 
 def record_networks(
-    task: Task, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
+    task: CompiledTask, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
 ) -> Job[tuple[Trajectories, EpisodeBatch]]:
     shape = _get_record_shape(task, len(weights), len(env_states), limit)
     batch = EpisodeBatch.create(task, network, weights, env_states, limit)
@@ -122,7 +128,7 @@ def record_networks(
 
 
 def record_policies(
-    task: Task, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int
+    task: CompiledTask, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int
 ) -> Trajectories:
     """One episode at a time, for callables of any kind."""
     for policy in policies:
@@ -145,7 +151,7 @@ class Replay(NamedTuple):
     terminated: bool
 
 
-def record_replay(task: Task, policy: AnyPolicy, steps: int, seed: int) -> Replay:
+def record_replay(task: CompiledTask, policy: AnyPolicy, steps: int, seed: int) -> Replay:
     task = task.remove_reward_function()
     env_states = get_seeded_state(task, seed)
     episode = record_policies(task, [policy], env_states, min(steps, task.max_steps))

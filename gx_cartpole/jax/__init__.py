@@ -3,7 +3,7 @@
 It needs the extra `jax`. Numbers are float32, or float64 where the caller has enabled that.
 """
 
-from ..validation import import_extra
+from ..utils.validation import import_extra
 
 import_extra("jax", "jax")
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..math import Numbers
-from ..tasks.base import Task
+from ..tasks.compiled import CompiledTask
 from ..tasks.distributions import Sampler
 from ..tasks.dynamics import Dynamics
 from ..tasks.perturbed import PerturbedDynamics
@@ -38,7 +38,7 @@ def _split_parameter(name: str, value: Any, size: int) -> list[Any]:
     return entries
 
 
-def get_parameters(task: Task) -> dict[str, Any]:
+def get_parameters(task: CompiledTask) -> dict[str, Any]:
     """The keywords that can be traced. A distribution is its `Sampler`."""
     fields, samplers = task.get_formula_fields(), task.randomization and task.randomization.samplers
     parameters = {}
@@ -61,7 +61,7 @@ class JaxDynamics:
     max_substeps: int
 
     @classmethod
-    def create(cls, task: Task, max_substeps: int) -> JaxDynamics:
+    def create(cls, task: CompiledTask, max_substeps: int) -> JaxDynamics:
         layout, constants = task.dynamics.parameter_layout, task.parameters.copy()
         for name in [*get_parameters(task), *task.nominal.derive_parameters(), "_samplers"]:
             constants[layout[name]] = 0.0

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..scenarios import validate_ids
-from ..tasks.base import Task
+from ..tasks.compiled import CompiledTask
 from ..tasks.limits import MAX_SUBSTEPS
 from ..tasks.registry import EnvLike, get_time_limit, resolve_task
-from ..validation import validate_integer
+from ..utils.validation import validate_integer
 from .dynamics import Entries, JaxDynamics, get_parameters
 from .records import EnvParams, EnvState
 from .spaces import get_space_classes
@@ -51,7 +51,7 @@ class JaxEnv:
 
     supports_transition_gradients = transition_gradients_enabled = True
 
-    def __init__(self, task: Task, max_steps: int, max_substeps: int) -> None:
+    def __init__(self, task: CompiledTask, max_steps: int, max_substeps: int) -> None:
         self.task, self.name, self.obs_shape = task, task.id, (task.observation_size,)
         self.num_actions = 2 if task.discrete else 1
         parameters = get_parameters(task)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import jax
 
 from ..tasks.distributions import Normal, Uniform
-from ..validation import validate_keywords
+from ..utils.validation import validate_keywords
 
 
 class _Record:

@@ -10,7 +10,7 @@ import numpy as np
 from ..policies.wiring import Wiring
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.lane_loop import POLICY_INDEX, STEP_COUNT, STEP_LIMIT, TERMINATED
-from ..validation import FloatArray, IntArray
+from ..utils.validation import FloatArray, IntArray
 from .dynamics import Entries, JaxDynamics, get_parameters
 from .networks import run_wiring
 from .words import Words, get_float_type, split_integer

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ..tasks.balancing import Balancing
 from ..tasks.base import MAX_ACTION_DELAY
 from ..tasks.registry import EnvLike, resolve_task
-from ..validation import FloatArray, set_fields, validate_array, validate_integer
+from ..utils.validation import FloatArray, set_fields, validate_array, validate_integer
 from .features import Features, physics_features
 
 

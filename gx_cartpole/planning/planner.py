@@ -2,7 +2,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..tasks.base import MAX_ACTION_DELAY
-from ..validation import (
+from ..utils.validation import (
     MAX_SEED,
     FloatArray,
     validate_array,

@@ -11,7 +11,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import storage
 from ..compiler.jit import (
     allocate_aligned_zeros,
     get_entry_point,
@@ -20,10 +19,11 @@ from ..compiler.jit import (
     make_output_type,
 )
 from ..compiler.layouts import Layout
-from ..display import format_html_fields
-from ..tasks.base import Task
+from ..tasks.compiled import CompiledTask
 from ..tasks.registry import format_task_label, serialize_task
-from ..validation import FloatArray, is_built_in, validate_array, validate_choice
+from ..utils import storage
+from ..utils.display import format_html_fields
+from ..utils.validation import FloatArray, is_built_in, validate_array, validate_choice
 from .batched import BatchRunner
 from .forward_pass import KernelFeatures, NetworkWidth, forward_pass
 from .wiring import Wiring
@@ -86,7 +86,7 @@ class Network(ABC):
         """One line, however large the network is."""
         return f"{textwrap.shorten(repr(self), 160, placeholder=' …')}, {self.n_weights:,} weights"
 
-    def validate_for_task(self, task: Task) -> None:
+    def validate_for_task(self, task: CompiledTask) -> None:
         if self.n_inputs != task.observation_size:
             raise ValueError(
                 f"the network takes {self.n_inputs} inputs, but {task.id} has "
@@ -131,7 +131,9 @@ class Policy:
     row. `task` is the task that it was trained on, if that is known.
     """
 
-    def __init__(self, network: Network, weights: ArrayLike, task: Task | None = None) -> None:
+    def __init__(
+        self, network: Network, weights: ArrayLike, task: CompiledTask | None = None
+    ) -> None:
         self._network, self.task = network, task
         self._weights = validate_array("weights", weights, network.n_weights).tobytes()
         self._runtime: tuple[Any, ...] | None = None

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..compiler.jit import kernel, make_input_type, make_output_type
 from ..compiler.lowering import store
-from ..validation import FloatArray
+from ..utils.validation import FloatArray
 from .forward_pass import KernelFeatures, NetworkWidth, forward_pass, select_width
 from .wiring import Wiring
 

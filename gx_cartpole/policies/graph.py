@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..validation import FloatArray, set_fields, validate_boolean, validate_integer
+from ..utils.validation import FloatArray, set_fields, validate_boolean, validate_integer
 from .base import MAX_UNITS, MAX_WEIGHTS, Network, Policy
 from .layered import StackedPolicies
 from .wiring import NO_WEIGHT, Layer, Wiring

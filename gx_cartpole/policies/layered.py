@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ..validation import (
+from ..utils.validation import (
     FloatArray,
     IntArray,
     set_fields,

@@ -3,7 +3,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..validation import set_fields, validate_integer
+from ..utils.validation import set_fields, validate_integer
 from .base import MAX_UNITS, Network
 from .wiring import Layer, Wiring
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..validation import set_fields, validate_boolean, validate_choice, validate_integer
+from ..utils.validation import set_fields, validate_boolean, validate_choice, validate_integer
 from .activations import ACTIVATIONS
 from .base import MAX_UNITS, MAX_WEIGHTS, Network
 from .wiring import Layer, Wiring

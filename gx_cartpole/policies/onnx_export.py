@@ -10,11 +10,11 @@ import numpy as np
 
 from ..compiler.tracing import run_operations, trace_function
 from ..math import Number, clip, where
-from ..tasks.base import Task
 from ..tasks.cart_pole import CartPoleTask
+from ..tasks.compiled import CompiledTask
 from ..tasks.dynamics import normalize_action
 from ..tasks.registry import serialize_task
-from ..validation import FloatArray, import_extra
+from ..utils.validation import FloatArray, import_extra
 from .activations import ACTIVATIONS
 from .wiring import NO_WEIGHT, Wiring
 
@@ -131,7 +131,7 @@ def _add_layers(graph: _GraphBuilder, wiring: Wiring, weights: FloatArray, colum
         )
 
 
-def _convert_to_command(task: Task | None, action: Number) -> Number:
+def _convert_to_command(task: CompiledTask | None, action: Number) -> Number:
     """Return the force that the env applies for `action`, as a fraction of the force limit."""
     action = normalize_action(action, is_discrete=bool(task and task.discrete))
     if isinstance(task, CartPoleTask) and (limit := float(task.get_force(1.0))):
@@ -139,7 +139,7 @@ def _convert_to_command(task: Task | None, action: Number) -> Number:
     return action
 
 
-def _describe_interface(task: Task) -> dict[str, Any]:
+def _describe_interface(task: CompiledTask) -> dict[str, Any]:
     """Return what a program needs to connect the model to a plant."""
     return {
         "env": serialize_task(task, has_given=False),
@@ -151,7 +151,7 @@ def _describe_interface(task: Task) -> dict[str, Any]:
 
 
 def serialize_onnx_model(
-    wiring: Wiring, weights: FloatArray, task: Task | None, dtype: str
+    wiring: Wiring, weights: FloatArray, task: CompiledTask | None, dtype: str
 ) -> bytes:
     graph, input_count, state_size = _GraphBuilder(dtype), wiring.n_inputs, wiring.recurrent_size
     inputs, outputs = {"observation": input_count}, {"action": 1}
@@ -181,7 +181,11 @@ def serialize_onnx_model(
         functools.partial(_convert_to_command, task and task.nominal), action
     )
     graph.add_node("Identity", action, output="action")
-    if task and not isinstance(task, CartPoleTask) and type(task).get_force is not Task.get_force:
+    if (
+        task
+        and not isinstance(task, CartPoleTask)
+        and type(task).get_force is not CompiledTask.get_force
+    ):
         outputs["force"] = 1  # It need not be proportional to the action.
         graph.add_node(
             "Identity", graph.apply_formula(task.nominal.get_force, action), output="force"

@@ -3,9 +3,9 @@
 import dataclasses
 from typing import Any
 
-from .. import storage
 from ..tasks.registry import deserialize_task
-from ..validation import is_built_in, validate_keywords, validate_mapping, validate_registered
+from ..utils import storage
+from ..utils.validation import is_built_in, validate_keywords, validate_mapping, validate_registered
 from .base import Network, Policy
 from .elman import Elman
 from .frame_stack import FrameStack

@@ -3,7 +3,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..validation import (
+from ..utils.validation import (
     set_fields,
     validate_boolean,
     validate_choice,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ..validation import FloatArray
+from ..utils.validation import FloatArray
 from .base import Policy
 from .frame_stack import FrameStack
 from .mlp import Mlp

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from ..tasks.base import Task
+from ..tasks.compiled import CompiledTask
 from ..tasks.registry import PASSIVE_WRAPPERS
-from ..validation import FloatArray
+from ..utils.validation import FloatArray
 
 # Like a `gym.RewardWrapper`, these change neither the observation nor the action's meaning.
 _NEUTRAL_WRAPPERS = frozenset(
@@ -30,7 +30,7 @@ class Stacking(NamedTuple):
 
 class TrainingEnv(NamedTuple):
     transforms: list[Normalization | Stacking]  # in the order in which an observation meets them
-    task: Task | None  # that of the first copy, unless the env is another package's
+    task: CompiledTask | None  # that of the first copy, unless the env is another package's
 
 
 def _list_subclass_names(base: type) -> set[str]:

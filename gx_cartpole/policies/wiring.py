@@ -16,7 +16,13 @@ import numpy as np
 
 from ..compiler.jit import allocate_aligned_zeros
 from ..compiler.layouts import Layout
-from ..validation import FloatArray, IntArray, validate_choice, validate_integer, validate_number
+from ..utils.validation import (
+    FloatArray,
+    IntArray,
+    validate_choice,
+    validate_integer,
+    validate_number,
+)
 from .activations import ACTIVATIONS, BOUNDED_ACTIVATIONS, COMMON_ACTIVATIONS
 from .forward_pass import GROUPS_PER_BLOCK, KernelFeatures, get_group_size
 

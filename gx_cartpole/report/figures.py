@@ -8,9 +8,9 @@ from typing import Any
 import matplotlib.figure
 import numpy as np
 
-from .. import storage
-from ..labels import format_value
-from ..validation import FloatArray, validate_integer
+from ..utils import storage
+from ..utils.labels import format_value
+from ..utils.validation import FloatArray, validate_integer
 
 MAX_LINES = 60
 _DPI = 110

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import LogNorm, Normalize
 
-from ..validation import FloatArray
+from ..utils.validation import FloatArray
 from .figures import Figure, configure_axis, escape_text
 
 _MAX_LABELLED_CELLS = 10

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..evaluation.trajectories import Replay
-from ..labels import format_label
 from ..studies.study import Study, group_by_env, number_duplicates
-from ..tasks.base import Task
 from ..tasks.cart_pole import CartPoleTask
+from ..tasks.compiled import CompiledTask
 from ..tasks.registry import format_task_label
-from ..validation import FloatArray, validate_integer
+from ..utils.labels import format_label
+from ..utils.validation import FloatArray, validate_integer
 from .figures import Figure, add_legend, escape_text, make_styles, save
 from .sweeps import INCOMPLETE_SUFFIX, plot_sweep
 
@@ -110,7 +110,7 @@ def _plot_cart_pole_states(panels: Any, seconds: np.ndarray, states: FloatArray)
     return ["position (m)", "velocity (m/s)", "angle (°)", "angular velocity (°/s)", "force (N)"]
 
 
-def plot_episode(task: Task, episode: Replay) -> Figure:
+def plot_episode(task: CompiledTask, episode: Replay) -> Figure:
     """Each state entry and the force over time, as `gx.replay` plots them."""
     states, is_cart_pole = episode.states, isinstance(task, CartPoleTask)
     panel_count = 1 + (4 if is_cart_pole else len(task.state_names))
@@ -120,7 +120,7 @@ def plot_episode(task: Task, episode: Replay) -> Figure:
     if is_cart_pole:
         labels = _plot_cart_pole_states(panels, seconds, states)
     else:
-        force_label = "action" if type(task).get_force is Task.get_force else "force"
+        force_label = "action" if type(task).get_force is CompiledTask.get_force else "force"
         labels = [*task.state_names, force_label]
         for panel, values in zip(panels, states.T, strict=False):
             panel.plot(seconds, values)

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .. import storage
 from ..envs.drawing import draw_frame
 from ..envs.interface import FRAMES_PER_SECOND
 from ..envs.window import Window
 from ..evaluation.episodes import AnyPolicy, adopt_policy_scale, validate_policy
 from ..evaluation.trajectories import Replay, record_replay
-from ..tasks.base import Task
 from ..tasks.cart_pole import CartPoleTask
+from ..tasks.compiled import CompiledTask
 from ..tasks.registry import EnvLike, format_task_label, resolve_task
-from ..validation import MAX_SEED, validate_choice, validate_integer
+from ..utils import storage
+from ..utils.validation import MAX_SEED, validate_choice, validate_integer
 from .page.document import format_inline_frame
 from .page.episode import DEFAULT_STEPS
 from .page.run import format_policy_page
@@ -34,7 +34,7 @@ def _draw_step(episode: Replay, step: int) -> np.ndarray:
     return draw_frame(episode.scene, episode.states[step], episode.forces[step])
 
 
-def _write_gif(task: Task, episode: Replay, path: Path) -> None:
+def _write_gif(task: CompiledTask, episode: Replay, path: Path) -> None:
     steps = range(len(episode.states))[::-_STEPS_PER_GIF_FRAME][::-1]
     sample = Image.fromarray(_draw_step(episode, 1))
     palette = sample.quantize(64, Image.Quantize.MAXCOVERAGE)
@@ -49,11 +49,11 @@ def _write_gif(task: Task, episode: Replay, path: Path) -> None:
         )
 
 
-def _write_plot(task: Task, episode: Replay, path: Path) -> None:
+def _write_plot(task: CompiledTask, episode: Replay, path: Path) -> None:
     plots.save(plots.plot_episode(task, episode), path)
 
 
-def _show_in_window(task: Task, episode: Replay) -> None:
+def _show_in_window(task: CompiledTask, episode: Replay) -> None:
     window = Window(format_task_label(task))
     try:
         for step in range(len(episode.states)):
@@ -70,7 +70,7 @@ def _is_in_notebook() -> bool:
     return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
-def _display_inline(task: Task, page: str) -> None:
+def _display_inline(task: CompiledTask, page: str) -> None:
     text = f"<Replay of {format_task_label(task)}>"
     bundle = {"text/html": format_inline_frame(page), "text/plain": text}
     importlib.import_module("IPython.display").display(bundle, raw=True)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.transforms import offset_copy
 
-from ..labels import find_common_items, format_changes, format_label, format_value
 from ..studies.study import Study
-from ..validation import FloatArray, validate_choice
+from ..utils.labels import find_common_items, format_changes, format_label, format_value
+from ..utils.validation import FloatArray, validate_choice
 from .figures import Figure, add_legend, configure_axis, escape_text, make_styles
 
 # By key of the summary: the prefix of its interval's keys, the axis label, and the axis scale.

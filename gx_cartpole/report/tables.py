@@ -13,7 +13,7 @@ from typing import Any
 from ..search.serialization import serialize_result
 from ..studies.blocks import Block, build_blocks
 from ..studies.study import Study
-from ..validation import validate_keywords
+from ..utils.validation import validate_keywords
 
 _LATEX_COLUMNS = (
     "agent",

@@ -11,8 +11,8 @@ import numpy as np
 from ..policies.base import Network, Policy
 from ..policies.forward_pass import select_width
 from ..policies.layered import can_rebuild, rebuild_graphs
-from ..tasks.base import Task
-from ..validation import FloatArray, IntArray
+from ..tasks.compiled import CompiledTask
+from ..utils.validation import FloatArray, IntArray
 from .lane_loop import (
     POLICY_INDEX,
     STATUS_COLUMNS,
@@ -45,7 +45,7 @@ compilation_delay = _CompilationDelay()
 
 @dataclass
 class EpisodeBatch:
-    task: Task
+    task: CompiledTask
     network: Network
     weights: FloatArray  # a row per policy
     states: FloatArray  # a row per episode: see `get_episode_layout`
@@ -56,7 +56,12 @@ class EpisodeBatch:
 
     @classmethod
     def create(
-        cls, task: Task, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
+        cls,
+        task: CompiledTask,
+        network: Network,
+        weights: FloatArray,
+        env_states: FloatArray,
+        limit: int,
     ) -> EpisodeBatch:
         """Every policy from every env state, ordered by policy."""
         layout = get_episode_layout(task.dynamics)
@@ -70,7 +75,7 @@ class EpisodeBatch:
 
     @classmethod
     def from_policy(
-        cls, task: Task, policy: Policy, env_states: FloatArray, limit: int
+        cls, task: CompiledTask, policy: Policy, env_states: FloatArray, limit: int
     ) -> EpisodeBatch:
         return cls.create(task, policy.network, policy.weights[None], env_states, limit)
 
@@ -178,7 +183,7 @@ class EpisodeBatch:
         return replace(self, states=self.states[rows], status=self.status[rows], records=records)
 
 
-def get_merge_key(batch: EpisodeBatch) -> tuple[Task, Network | None]:
+def get_merge_key(batch: EpisodeBatch) -> tuple[CompiledTask, Network | None]:
     """Batches with equal keys can be merged."""
     return batch.task, None if can_rebuild(batch.network) else batch.network
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import storage
-from ..validation import FloatArray, validate_integer, validate_number
+from ..utils import storage
+from ..utils.validation import FloatArray, validate_integer, validate_number
 from .serialization import validate_uncounted
 
 _FLOAT = np.dtype("<f8")

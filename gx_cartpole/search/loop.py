@@ -24,15 +24,15 @@ from ..agents.registry import AgentKind
 from ..envs.single import CartPoleEnv
 from ..evaluation.base import GetPolicy
 from ..evaluation.registry import create_evaluator
-from ..isolation import GlobalRandomState
 from ..policies.base import Network, Policy
 from ..policies.graph import stack_policies
 from ..rollout.scheduling import Job, run_job
-from ..validation import FloatArray, validate_array
+from ..utils.isolation import GlobalRandomState
+from ..utils.validation import FloatArray, validate_array
 from .checkpoints import Outcome
+from .config import OBJECTIVE_DEFAULTS, Setup
 from .objective import Objective, SearchEnded
 from .result import Generation, Result
-from .setup import OBJECTIVE_DEFAULTS, Setup
 from .user_code import identify_user_code
 from .versions import get_versions
 

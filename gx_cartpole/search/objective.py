@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..policies.base import Network
-from ..validation import FloatArray, validate_array
+from ..utils.validation import FloatArray, validate_array
 
 
 class SearchEnded(BaseException):

@@ -2,11 +2,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..display import format_html_fields
 from ..evaluation.base import compute_rate_interval
 from ..evaluation.registry import EVALUATORS
 from ..policies.base import Policy
 from ..tasks.registry import format_task_label
+from ..utils.display import format_html_fields
 
 # A search that ended for one of these reasons can be continued with the same budget.
 PARTIAL_REASONS = ("interrupted", "error", "callback")

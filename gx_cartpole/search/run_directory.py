@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import storage
-from ..validation import MAX_SEED, validate_integer
+from ..utils import storage
+from ..utils.validation import MAX_SEED, validate_integer
+from .config import find_changed_settings
 from .locking import MANIFEST_NAME
 from .result import Generation, Result
 from .serialization import (
@@ -15,7 +16,6 @@ from .serialization import (
     serialize_generation,
     serialize_result,
 )
-from .setup import find_changed_settings
 from .user_code import describe_code_differences
 from .versions import drop_equivalent_release
 

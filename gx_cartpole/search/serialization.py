@@ -5,8 +5,8 @@ from typing import Any
 
 from ..policies.base import Policy
 from ..policies.registry import deserialize_policy
-from ..tasks.base import Task
-from ..validation import (
+from ..tasks.compiled import CompiledTask
+from ..utils.validation import (
     MAX_SEED,
     validate_array,
     validate_boolean,
@@ -95,7 +95,7 @@ def serialize_generation(generation: Generation) -> dict[str, Any]:
     }
 
 
-def deserialize_generation(document: dict[str, Any], task: Task | None) -> Generation:
+def deserialize_generation(document: dict[str, Any], task: CompiledTask | None) -> Generation:
     best = deserialize_policy(document["best"])
     if task is None:
         raise ValueError("its policy names no env")

@@ -4,21 +4,21 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .. import storage
 from ..agents.registry import AgentLike
 from ..evaluation.functions import MAX_WORKERS
-from ..isolation import defer_interrupts
-from ..progress import show_progress
 from ..rollout.scheduling import run_job
 from ..tasks.registry import EnvLike
-from ..validation import MAX_SEED, validate_integer
+from ..utils import storage
+from ..utils.isolation import defer_interrupts
+from ..utils.progress import show_progress
+from ..utils.validation import MAX_SEED, validate_integer
 from . import blas
 from .checkpoints import CheckpointLog
+from .config import resolve_setup
 from .locking import acquire_directory
 from .loop import Callback, Search
 from .result import PARTIAL_REASONS, Generation, Result
 from .run_directory import Run, load_run, load_run_setup, save_run_setup, validate_same_search
-from .setup import resolve_setup
 from .versions import get_versions
 
 

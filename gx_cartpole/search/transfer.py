@@ -12,7 +12,7 @@ from typing import Any
 import cloudpickle
 
 from ..compiler.identity import Binding
-from ..isolation import get_global_generator
+from ..utils.isolation import get_global_generator
 
 _IMPORT_ID = uuid.uuid4()
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from ..agents.registry import AGENTS, AgentKind
-from ..benchmark import published
-from ..display import format_html_table
-from ..labels import find_common_items, format_changes
+from ..presets import published
+from ..utils.display import format_html_table
+from ..utils.labels import find_common_items, format_changes
 from .study import Study, find_mixed_versions, group_by_env
 
 _MAX_HTML_ROWS = 200

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.stats
 
-from ..display import format_html_fields
+from ..utils.display import format_html_fields
 from .statistics import MIN_ERT_RUNS, Interval, Sample, bootstrap_log_ert, compute_ert
 from .study import Study
 

@@ -8,14 +8,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import storage
 from ..search.checkpoints import Outcome, load_outcomes, save_outcomes
+from ..search.config import find_changed_settings
 from ..search.locking import MANIFEST_NAME
 from ..search.result import Result
 from ..search.serialization import deserialize_result, serialize_result
-from ..search.setup import find_changed_settings
 from ..search.versions import drop_equivalent_release
-from ..validation import MAX_SEED, MAX_SEEDS, validate_integer, validate_mapping, validate_seed_list
+from ..utils import storage
+from ..utils.validation import (
+    MAX_SEED,
+    MAX_SEEDS,
+    validate_integer,
+    validate_mapping,
+    validate_seed_list,
+)
 from .study import Study, StudyList, find_ambiguous_names, validate_label
 
 MAX_RUNS = 10 * MAX_SEEDS

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import storage
 from ..agents.registry import AgentLike
 from ..evaluation.functions import MAX_WORKERS
-from ..progress import show_progress
+from ..search.config import Setup, list_agent_settings, resolve_setup
 from ..search.locking import acquire_directory
 from ..search.loop import Search
 from ..search.result import Result
-from ..search.setup import Setup, list_agent_settings, resolve_setup
 from ..tasks.registry import EnvLike
-from ..validation import (
+from ..utils import storage
+from ..utils.progress import show_progress
+from ..utils.validation import (
     validate_grid_axis,
     validate_integer,
     validate_mapping,

@@ -6,8 +6,8 @@ import zlib
 from importlib import metadata
 from typing import Any
 
-from .. import storage
 from ..search.result import Result
+from ..utils import storage
 from .records import RunRecord
 lazy from .study import Study
 

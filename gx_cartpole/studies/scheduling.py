@@ -12,10 +12,10 @@ from ..policies.base import Network, Policy
 from ..rollout.scheduling import Job, run_jobs_batched
 from ..search import blas
 from ..search.checkpoints import Outcome
+from ..search.config import Setup
 from ..search.loop import Search
 from ..search.result import Result
-from ..search.setup import Setup
-from ..validation import FloatArray
+from ..utils.validation import FloatArray
 from . import executors
 from .directory import StoredRow
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..validation import FloatArray
+from ..utils.validation import FloatArray
 
 _RESAMPLES = 2000
 _MAX_BLOCK_SIZE = 2**20

@@ -7,17 +7,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import storage
-from ..benchmark import published
-from ..labels import format_label, format_value
+from ..presets import published
+from ..search.config import find_changed_settings, flatten_settings
 from ..search.result import Result
-from ..search.setup import find_changed_settings, flatten_settings
 from ..search.user_code import format_code_digest
 from ..search.versions import merge_versions
 from ..tasks.balancing import Balancing
-from ..tasks.base import Task
+from ..tasks.compiled import CompiledTask
 from ..tasks.registry import deserialize_task, get_changed_keywords, serialize_keywords
-from ..validation import import_extra
+from ..utils import storage
+from ..utils.labels import format_label, format_value
+from ..utils.validation import import_extra
 from .records import RunRecord, create_record
 from .statistics import Sample
 from .summary import compare_with_published, convert_to_sample, summarize_records, summarize_results
@@ -56,7 +56,7 @@ class Study:
         return dataclasses.replace(self, custom_label=validate_label(label))
 
     @functools.cached_property
-    def task(self) -> Task:
+    def task(self) -> CompiledTask:
         return deserialize_task(self.setup["env"])
 
     @property

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..benchmark.published import PublishedCell
+from ..presets.published import PublishedCell
 from ..search.result import Result
 from .records import RunRecord
 from .statistics import Sample, compute_bootstrap_interval, compute_ert, compute_ert_interval

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..math import NORMAL_LIMIT, Number, Numbers, fma, maximum, repeat, uniform, where
-from ..validation import (
+from ..utils.validation import (
     FloatArray,
     resolve_name,
     set_fields,

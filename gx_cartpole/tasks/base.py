@@ -11,7 +11,7 @@ import numpy as np
 
 from ..compiler.dependencies import Dependent, has_dependency
 from ..math import Number, Numbers
-from ..validation import (
+from ..utils.validation import (
     FloatArray,
     format_suggestion,
     set_fields,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..math import Number
-from ..validation import FloatArray, set_fields, validate_number
+from ..utils.validation import FloatArray, set_fields, validate_number
 from .base import MAX_NOISE, Task
 
 

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..labels import format_value
 from ..math import (
     NORMAL_LIMIT,
     Number,
@@ -18,7 +17,8 @@ from ..math import (
     uniform,
     where,
 )
-from ..validation import set_fields, validate_choice, validate_number
+from ..utils.labels import format_value
+from ..utils.validation import set_fields, validate_choice, validate_number
 
 # A normal draw stops short of a keyword's limit by this fraction of the mean's distance from it,
 # since a mass or a length near zero cannot be integrated.

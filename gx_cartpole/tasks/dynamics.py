@@ -24,7 +24,7 @@ from ..math import (
     validate_condition,
     where,
 )
-from ..validation import is_built_in
+from ..utils.validation import is_built_in
 lazy from ..compiler.backend import create_scratch_memory
 
 _TRACING_NOTE = """\

@@ -9,7 +9,7 @@ import numpy as np
 from ..compiler.ir import Memory, Value, Values
 from ..compiler.jit import kernel, make_input_type, make_output_type
 from ..compiler.lowering import Width, formula, store
-from ..validation import FloatArray
+from ..utils.validation import FloatArray
 from .base import Task, draw_keys
 from .dynamics import Dynamics
 

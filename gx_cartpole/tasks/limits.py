@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..math import Number, floor, maximum, sqrt
-from ..validation import FloatArray
+from ..utils.validation import FloatArray
 from .base import Task
 lazy from .balancing import Balancing
 

@@ -20,7 +20,7 @@ from ..math import (
     to_integer,
     where,
 )
-from ..validation import FloatArray
+from ..utils.validation import FloatArray
 from .distributions import Sampler
 from .dynamics import Dynamics
 

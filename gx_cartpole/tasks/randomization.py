@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..validation import set_fields
+from ..utils.validation import set_fields
 from .distributions import Distribution, Normal, Sampler, Uniform, deserialize_distribution
 lazy from .base import Task
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from ..labels import format_label
-from ..validation import (
+from ..utils.labels import format_label
+from ..utils.validation import (
     is_built_in,
     resolve_name,
     validate_integer,

@@ -12,7 +12,7 @@ from typing import Any
 from ..compiler.purity import forbid_side_effects
 from ..compiler.tracing import Trace, run_operations, trace_function
 from ..math import Number, Numbers
-from ..validation import get_function_name
+from ..utils.validation import get_function_name
 
 _LIBRARY_MODULES = ("gx_cartpole.", "numpy.", "contextlib")
 

@@ -20,7 +20,7 @@ from ..math import (
     where,
     wrap_angle,
 )
-from ..validation import FloatArray
+from ..utils.validation import FloatArray
 from . import physics
 from .cart_pole import CartPoleTask, Scene
 

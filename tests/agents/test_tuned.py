@@ -4,7 +4,7 @@ from helpers import ONE_POLE, ONE_POLE_NO_VELOCITY, SWING_UP
 
 import gx_cartpole as gx
 from gx_cartpole.agents.tuned import compute_mirror_map
-from gx_cartpole.search.setup import resolve_setup
+from gx_cartpole.search.config import resolve_setup
 from gx_cartpole.tasks.registry import TASKS
 
 NETWORK = gx.Mlp([5, 16, 1], activation="relu4", bias=True, skip=True)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import neat
 
-from ... import storage
-from ...validation import validate_choice
+from ...utils import storage
+from ...utils.validation import validate_choice
 from ..initialization import validate_population
 from .conversion import STOCK_TYPES, validate_stock_config
 

@@ -15,7 +15,7 @@ from ...policies.activations import ACTIVATIONS
 from ...policies.base import Policy
 from ...policies.graph import Graph
 from ...policies.wiring import NO_WEIGHT
-from ...validation import validate_array
+from ...utils.validation import validate_array
 
 STOCK_TYPES = (
     *(neat.DefaultGenome, neat.DefaultReproduction),

@@ -12,7 +12,7 @@ from neat.genome import DefaultGenomeConfig
 from ...policies import layered
 from ...policies.base import Policy
 from ...policies.graph import Graph
-from ...validation import FloatArray, IntArray
+from ...utils.validation import FloatArray, IntArray
 from . import kernels
 from .conversion import create_genome
 

@@ -11,7 +11,7 @@ import neat
 import numpy as np
 
 from ...policies.layered import StackedPolicies
-from ...validation import (
+from ...utils.validation import (
     FloatArray,
     validate_boolean,
     validate_choice,

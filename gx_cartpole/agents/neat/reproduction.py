@@ -9,7 +9,7 @@ import numpy as np
 from neat.config import ConfigParameter, DefaultClassConfig
 from neat.species import Species
 
-from ...validation import FloatArray, IntArray
+from ...utils.validation import FloatArray, IntArray
 from . import kernels
 from .genome import GenomeTable, PaperGenome
 

@@ -1,5 +1,5 @@
 from ...policies.base import Network
-from ...validation import FloatArray
+from ...utils.validation import FloatArray
 from ..initialization import validate_population
 from .neurons import get_neuron_layout
 from .operators import BurstMutation, Operators, rank_by_fitness

@@ -1,7 +1,7 @@
 import numpy as np
 
 from ...policies.base import Network
-from ...validation import FloatArray, validate_boolean
+from ...utils.validation import FloatArray, validate_boolean
 from ..initialization import validate_population
 from .neurons import get_neuron_layout
 from .operators import BurstMutation, Operators, rank_by_fitness

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from ...policies.wiring import NO_WEIGHT, Wiring
-from ...validation import FloatArray
+from ...utils.validation import FloatArray
 
 
 class NeuronLayout:

@@ -5,7 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ...validation import FloatArray, IntArray, validate_integer, validate_number, validate_positive
+from ...utils.validation import (
+    FloatArray,
+    IntArray,
+    validate_integer,
+    validate_number,
+    validate_positive,
+)
 from ..initialization import validate_bound
 
 # Cauchy draws beyond this are drawn again.

@@ -1,7 +1,7 @@
 import numpy as np
 
 from ...policies.base import Network
-from ...validation import FloatArray, IntArray, validate_integer
+from ...utils.validation import FloatArray, IntArray, validate_integer
 from ..initialization import MAX_POPULATION, validate_population
 from .neurons import get_neuron_layout
 from .operators import Operators, rank_by_fitness

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ... import storage
 from ...search.result import Result
 from ...search.run_directory import Run, load_run
 from ...studies.directory import load_studies
 from ...studies.study import Study
 from ...tasks.registry import EnvLike
+from ...utils import storage
 from .episode import DEFAULT_STEPS
 from .run import format_run_page
 lazy from .study import format_study_page  # matplotlib loads slowly

@@ -10,7 +10,7 @@ import numpy as np
 from ...compiler.jit import kernel, make_input_type, make_output_type
 from ...policies.base import Policy
 from ...policies.forward_pass import KernelFeatures, NetworkWidth, forward_pass
-from ...validation import FloatArray
+from ...utils.validation import FloatArray
 
 
 @functools.cache

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...policies.base import Policy
 from ...policies.wiring import NO_WEIGHT, Wiring
-from ...validation import FloatArray, IntArray
+from ...utils.validation import FloatArray, IntArray
 
 MAX_LINKS = 300
 MAX_NODES = 96

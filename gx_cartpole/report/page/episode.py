@@ -7,10 +7,10 @@ import numpy as np
 
 from ...evaluation.episodes import AnyPolicy, EpisodeRecorder, validate_policy
 from ...policies.base import Policy
-from ...tasks.base import Task
 from ...tasks.cart_pole import CartPoleTask
+from ...tasks.compiled import CompiledTask
 from ...tasks.kernels import get_seeded_state
-from ...validation import MAX_SEED, FloatArray, validate_integer
+from ...utils.validation import MAX_SEED, FloatArray, validate_integer
 from .activations import ActivationRecorder
 from .diagram import build_diagram
 from .names import list_observation_names, list_state_quantities, list_step_quantities
@@ -28,7 +28,7 @@ def _encode_array(values: FloatArray, dtype: str) -> str:
 class EpisodeSerializer:
     """For episodes of one task that all start as `env.reset(seed=seed)` does."""
 
-    def __init__(self, task: Task, steps: int, seed: int) -> None:
+    def __init__(self, task: CompiledTask, steps: int, seed: int) -> None:
         self.task = task = task.remove_reward_function()
         self.steps = validate_integer("steps", steps, 1, MAX_STEPS)
         self.seed = validate_integer("seed", seed, 0, MAX_SEED)

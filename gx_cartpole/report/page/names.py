@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from ...tasks.base import Task
 from ...tasks.cart_pole import CartPoleTask
+from ...tasks.compiled import CompiledTask
 from ...tasks.kernels import get_seeded_state
 
 MAX_STATE_ENTRIES = 32
@@ -17,7 +17,7 @@ class Quantity(NamedTuple):
     scale: float = 1.0  # from the task's unit to `unit`
 
 
-def list_state_quantities(task: Task) -> list[Quantity]:
+def list_state_quantities(task: CompiledTask) -> list[Quantity]:
     """The first `MAX_STATE_ENTRIES` named entries of the state."""
     quantities = []
     if isinstance(task, CartPoleTask):
@@ -33,7 +33,7 @@ def list_state_quantities(task: Task) -> list[Quantity]:
     return quantities[:MAX_STATE_ENTRIES]
 
 
-def list_step_quantities(task: Task) -> list[Quantity]:
+def list_step_quantities(task: CompiledTask) -> list[Quantity]:
     """The action, the reward and the force, in the order of a trajectory's row.
 
     The force is omitted where it always equals the action.
@@ -41,12 +41,12 @@ def list_step_quantities(task: Task) -> list[Quantity]:
     quantities = [Quantity("action"), Quantity("reward")]
     if isinstance(task, CartPoleTask):
         return [*quantities, Quantity("force", "N")]
-    if type(task).get_force is not Task.get_force:
+    if type(task).get_force is not CompiledTask.get_force:
         return [*quantities, Quantity("force")]
     return quantities + [Quantity("delayed action")] * bool(task.action_delay)
 
 
-def list_observation_names(task: Task) -> list[str]:
+def list_observation_names(task: CompiledTask) -> list[str]:
     """Return the task's `observation_names`, with the page's symbols for the state's entries."""
     pairs = zip(task.state_names, list_state_quantities(task), strict=False)
     symbols = {name: quantity.name for name, quantity in pairs}

@@ -7,7 +7,7 @@ import numpy as np
 from ...evaluation.episodes import EpisodeOutcomes, EpisodeRecorder, get_successes
 from ...tasks.cart_pole import Scene
 from ...tasks.swing_up import SwingUp, unpack_state
-from ...validation import FloatArray
+from ...utils.validation import FloatArray
 from .names import list_state_quantities
 
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ...evaluation.episodes import AnyPolicy, adopt_policy_scale
-from ...labels import format_label
 from ...policies.base import Policy
+from ...search.config import find_changed_settings
 from ...search.result import Generation, Result
 from ...search.run_directory import Run
-from ...search.setup import find_changed_settings
-from ...tasks.base import Task
+from ...tasks.compiled import CompiledTask
 from ...tasks.registry import EnvLike, format_task_label, resolve_task
+from ...utils.labels import format_label
 from .document import format_document, format_script, read_asset
 from .episode import EpisodeSerializer
 from .names import MAX_STATE_ENTRIES
@@ -150,7 +150,7 @@ def format_run_page(
     )
 
 
-def format_policy_page(task: Task, policy: AnyPolicy, steps: int, seed: int) -> str:
+def format_policy_page(task: CompiledTask, policy: AnyPolicy, steps: int, seed: int) -> str:
     serializer = EpisodeSerializer(task, steps, seed)
     return _format_player(
         format_task_label(task),

@@ -7,12 +7,12 @@ import html
 import io
 from collections.abc import Callable, Sequence
 
-from ...display import format_html_table
-from ...labels import format_value
 from ...search.result import Result
 from ...studies.blocks import format_html
 from ...studies.records import RunRecord
 from ...studies.study import Study
+from ...utils.display import format_html_table
+from ...utils.labels import format_value
 from .. import plots
 from ..figures import Figure
 from .document import format_document

@@ -143,7 +143,7 @@ def validate_field(field: dataclasses.Field, value: Any) -> Any:
 
 def is_built_in(definition: Any) -> bool:
     """Whether a class or function is this package's, and so cannot change between runs."""
-    return str(getattr(definition, "__module__", "")).startswith(f"{__package__}.")
+    return str(getattr(definition, "__module__", "")).startswith("gx_cartpole.")
 
 
 def get_function_name(function: Any) -> str:

@@ -27,9 +27,9 @@ from ..evaluation.registry import EVALUATORS
 from ..policies.base import Network
 from ..policies.mlp import Mlp
 from ..policies.registry import deserialize_network
-from ..tasks.base import Task
+from ..tasks.compiled import CompiledTask
 from ..tasks.registry import EnvLike, deserialize_task, resolve_task, serialize_task
-from ..validation import (
+from ..utils.validation import (
     get_function_name,
     is_built_in,
     set_fields,
@@ -58,7 +58,7 @@ _DEFAULT_RECORDED_STEPS = 1000
 class Setup:
     """Everything that determines a search but its seed, with each default filled in."""
 
-    task: Task
+    task: CompiledTask
     agent: AgentSpec
     network: Network | None  # None unless the agent searches weights
     max_evaluations: int
@@ -176,7 +176,9 @@ def _validate_no_collision(given: Iterable[str], declared: Mapping[str, Collecti
             )
 
 
-def _get_task_defaults(task: Task, agent: AgentSpec, given: Mapping[str, Any]) -> dict[str, Any]:
+def _get_task_defaults(
+    task: CompiledTask, agent: AgentSpec, given: Mapping[str, Any]
+) -> dict[str, Any]:
     """Without the defaults that suit only another default, which `given` replaces."""
     declared = task.search_defaults
     defaults = {
@@ -199,7 +201,9 @@ def _convert_to_network(network: Any) -> Network:
     return network if is_built_in(type(network)) else network.copy_unwired()
 
 
-def _resolve_network(task: Task, agent: AgentSpec, network: Any, is_given: bool) -> Network | None:
+def _resolve_network(
+    task: CompiledTask, agent: AgentSpec, network: Any, is_given: bool
+) -> Network | None:
     if not agent.searches_weights:
         if is_given:
             raise ValueError(f"{agent.name} makes its own networks, so it takes no network setting")
@@ -208,7 +212,9 @@ def _resolve_network(task: Task, agent: AgentSpec, network: Any, is_given: bool)
     return network
 
 
-def _resolve_objective(env: EnvLike, task: Task, settings: Mapping[str, Any]) -> dict[str, Any]:
+def _resolve_objective(
+    env: EnvLike, task: CompiledTask, settings: Mapping[str, Any]
+) -> dict[str, Any]:
     function, max_steps, should_stop, backend = (settings.get(name) for name in OBJECTIVE_DEFAULTS)
     if function is not None:
         validate_fitness_function(function)

@@ -1,0 +1,39 @@
+"""The env keywords as a type, from which editors complete and check them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from .distributions import Distribution
+
+type Parameter = float | Distribution
+
+
+class EnvKeywords(TypedDict, total=False, extra_items=Any):  # type: ignore[call-arg]
+    """The keywords of the built-in tasks. Any other name may be a field of a user's task."""
+
+    cart_mass: Parameter
+    pole_mass: Parameter | Sequence[Parameter]
+    half_length: Parameter | Sequence[Parameter]
+    gravity: Parameter
+    track_friction: Parameter
+    friction_law: str
+    hinge_friction: Parameter
+    force_limit: Parameter
+    force_floor: Parameter
+    track_limit: Parameter
+    failure_angle: Parameter
+    start: ArrayLike
+    start_spread: ArrayLike
+    observation_scale: ArrayLike | None
+    observation_noise: ArrayLike
+    force_noise: float
+    action_delay: int
+    reward_function: Callable[..., Any] | None
+    dtype: DTypeLike
+    setup: str | None
+    fitness: str
+    min_generalization: int
+    counts_failing_step: bool
+    counting: str
