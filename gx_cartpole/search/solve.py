@@ -8,6 +8,7 @@ from ..agents.registry import AgentLike
 from ..evaluation.functions import MAX_WORKERS
 from ..rollout.scheduling import run_job
 from ..tasks.registry import EnvLike
+from ..tasks.typed_keywords import Unpack
 from ..utils import storage
 from ..utils.isolation import defer_interrupts
 from ..utils.progress import show_progress
@@ -19,6 +20,7 @@ from .locking import acquire_directory
 from .loop import Callback, Search
 from .result import PARTIAL_REASONS, Generation, Result
 from .run_directory import Run, load_run, load_run_setup, save_run_setup, validate_same_search
+from .typed_settings import SearchSettings
 from .versions import get_versions
 
 
@@ -96,7 +98,7 @@ def solve(
     out: storage.PathLike | None = None,
     callback: Callback | None = None,
     progress: bool = True,
-    **settings: Any,
+    **settings: Unpack[SearchSettings],
 ) -> Result:
     """Search for a policy until one meets the task's criterion, or the budget is spent.
 

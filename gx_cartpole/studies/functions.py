@@ -15,7 +15,9 @@ from ..search.config import Setup, list_agent_settings, resolve_setup
 from ..search.locking import acquire_directory
 from ..search.loop import Search
 from ..search.result import Result
+from ..search.typed_settings import SearchSettings
 from ..tasks.registry import EnvLike
+from ..tasks.typed_keywords import Unpack
 from ..utils import storage
 from ..utils.progress import show_progress
 from ..utils.validation import (
@@ -146,7 +148,7 @@ def study(
     out: storage.PathLike | None = None,
     progress: bool = True,
     label: str | None = None,
-    **settings: Any,
+    **settings: Unpack[SearchSettings],
 ) -> Study:
     """`solve` for each seed, with the same results however the work is distributed.
 
@@ -197,7 +199,7 @@ def sweep(
     executor: Executor | None = None,
     out: storage.PathLike | None = None,
     progress: bool = True,
-    **settings: Any,
+    **settings: Unpack[SearchSettings],
 ) -> StudyList:
     """A `study` for each env, each agent and each combination of the values in `grid`, in order.
 

@@ -5,7 +5,7 @@ import functools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, SupportsIndex, overload
 
 from ..presets import published
 from ..search.config import find_changed_settings, flatten_settings
@@ -209,6 +209,10 @@ class Study:
 class StudyList(list[Study]):
     """What `sweep` and `load_studies` return."""
 
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Study: ...
+    @overload
+    def __getitem__(self, index: slice) -> StudyList: ...
     def __getitem__(self, index: Any) -> Any:
         selected = super().__getitem__(index)
         return StudyList(selected) if isinstance(index, slice) else selected

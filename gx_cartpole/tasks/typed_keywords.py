@@ -1,11 +1,25 @@
-"""The env keywords as a type, from which editors complete and check them."""
+"""The env keywords as a type, from which editors complete and check them.
+
+Annotate a function's keywords as `**keywords: Unpack[EnvKeywords]`, with this module's `Unpack`.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from .distributions import Distribution
+
+# mypy ignores `extra_items`, and would reject the keywords of a user's task or optimizer. It alone
+# treats MYPY as true, so it sees `**keywords: Any`. Pyright would prefer a `type Unpack` statement
+# to the import, even in this branch.
+MYPY = False
+if MYPY:
+    _T = TypeVar("_T")
+    type _Unchecked[T] = Any
+    Unpack = _Unchecked[_T]
+else:
+    from typing import Unpack as Unpack
 
 type Parameter = float | Distribution
 
