@@ -6,15 +6,18 @@ which only makes an env, or asks for `--help`, does not wait for them.
 
 from . import math, scenarios
 from .compiler import fingerprints  # noqa: F401 (hashes the sources before they can change)
+from .perturbations.distributions import Normal, Uniform
 from .presets.tasks import BUILT_IN_TASKS
-from .tasks.base import SearchDefaults, Task
-from .tasks.distributions import Normal, Uniform
-from .tasks.registry import register_task
+from .tasks import physics, shapes
+from .tasks.base import Task
+from .tasks.registry import register_spec, register_task
+from .tasks.spec import SearchDefaults
 lazy from .agents.neat.conversion import convert_to_genome
 lazy from .agents.protocols import Exhausted, Optimizer
 lazy from .agents.registry import register_agent
 lazy from .analysis.linearization import linearize_dynamics
 lazy from .analysis.robustness import RobustnessMap, map_robustness
+lazy from .evaluation.base import Verification
 lazy from .evaluation.functions import collect_trajectories, evaluate, verify
 lazy from .evaluation.genomes import convert_to_policy, evaluate_genomes
 lazy from .evaluation.trajectories import Trajectories
@@ -54,6 +57,7 @@ __all__ = [
     "Task",
     "Trajectories",
     "Uniform",
+    "Verification",
     "collect_trajectories",
     "compare_studies",
     "convert_to_genome",
@@ -67,11 +71,13 @@ __all__ = [
     "load_studies",
     "map_robustness",
     "math",
+    "physics",
     "register_agent",
     "register_network",
     "register_task",
     "replay",
     "scenarios",
+    "shapes",
     "solve",
     "study",
     "sweep",
@@ -79,5 +85,5 @@ __all__ = [
     "write_page",
 ]
 
-for _env_id, _arguments in BUILT_IN_TASKS.items():
-    register_task(_env_id, **_arguments)
+for _spec in BUILT_IN_TASKS:
+    register_spec(_spec)

@@ -1,10 +1,9 @@
 """The linear model of a task around upright."""
 
-from typing import Any
-
 import numpy as np
 
 from ..tasks.registry import EnvLike, resolve_task
+from ..tasks.typed_keywords import EnvKeywords, Unpack
 from ..utils.validation import FloatArray
 
 # At an equilibrium at zero, a difference this small has neither cancellation nor curvature.
@@ -12,15 +11,26 @@ _STEP = 2.0**-30
 _EQUILIBRIUM_TOLERANCE = 1e-12
 
 
-def linearize_dynamics(env: EnvLike, **keywords: Any) -> tuple[FloatArray, FloatArray]:
-    """A of shape (n, n) and B of shape (n, 1), such that a step gives A @ state + B @ [force].
+def linearize_dynamics(
+    env: EnvLike, **keywords: Unpack[EnvKeywords]
+) -> tuple[FloatArray, FloatArray]:
+    """Return the linear model of a step near the zero state, which is upright and at rest.
 
-    The state is unscaled, and zero at rest upright. The force is in newtons on the built-in tasks,
-    and on any other in the unit of its `get_force`. The model is that of
-    the env's own integrator, without noise, the force floor and the track's friction, which have
-    no derivative at rest. A distribution counts as its mean. Other keywords are the env's.
+    The model is that of the env's own integrator, without noise, the force floor and the track's
+    friction, which have no derivative at rest. A distribution counts as its mean.
+
+    Args:
+        env: An env id or an env.
+        **keywords: The env's keywords.
+
+    Returns:
+        A of shape (n, n) and B of shape (n, 1), such that a step gives A @ state + B @ [force].
+        The state is unscaled. The force is in newtons, or in the unit of your task's `get_force`.
+
+    Raises:
+        ValueError: If the env has an `action_delay`, or the zero state is no equilibrium.
     """
-    task = resolve_task(env).replace_keywords(**keywords).nominal
+    task = resolve_task(env, keywords)
     if task.action_delay:
         raise ValueError(
             f"A and B cannot describe action_delay={task.action_delay}; pass action_delay=0 for "
@@ -29,7 +39,9 @@ def linearize_dynamics(env: EnvLike, **keywords: Any) -> tuple[FloatArray, Float
     size = len(task.state_names)
     offsets = _STEP * np.eye(size + 1)
     points = np.vstack([offsets, -offsets, np.zeros(size + 1)])
-    next_states = np.array([task.compute_smooth_step([*x[:-1]], x[-1]) for x in points], float).T
+    next_states = np.array(
+        [task.definition.compute_smooth_step([*x[:-1]], x[-1]) for x in points], float
+    ).T
     above, below, at_rest = np.split(next_states, [size + 1, 2 * size + 2], axis=1)
     if not np.abs(at_rest).max() <= _EQUILIBRIUM_TOLERANCE:
         raise ValueError(

@@ -1,4 +1,4 @@
-"""How a policy fares over a grid of keywords and starts."""
+"""A policy's results over a grid of keywords and starts."""
 
 import itertools
 import math
@@ -16,11 +16,10 @@ from ..evaluation.episodes import (
     validate_policy,
 )
 from ..evaluation.functions import MAX_EPISODES, MAX_WORKERS, resolve_step_limit
-from ..tasks.balancing import Balancing
-from ..tasks.compiled import CompiledTask
+from ..evaluation.registry import EVALUATORS
+from ..tasks.compiled import CompiledTask, share_dynamics
 from ..tasks.kernels import draw_seeded_keys, sample_initial_states
 from ..tasks.registry import EnvLike, format_task_label, resolve_task
-from ..tasks.sharing import share_dynamics
 from ..utils import storage
 from ..utils.validation import (
     FloatArray,
@@ -41,24 +40,44 @@ _EPISODES_PER_BATCH = 2**16
 
 @dataclass(frozen=True, eq=False)
 class RobustnessMap:
-    """Each array has a dimension per entry of `grid`, in order."""
+    """The result of `gx.map_robustness`. Each array has a dimension per entry of `grid`.
 
-    task: CompiledTask  # without the grid's values
+    Attributes:
+        task: The task, without the grid's values.
+        grid: The values of each keyword or state entry that was varied.
+        mean_steps: The mean number of steps that a cell's episodes survive.
+        success_rate: The fraction of a cell's episodes that succeed.
+        episodes: The number of episodes in a cell.
+        max_steps: The length of an episode.
+    """
+
+    task: CompiledTask
     grid: dict[str, list[Any]]
-    mean_steps: FloatArray  # survived
+    mean_steps: FloatArray
     success_rate: FloatArray
-    episodes: int  # per cell
+    episodes: int
     max_steps: int
 
     def plot(
         self, out: storage.PathLike | None = None, *, metric: str | None = None, axes: Any = None
     ) -> Any:
-        """A curve for one dimension, or a heat map for two. Returns the Matplotlib figure.
+        """Plot a curve for one dimension, or a heat map for two.
 
-        `metric` is "success_rate" or "mean_steps"; the latter is the default where a cell is one
-        episode of balancing. It is drawn into `axes` if given, and saved if `out` is a path.
+        Args:
+            out: A file to which the figure is saved, if any.
+            metric: "success_rate", or "mean_steps", which is the default if a cell is one episode
+                of balancing.
+            axes: Your own Matplotlib axes to draw into.
+
+        Returns:
+            The Matplotlib figure.
+
+        Raises:
+            ValueError: If the grid has more than two dimensions.
         """
-        is_binary = self.episodes == 1 and isinstance(self.task, Balancing)
+        is_binary = (
+            self.episodes == 1 and EVALUATORS[self.task.evaluator_name].allows_short_episodes
+        )
         metric = metric or ("mean_steps" if is_binary else "success_rate")
         is_steps = validate_choice("metric", metric, ("success_rate", "mean_steps")) == "mean_steps"
         label = "steps survived" if is_steps else f"success rate in {self.episodes} episodes"
@@ -79,7 +98,7 @@ class RobustnessMap:
 def _generate_env_states(
     tasks: list[CompiledTask], keys: np.ndarray, columns: list[int], starts: FloatArray
 ) -> Iterator[FloatArray]:
-    """In blocks of bounded size, ordered by task, start and key."""
+    """Yield them in blocks of bounded size, ordered by task, start and key."""
     starts_per_block = max(1, _EPISODES_PER_BATCH // len(keys))
     for task in tasks:
         sampled = sample_initial_states(task, keys)
@@ -100,10 +119,21 @@ def map_robustness(
 ) -> RobustnessMap:
     """Run a policy in every cell of a grid.
 
-    Each keyword given as a list, a range or an array is a dimension of the grid. It is one of the
-    env's keywords, or an entry of the first state, such as `theta`. Other values hold in all cells.
-    A cell runs the episodes of `env.reset(seed=seed)` for each of `seeds`: by default 20 if they
-    are random, or else one. `max_steps` defaults to the env's time limit.
+    Args:
+        env: An env id or an env.
+        policy: A policy, or any callable from an observation to an action.
+        max_steps: The length of an episode. The default is the env's time limit.
+        seeds: The reset seeds of each cell's episodes. The default is 0 to 19 if the episodes are
+            random, and else the one seed 0.
+        workers: The number of threads that run compiled episodes.
+        **keywords: The env's keywords, and entries of the first state such as `theta`. A list, a
+            range or an array is a dimension of the grid, and any other value holds in all cells.
+
+    Returns:
+        The mean steps and the success rate of each cell.
+
+    Raises:
+        ValueError: If no keyword has a list of values, or a value is invalid.
     """
     task = resolve_task(env).remove_reward_function()
     validate_keywords("keyword or state entry", keywords, [*task.keywords, *task.state_names])
@@ -123,10 +153,11 @@ def map_robustness(
     ]
     tasks = share_dynamics(tasks) if len(tasks) > 1 else tasks
     validate_policy(tasks[0], policy)
+    evaluator_class = EVALUATORS[task.evaluator_name]
     for cell_task in tasks:
-        cell_task.validate_solvable()
+        evaluator_class.validate_solvable(cell_task)
     limit = resolve_step_limit(env, task, max_steps)
-    if limit != task.max_steps and not isinstance(task, Balancing):
+    if limit != task.max_steps and not evaluator_class.allows_short_episodes:
         raise ValueError(f"success on {task.id} needs max_steps={task.max_steps}")
     if seeds is None:
         seeds = range(_DEFAULT_RANDOM_EPISODES if any(x.is_random for x in tasks) else 1)

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from ..tasks.distributions import DISTRIBUTIONS
+from ..perturbations.distributions import DISTRIBUTIONS
 from ..utils.storage import expand_path
 
 _CONSTANTS = frozendict(

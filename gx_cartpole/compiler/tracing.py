@@ -29,6 +29,7 @@ _FUNCTIONS = ("fma", "fmod", "where", "sqrt", "floor", "tanh", "exp", "log", "si
 _IMPLEMENTATIONS = frozendict(
     {name: getattr(operator, name) for name in _OPERATORS},
     **{name: getattr(math, name) for name in _FUNCTIONS},
+    list=lambda *values: values,
 )
 
 
@@ -89,10 +90,11 @@ math.register_backend(
 )
 
 
-def trace_function(function: Callable[..., Any], input_count: int) -> Trace:
+def trace_function(function: Callable[..., Any], input_count: int, has_list: bool = False) -> Trace:
     """The operations on which the result of `function(*inputs)` depends."""
     inputs = [Node("input", value=index) for index in range(input_count)]
-    stack = [_convert_to_node(function(*inputs))]
+    result = function(*inputs)
+    stack = [_create_node("list", *result) if has_list else _convert_to_node(result)]
     indices: dict[int, int] = {}  # of the recorded nodes, by identity
     operations: list[tuple[Any, ...]] = []
     constants: list[float] = []

@@ -25,10 +25,10 @@ _CARTPOLE_ATTRIBUTES = frozendict(
 
 
 def _is_parameter_name(name: str, task: CompiledTask) -> bool:
-    """Whether `name` is, or misspells, a parameter. Libraries may set any other attribute."""
+    """Return whether `name` is, or misspells, a parameter. Libraries may set any other name."""
     keywords = {keyword for other in (task, *TASKS.values()) for keyword in other.keywords}
     # The task's constants, such as step_seconds, count too.
-    is_constant = name != "id" and not callable(getattr(type(task), name, callable))
+    is_constant = name == "discrete" or not callable(getattr(task.spec.task_class, name, callable))
     is_known = name in _CARTPOLE_ATTRIBUTES or is_constant
     return is_known or bool(difflib.get_close_matches(name, keywords, 1, cutoff=0.9))
 
@@ -38,7 +38,7 @@ def _get_interface(task: CompiledTask) -> tuple[Any, ...]:
 
 
 def replace_keyword(task: CompiledTask, name: str, value: Any) -> CompiledTask:
-    """The task after an assignment to an env's attribute."""
+    """Return the task after an assignment to an env's attribute."""
     if name not in (keywords := task.keywords):
         hint = format_suggestion(_CARTPOLE_ATTRIBUTES.get(name) or name, keywords)
         raise AttributeError(f"{task.id} has no assignable parameter {name!r}. {hint}")
@@ -49,7 +49,7 @@ def replace_keyword(task: CompiledTask, name: str, value: Any) -> CompiledTask:
 
 
 class KeywordAttributes:
-    """Mixin for envs. `_task` has the names of the keywords, and by default their values."""
+    """A mixin for envs. `_task` has the names of the keywords, and by default their values."""
 
     _task: CompiledTask
 
@@ -57,7 +57,7 @@ class KeywordAttributes:
         raise NotImplementedError
 
     def _get_keyword(self, name: str) -> Any:
-        return getattr(self._task, name)
+        return self._task.keywords[name]
 
     def __getattr__(self, name: str) -> Any:
         if name[0] != "_" and name in self._task.keywords:
@@ -80,7 +80,7 @@ class KeywordAttributes:
 
 
 def replace_spec_keyword(spec: Any, task: CompiledTask, keyword: str) -> Any:
-    """A copy of an env's spec, if it has one, that makes `task`."""
+    """Return a copy of an env's spec, if it has one, that makes `task`."""
     return spec and dataclasses.replace(
         spec, kwargs=spec.kwargs | {keyword: task.keywords[keyword]}
     )

@@ -1,4 +1,4 @@
-"""What the single and the vector env share: spaces, and validation of actions and reset options."""
+"""The spaces, and the validation of actions and reset options, that all Gymnasium envs share."""
 
 import reprlib
 from typing import Any, NamedTuple
@@ -8,9 +8,7 @@ from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
 from ..math import uniform
-from ..tasks.base import UnknownKeywordError
-from ..tasks.cart_pole import CartPoleTask
-from ..tasks.compiled import CompiledTask
+from ..tasks.compiled import CompiledTask, UnknownKeywordError
 from ..utils.validation import (
     MAX_SEED,
     FloatArray,
@@ -22,7 +20,6 @@ from ..utils.validation import (
     validate_number,
 )
 
-FRAMES_PER_SECOND = round(1 / CompiledTask.step_seconds)
 # Far beyond any real state, and small enough that swing-up's cost stays finite.
 MAX_STATE = 10**6
 
@@ -30,13 +27,13 @@ MAX_STATE = 10**6
 def make_metadata(
     task: CompiledTask, render_modes: list[str], render_mode: str | None
 ) -> dict[str, Any]:
-    if render_mode is not None and not isinstance(task, CartPoleTask):
+    if render_mode is not None and not task.has_scene:
         # Stable-Baselines3 tries a render mode, and omits it after a TypeError.
-        raise UnknownKeywordError(f"{task.id} is not a cart-pole task, so it has no render_mode")
+        raise UnknownKeywordError(f"{task.id} has no get_scene, so it has no render_mode")
     if render_mode is not None:
         validate_choice("render_mode", render_mode, render_modes)
     return {
-        "render_modes": render_modes if isinstance(task, CartPoleTask) else [],
+        "render_modes": render_modes if task.has_scene else [],
         "render_fps": round(1 / task.step_seconds),
     }
 
@@ -65,7 +62,7 @@ def make_action_error(task: CompiledTask, value: float) -> ValueError:
 
 
 def validate_state(task: CompiledTask, state: Any, *rows: int) -> FloatArray:
-    """One state, or with `rows` one for each env."""
+    """Validate one state, or with `rows` one for each env."""
     names = task.state_names
     shape = rows if rows and np.ndim(state) == 2 else ()
     values = validate_array(f"state ({', '.join(names)})", state, *shape, len(names))
@@ -80,7 +77,7 @@ class ResetOptions(NamedTuple):
     state_range: tuple[float, float] | None = None  # CartPole-v1's "low" and "high"
 
     def make_states(self, task: CompiledTask, keys: np.ndarray) -> FloatArray:
-        """A state within `state_range` for each episode key."""
+        """Return a state within `state_range` for each episode key."""
         assert self.state_range
         counters = np.arange(1, len(task.state_names) + 1, dtype=np.uint64)
         return uniform(keys[:, None], counters, *self.state_range)
@@ -92,7 +89,7 @@ _NO_OPTIONS = ResetOptions()
 def parse_reset_options(task: CompiledTask, options: Any, *rows: int) -> ResetOptions:
     if options is None:
         return _NO_OPTIONS
-    validate_keywords("reset option", validate_mapping("options", options), task.reset_options)
+    validate_keywords("reset option", validate_mapping("options", options), task.spec.reset_options)
     state = scenario = state_range = None
     if "state" in options:
         state = validate_state(task, options["state"], *rows)
@@ -106,13 +103,18 @@ def parse_reset_options(task: CompiledTask, options: Any, *rows: int) -> ResetOp
     return ResetOptions(state, scenario, state_range)
 
 
+def get_initial_info(task: CompiledTask, keys: np.ndarray) -> dict[str, Any]:
+    """Return the `info` of resets as an array per name, with an entry per key."""
+    return {"scenario": keys} if "scenario" in task.spec.reset_options else {}
+
+
 def validate_started(has_started: bool, method: str) -> None:
     if not has_started:
         raise ResetNeeded(f"Cannot call {method}() before reset() has started every episode")
 
 
 def copy_read_only(array: FloatArray) -> FloatArray:
-    """A read-only copy, since writes to it would otherwise be silently lost."""
+    """Return a read-only copy, since writes to it would otherwise be silently lost."""
     copy = array.copy()
     copy.flags.writeable = False
     return copy

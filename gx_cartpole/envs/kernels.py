@@ -36,7 +36,7 @@ _TABLE = make_input_type(float, 2)
 
 
 def _list_offsets(dynamics: Dynamics, column: Value, stride: Value, column_masks: Memory) -> Values:
-    """Of an env state in a vector env's snapshots.
+    """Return the offsets of an env state's entries in a vector env's snapshots.
 
     A mask is −1, or 0 for a row that is the same in all envs. That row is then used only at its
     first columns, which stay in the cache.
@@ -168,7 +168,7 @@ def compile_vector_step(dynamics: Dynamics, is_discrete: bool) -> Callable[..., 
         terminated: Any,
         truncated: Any,
     ) -> int:
-        """Returns how many envs end now or, with nothing changed, −1 − an invalid action's index.
+        """Return how many envs end now or, with nothing changed, −1 − an invalid action's index.
 
         Envs that had ended get neither reward nor flags. `step_counts` and `has_ended` have an
         entry per env; the other arrays are padded to a multiple of PADDING.

@@ -19,7 +19,7 @@ _MULTIPLIER_HIGH, _MULTIPLIER_LOW = np.uint64(0x2360ED051FC65DA4), np.uint64(0x4
 
 @inline_function
 def _multiply_high(a: Any, b: Any) -> Any:
-    """The upper 64 bits of a product."""
+    """Return the upper 64 bits of a product."""
     shift, mask = np.uint64(32), np.uint64(2**32 - 1)
     middle = (a >> shift) * (b & mask) + ((a & mask) * (b & mask) >> shift)
     other_middle = (a & mask) * (b >> shift) + (middle & mask)
@@ -30,7 +30,7 @@ def _multiply_high(a: Any, b: Any) -> Any:
 def _compile_key_generator() -> Callable[..., bool]:
     @kernel(make_output_type(np.uint64, 2), make_input_type(np.int64), make_output_type(np.uint64))
     def generate_keys(states: Any, envs: Any, keys: Any) -> bool:
-        """False, with nothing changed, if a state is not loaded. A loaded increment is odd."""
+        """Return False, and change nothing, if a state is not loaded; its increment is then 0."""
         for env in envs:
             if not states[env, 3]:
                 return False
@@ -64,7 +64,7 @@ class KeyStreams:
         return self._seeds[env]
 
     def get_generator(self, env: int) -> np.random.Generator:
-        """The env's generator, from which its next key follows."""
+        """Return the env's generator, from which its next key follows."""
         if self._generators[env] is None:
             self._generators[env], self._seeds[env] = seeding.np_random(self._seeds[env])
         high, low, _, is_loaded = self._states[env].tolist()

@@ -21,7 +21,7 @@ _FORWARDED_ATTRIBUTES = frozenset({"np_random", "max_episode_steps", "state"})
 
 
 def _select_env_info(info: dict[str, Any], env: int) -> dict[str, Any]:
-    """One env's part of a vector `info`."""
+    """Return one env's part of a vector `info`."""
     names = (name for name in info if not name.startswith(("_", "final_")))
     selected = {}
     for name in (name for name in names if info[f"_{name}"][env]):
@@ -33,7 +33,16 @@ def _select_env_info(info: dict[str, Any], env: int) -> dict[str, Any]:
 
 
 class Sb3VecEnv(KeywordAttributes, VecEnv):
-    """Behaves as `DummyVecEnv` over `n_envs` copies of `gym.make(env_id, **keywords)`."""
+    """It behaves as a `DummyVecEnv` over copies of `gym.make(env_id, **keywords)`.
+
+    Args:
+        env_id: A registered env id.
+        n_envs: The number of envs.
+        **keywords: The task's keywords, `max_episode_steps`, `render_mode` and `render_force`.
+
+    Raises:
+        ValueError: If an argument is unknown or has an invalid value.
+    """
 
     def __init__(self, env_id: str, n_envs: int = 1, **keywords: Any) -> None:
         env = CartPoleVectorEnv(env_id, n_envs, autoreset_mode="SameStep", **keywords)

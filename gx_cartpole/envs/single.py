@@ -1,3 +1,5 @@
+"""The Gymnasium env of any registered task."""
+
 import copy
 import functools
 import gc
@@ -8,14 +10,15 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ..tasks.base import draw_keys
 from ..tasks.compiled import CompiledTask
-from ..tasks.perturbed import extract_episodes
+from ..tasks.kernels import draw_keys
+from ..tasks.perturbed import transfer_episodes
 from ..tasks.registry import resolve_task
-from ..utils.validation import FloatArray
+from ..tasks.typed_keywords import EnvKeywords, Unpack
+from ..utils.validation import FloatArray, validate_boolean
 from . import interface, kernels
 from .attributes import KeywordAttributes, replace_keyword, replace_spec_keyword
-from .drawing import draw_snapshot
+from .drawing import draw_frame
 from .window import Window
 
 _SINGLE_ENV_INDICES = np.zeros(1, np.int64)
@@ -27,7 +30,7 @@ _TRANSIENT_ATTRIBUTES = frozenset(
 
 @dataclass(slots=True)
 class _EpisodeStatus:
-    """What changes during an episode. Separate from the env, whose `__setattr__` is slow."""
+    """It changes in each step, so it is apart from the env, whose `__setattr__` is slow."""
 
     step_count: int = 0
     is_running: bool = False
@@ -49,28 +52,38 @@ def _clear_cached_specs(env: gym.Env) -> None:
 class CartPoleEnv(KeywordAttributes, gym.Env):
     """Any registered task as a Gymnasium env. docs/tasks.md specifies the built-in ones.
 
-    Action: shape (1,), clipped to ±1 and scaled to the force limit; the discrete task takes 0
-    (left) or 1 (right). Observation: the scaled state. Reward: for balancing, 1 for a step
-    survived and 0 for the failing one; for swing-up, 1 minus the step's cost.
+    An action has shape (1,), and is clipped to ±1; a discrete task takes 0 (left) or 1 (right).
+    The reset seed matters only with a random start, a distribution or noise, and the reset's
+    `info["parameters"]` has the drawn keywords. Every task takes the reset option "state".
+    Balancing also takes "low" and "high", as CartPole-v1 does, and swing-up takes "scenario".
 
-    `keywords` change the task's parameters. Balancing starts from a fixed state unless
-    `start_spread` is set. The reset seed matters only with that, a distribution or noise; the
-    reset's `info["parameters"]` has the drawn keywords. Reset options: "state"; for
-    balancing "low" and "high", as in CartPole-v1; for swing-up "scenario".
+    Args:
+        task: An env id, or a policy's `task`.
+        render_mode: "rgb_array", "human" or None.
+        render_force: Whether frames have the arrow of the force, which reveals the last action.
+        **keywords: The task's keywords. Each can also be read and assigned as an attribute.
+
+    Raises:
+        ValueError: If a keyword is unknown or has an invalid value.
     """
 
     metadata = {  # noqa: RUF012 (Gymnasium reads it from the class)
         "render_modes": ["human", "rgb_array"],
-        "render_fps": interface.FRAMES_PER_SECOND,
+        "render_fps": 50,
     }
 
     _spec: Any = None
     _is_spec_cached = False
 
     def __init__(
-        self, task: str | CompiledTask, render_mode: str | None = None, **keywords: Any
+        self,
+        task: str | CompiledTask,
+        render_mode: str | None = None,
+        render_force: bool = True,
+        **keywords: Unpack[EnvKeywords],
     ) -> None:
-        self._task = resolve_task(task).replace_keywords(**keywords)
+        self._task = resolve_task(task, keywords)
+        self.render_force = validate_boolean("render_force", render_force)
         self._state_extent = np.zeros(len(self.task.state_names))
         self.action_space = interface.make_action_space(self.task)
         render_modes = self.metadata["render_modes"]
@@ -101,7 +114,9 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
         self._step = kernels.compile_single_step(self.task.dynamics)
 
     def _create_window(self) -> None:
-        self._window = Window(self.task.id) if self.render_mode == "human" else None
+        self._window = (
+            Window(self.task.id, self.task.step_seconds) if self.render_mode == "human" else None
+        )
 
     @functools.cached_property
     def observation_space(self) -> gym.spaces.Box:  # type: ignore[override]
@@ -121,7 +136,9 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
     def _assign_keyword(self, name: str, value: Any) -> None:
         old, task = self.task, replace_keyword(self.task, name, value)
         uses_key = np.array([old.uses_key])
-        states, keys = extract_episodes(old.dynamics, task.dynamics, self._snapshot[None], uses_key)
+        states, keys = transfer_episodes(
+            old.dynamics, task.dynamics, self._snapshot[None], uses_key
+        )
         if task.uses_key and not old.uses_key and self._status.has_started:
             keys = draw_keys(self.np_random, 1)
         self._task, force = task, self._snapshot[-1]
@@ -150,7 +167,7 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
 
     @property
     def state(self) -> FloatArray:
-        """The unscaled entries of `task.state_names`."""
+        """These are the unscaled entries of `task.state_names`. They can be assigned."""
         return interface.copy_read_only(self._snapshot[: len(self.task.state_names)])
 
     @state.setter
@@ -160,7 +177,7 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
 
     @property
     def snapshot(self) -> FloatArray:
-        """The whole env state, then the last force."""
+        """This is a copy of the whole env state, followed by the last force."""
         return self._snapshot.copy()
 
     def _extend_state_extent(self, state: FloatArray) -> None:
@@ -193,7 +210,7 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
         self._status.start_episode()
         if self._window:
             self.render()
-        info = {name: x[0] for name, x in self._task.get_initial_info(keys).items()}
+        info = {name: x[0] for name, x in interface.get_initial_info(self._task, keys).items()}
         if names := self._task.random_keywords:
             values = self._task.read_parameters(self.snapshot, names)
             info["parameters"] = {name: x if x.ndim else x.item() for name, x in values.items()}
@@ -251,7 +268,8 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
             gym.logger.warn("render() draws nothing unless gym.make is given a render_mode")
             return None
         interface.validate_started(self._status.has_started, "render")
-        frame = draw_snapshot(self.task, self._snapshot)
+        force = self._snapshot[-1] if self.render_force else None
+        frame = draw_frame(self.task, self._snapshot[:-1], force)
         return self._window.show(frame) if self._window else frame
 
     def close(self) -> None:

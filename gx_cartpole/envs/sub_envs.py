@@ -28,7 +28,7 @@ def _make_specs(vector_env: CartPoleVectorEnv, envs: IntArray) -> list[Any]:
 
 def get_attribute(vector_env: CartPoleVectorEnv, name: str, envs: IntArray) -> list[Any]:
     if name in vector_env.tasks.template.keywords:
-        return [getattr(task, name) for task in vector_env.tasks.get_tasks(envs)]
+        return [task.keywords[name] for task in vector_env.tasks.get_tasks(envs)]
     match name:
         case "task":
             return vector_env.tasks.get_tasks(envs)

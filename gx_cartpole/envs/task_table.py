@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..tasks.compiled import CompiledTask
+from ..tasks.compiled import CompiledTask, share_dynamics
 from ..tasks.perturbed import PerturbedDynamics
-from ..tasks.sharing import share_dynamics
 from ..utils.validation import FloatArray, IntArray
 from .attributes import replace_keyword
 
@@ -28,7 +27,7 @@ class TaskTable:
         self._flags = np.array([self._get_flags(task)])
 
     def _get_flags(self, task: CompiledTask) -> list[bool]:
-        names = task.get_randomizable_keywords()
+        names = task.spec.randomizable_names
         return [task.is_random, task.uses_key, *(x in task.random_keywords for x in names)]
 
     def _select_rows(self, table: np.ndarray, envs: IntArray) -> np.ndarray:
@@ -51,20 +50,20 @@ class TaskTable:
 
     @functools.cached_property
     def random_keywords(self) -> dict[str, np.ndarray]:
-        """For each keyword that is a distribution in some envs, a mask of those."""
-        columns = zip(self.template.get_randomizable_keywords(), self._flags.T[2:], strict=True)
+        """Each keyword that is a distribution in some envs has a mask of those envs."""
+        columns = zip(self.template.spec.randomizable_names, self._flags.T[2:], strict=True)
         return {name: mask.copy() for name, mask in columns if mask.any()}
 
     @functools.cached_property
     def column_masks(self) -> IntArray:
-        """For each entry of the env state: −1 if it can differ between episodes, or else 0."""
+        """An entry of the env state has −1 if it can differ between episodes, and else 0."""
         dynamics = self.template.dynamics
         masks = np.full(dynamics.env_state_size, -1)
         if isinstance(dynamics, PerturbedDynamics):
             entries, table = masks[dynamics.state_layout["parameters"]], self.parameters
             entries *= (table != table[0]).any(0)[: len(entries)]
             if self.random_keywords:
-                for name in [*self.random_keywords, *self.template.nominal.derive_parameters()]:
+                for name in [*self.random_keywords, *dynamics.derived_names]:
                     entries[dynamics.parameter_layout[name]] = -1
         return masks
 

@@ -1,3 +1,5 @@
+"""The native Gymnasium vector env of any registered task."""
+
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -9,12 +11,20 @@ from gymnasium.vector.utils import batch_space
 
 from ..compiler.jit import allocate_aligned_zeros
 from ..tasks.compiled import CompiledTask
-from ..tasks.perturbed import extract_episodes
+from ..tasks.perturbed import transfer_episodes
 from ..tasks.registry import resolve_task
-from ..utils.validation import MAX_SEED, FloatArray, IntArray, validate_integer, validate_mapping
+from ..tasks.typed_keywords import EnvKeywords, Unpack
+from ..utils.validation import (
+    MAX_SEED,
+    FloatArray,
+    IntArray,
+    validate_boolean,
+    validate_integer,
+    validate_mapping,
+)
 from . import interface, kernels, sub_envs
 from .attributes import KeywordAttributes, replace_spec_keyword
-from .drawing import draw_snapshot
+from .drawing import draw_frame
 from .kernels import NO_KEYS, NO_STATES
 from .key_streams import KeyStreams
 from .task_table import TaskTable
@@ -24,11 +34,24 @@ _NO_LIMIT = 2**62
 
 
 class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
-    """Many envs stepped by one compiled call, with the results that `SyncVectorEnv` gives."""
+    """One compiled call steps many envs, with the results that `SyncVectorEnv` would give.
+
+    Args:
+        task: An env id, or a policy's `task`.
+        num_envs: The number of envs.
+        max_episode_steps: The time limit. None is the task's own, and −1 is no limit.
+        render_mode: "rgb_array" or None.
+        autoreset_mode: When an ended episode is reset, as in Gymnasium.
+        render_force: Whether frames have the arrow of the force, which reveals the last action.
+        **keywords: The task's keywords, which `set_attr` can change for each env.
+
+    Raises:
+        ValueError: If an argument is unknown or has an invalid value.
+    """
 
     metadata = {  # noqa: RUF012 (Gymnasium reads it from the class)
         "render_modes": ["rgb_array"],
-        "render_fps": interface.FRAMES_PER_SECOND,
+        "render_fps": 50,
         "autoreset_mode": AutoresetMode.NEXT_STEP,
     }
 
@@ -39,13 +62,15 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         max_episode_steps: int | None = None,
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        **keywords: Any,
+        render_force: bool = True,
+        **keywords: Unpack[EnvKeywords],
     ) -> None:
-        self._task = task = resolve_task(task).replace_keywords(**keywords)
+        self._task = task = resolve_task(task, keywords)
         self.num_envs = n = validate_integer("num_envs", num_envs, 1, MAX_ENVS)
         self.tasks = TaskTable(task, n)
         self.max_episode_steps = max_episode_steps
         self.render_mode = render_mode
+        self.render_force = validate_boolean("render_force", render_force)
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         metadata = interface.make_metadata(task, self.metadata["render_modes"], render_mode)
         self.metadata = {**metadata, "autoreset_mode": self.autoreset_mode}
@@ -101,7 +126,7 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         self._np_random, self._np_random_seed = generator, -1
 
     def _get_keyword(self, name: str) -> Any:
-        first, *others = (getattr(task, name) for task in self.tasks.get_distinct_tasks())
+        first, *others = (task.keywords[name] for task in self.tasks.get_distinct_tasks())
         if any(value != first for value in others):
             raise ValueError(f"{name} differs between the envs; read it with get_attr({name!r})")
         return first
@@ -115,7 +140,7 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         used_key = self.tasks.uses_key(np.arange(self.num_envs))
         self.tasks.assign_keyword(name, envs, values)
         self._task = self.tasks.template
-        first, *others = (getattr(task, name) for task in self.tasks.get_tasks(envs))
+        first, *others = (task.keywords[name] for task in self.tasks.get_tasks(envs))
         if len(envs) == self.num_envs and all(value == first for value in others):
             self.spec = replace_spec_keyword(self.spec, self._task, name)
         if self._task.dynamics is not source:
@@ -123,7 +148,7 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
             envs = np.arange(self.num_envs)
         envs = envs[self._has_started[envs]]
         old, used_key = snapshots[:, envs].T, used_key[envs]
-        states, keys = extract_episodes(source, self._task.dynamics, old, used_key)
+        states, keys = transfer_episodes(source, self._task.dynamics, old, used_key)
         needs_key = self.tasks.uses_key(envs) & ~used_key
         keys[needs_key] = self.key_streams.draw_keys(envs[needs_key])
         observations = np.empty((self.num_envs, self._task.observation_size))
@@ -132,11 +157,11 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         self._extend_state_extent(states[~self._has_ended[envs], : len(self._state_extent)])
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
-        """An attribute of each env, as `SyncVectorEnv` gives it."""
+        """Return the attribute `name` of each env, as `SyncVectorEnv` gives it."""
         return tuple(sub_envs.get_attribute(self, name, np.arange(self.num_envs)))
 
     def set_attr(self, name: str, values: Any) -> None:
-        """Set a keyword or the state. A list, tuple or array has a value per env."""
+        """Set the keyword `name`, or "state". A list, tuple or array has a value per env."""
         if not isinstance(values, list | tuple | np.ndarray):
             values = [values] * self.num_envs
         if len(values) != self.num_envs:
@@ -162,7 +187,7 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
 
     @property
     def state(self) -> FloatArray:
-        """The unscaled states, a row per env."""
+        """These are the unscaled states, with a row per env."""
         states = self._snapshots[: len(self._task.state_names), : self.num_envs].T
         return interface.copy_read_only(states)
 
@@ -247,7 +272,7 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
             self._extend_state_extent(states)
         masks = None if options else self.tasks.column_masks
         self._run_reset_kernel(envs, keys, states, observations, masks)
-        info = self._scatter_info(envs, self._task.get_initial_info(keys))
+        info = self._scatter_info(envs, interface.get_initial_info(self._task, keys))
         if self.tasks.random_keywords:
             info |= self._get_parameter_info(envs)
         return info
@@ -266,7 +291,7 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         return {"parameters": parameters, "_parameters": is_reset} if parameters else {}
 
     def _scatter_info(self, envs: IntArray, values: dict[str, Any]) -> dict[str, Any]:
-        """Values for some envs, in the form of a vector `info`."""
+        """Return values for some envs in the form of a vector `info`."""
         if not (values and len(envs)):
             return {}
         info, mask = {}, np.zeros(self.num_envs, bool)
@@ -319,12 +344,15 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         (envs,) = mask.nonzero()
         if not len(envs):
             return {}
+        return self._scatter_info(envs, self._task.compute_final_info(self._get_env_states(envs)))
+
+    def _get_env_states(self, envs: IntArray) -> FloatArray:
         columns: Any = self._snapshots[:-1].take(envs, axis=1)
         if self._task.dynamics.mutable_state_size < len(columns):
             # A row that is the same in all envs is kept up to date at its first column only.
             is_shared = self.tasks.column_masks == 0
             columns[is_shared] = self._snapshots[:-1][is_shared, :1]
-        return self._scatter_info(envs, self._task.compute_final_info(columns.T))
+        return columns.T
 
     def _reset_in_same_step(
         self, observations: FloatArray, final_info: dict[str, Any]
@@ -349,7 +377,9 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
             gym.logger.warn("render() draws nothing unless gym.make_vec is given a render_mode")
             return None
         interface.validate_started(self._is_ready, "render")
-        return tuple(draw_snapshot(self._task, snapshot) for snapshot in self._snapshots.T[envs])
+        forces = self._snapshots[-1, envs] if self.render_force else [None] * len(envs)
+        pairs = zip(self._get_env_states(envs), forces, strict=True)
+        return tuple(draw_frame(self._task, *pair) for pair in pairs)
 
 
 def _resolve_step_limit(task: CompiledTask, limit_argument: int | None) -> int | None:

@@ -1,16 +1,17 @@
+"""A live window for frames."""
+
 from typing import Any
 
 import numpy as np
 
 from ..utils.validation import import_extra
-from .interface import FRAMES_PER_SECOND
 
 
 class Window:
-    """Shows frames in real time. It opens with the first frame."""
+    """It opens with the first frame, and shows each for `step_seconds`."""
 
-    def __init__(self, title: str) -> None:
-        self._title = title
+    def __init__(self, title: str, step_seconds: float) -> None:
+        self._title, self._frames_per_second = title, 1 / step_seconds
         self._screen: Any = None
         self.is_closed_by_user = False
 
@@ -24,7 +25,7 @@ class Window:
             self._screen = pygame.display.set_mode(frame.shape[1::-1])
             self._clock = pygame.time.Clock()
         self._screen.blit(pygame.image.frombuffer(frame.data, frame.shape[1::-1], "RGB"), (0, 0))
-        self._clock.tick(FRAMES_PER_SECOND)
+        self._clock.tick(self._frames_per_second)
         pygame.display.flip()
         if pygame.event.get(pygame.QUIT):
             self.is_closed_by_user = True

@@ -11,7 +11,7 @@ DEFAULT_BACKEND = "numba"
 
 
 def resolve_backend(backend: Any) -> str:
-    """With the caller's JAX precision, so that a worker process and a stored study have it too."""
+    """Return the name with JAX's precision, so that workers and stored studies have that too."""
     if backend is None or backend == DEFAULT_BACKEND:
         return DEFAULT_BACKEND
     names = DEFAULT_BACKEND, "jax", "jax-float32", "jax-float64"
@@ -23,7 +23,7 @@ def resolve_backend(backend: Any) -> str:
 
 
 def run_job_in_jax[T](job: Job[T], backend: str) -> Job[T]:
-    """A job that has no batch left for the compiled kernels."""
+    """Run the batches of `job` in JAX, and so yield none to the compiled kernels."""
     try:
         while True:
             run_batch(next(job), backend.removeprefix("jax-"))

@@ -3,28 +3,28 @@
 import functools
 import itertools
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ..policies.base import Network, Policy
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
-from ..tasks.balancing import Balancing
-from ..tasks.kernels import get_first_keys, sample_initial_states
+from ..tasks.compiled import CompiledTask
+from ..tasks.kernels import get_first_keys, get_seeded_state, sample_initial_states
 from ..utils.validation import FloatArray, IntArray
 from .backends import DEFAULT_BACKEND
 from .base import (
     SOLVED_SUCCESS_RATE,
-    TEST_START_COUNT,
     Evaluator,
     RandomStartEvaluator,
     Scores,
-    VerificationResult,
+    Verification,
     average_per_policy,
-    compute_rate_interval,
 )
-from .episodes import AnyPolicy, EpisodeRecorder, run_policy
+from .episodes import AnyPolicy, EpisodeRecorder, Episodes, run_policy
+from .trajectories import record_policies
 
 TEST_STEPS = 1000
 _DAMPING_WINDOW = 100
@@ -34,31 +34,13 @@ _START_FRACTIONS = (0.05, 0.25, 0.5, 0.75, 0.95)
 _SCREENING_STEPS = 2500
 
 
-@dataclass(frozen=True)
-class BalancingVerification(VerificationResult):
-    steps: int
-    max_position: float  # m
-    max_angle_degrees: float
-    generalization: int | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class RandomBalancingVerification(BalancingVerification):
-    """`steps` and the maxima describe the one episode of `env.reset(seed=seed)`."""
-
-    seed: int
-    starts: int
-    success_rate: float
-    success_interval: tuple[float, float]
-
-
 @functools.cache
 def _list_generalization_starts() -> FloatArray:
     values = [[(2 * x - 1) * limit for x in _START_FRACTIONS] for limit in _START_RANGES]
     return np.array(list(itertools.product(*values)))
 
 
-def _get_generalization_states(task: Balancing) -> FloatArray:
+def _get_generalization_states(task: CompiledTask) -> FloatArray:
     """Start i has the plant and the noise of `env.reset(seed=i)`."""
     starts = _list_generalization_starts()
     keys = get_first_keys(len(starts)) if task.uses_key else np.zeros(len(starts), np.uint64)
@@ -72,15 +54,6 @@ def _get_damping_sums(batch: EpisodeBatch) -> FloatArray:
     return batch.env_states[:, batch.task.task_state_size - 1]
 
 
-def _compute_damping_fitness(
-    counted_steps: IntArray, survived_steps: IntArray, damping_sums: FloatArray
-) -> FloatArray:
-    # A system that never moves would score infinity, which no file or optimizer accepts.
-    stability = 0.75 / np.maximum(damping_sums, 1e-100)
-    stability = np.where(survived_steps >= _DAMPING_WINDOW, stability, 0.0)
-    return 0.1 * counted_steps / TEST_STEPS + 0.9 * stability
-
-
 def _run_with_damping_window(batch: EpisodeBatch, limits: IntArray | int) -> Job[None]:
     """Run up to `limits`, with the damping sum over the last 100 steps only."""
     batch.set_step_limit(np.maximum(limits - _DAMPING_WINDOW, 0))
@@ -91,18 +64,48 @@ def _run_with_damping_window(batch: EpisodeBatch, limits: IntArray | int) -> Job
 
 
 class BalancingEvaluator(Evaluator):
-    task: Balancing
+    allows_short_episodes = True
 
-    def _count_steps(self, batch: EpisodeBatch) -> IntArray:
-        return batch.step_counts if self.task.counts_failing_step else batch.survived_steps
+    @classmethod
+    def validate_solvable(cls, task: CompiledTask) -> None:
+        if (angle := max(vars(x)["failure_angle"] for x in task.extreme_definitions)) > math.pi / 2:
+            raise ValueError(
+                f"failure_angle={angle:g} is past horizontal (π/2), so a fallen pole would count "
+                f"as balanced. It is in radians: for {angle:g}°, give {math.radians(angle):.4g}"
+            )
+
+    def compute_fitness(self, episodes: Episodes, episode_count: int) -> FloatArray:
+        counts = episodes.step_counts if self.task.counts_failing_step else episodes.survived_steps
+        return average_per_policy(counts, episode_count)
+
+    def _compute_damping_fitness(
+        self, survived_steps: IntArray, terminated: np.ndarray, damping_sums: FloatArray
+    ) -> FloatArray:
+        # A system that never moves would score infinity, which no file or optimizer accepts.
+        stability = 0.75 / np.maximum(damping_sums, 1e-100)
+        stability = np.where(survived_steps >= _DAMPING_WINDOW, stability, 0.0)
+        counted_steps = survived_steps + (terminated & self.task.counts_failing_step)
+        return 0.1 * counted_steps / TEST_STEPS + 0.9 * stability
+
+    def score_callables(
+        self, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int
+    ) -> FloatArray:
+        if self.task.fitness == "steps":
+            return super().score_callables(policies, env_states, limit)
+        # A callable may be random, so its episodes cannot be run again to find the window.
+        episodes = record_policies(self.task, policies, env_states, min(limit, TEST_STEPS))
+        survived_steps = episodes.step_counts - episodes.terminated
+        window = np.maximum(survived_steps[..., None] + np.arange(1 - _DAMPING_WINDOW, 1), 0)
+        terms = np.take_along_axis(abs(episodes.states[..., :4]).cumsum(-1)[..., -1], window, 2)
+        sums = terms.cumsum(-1)[..., -1]  # Unlike sum, it adds in the kernel's order.
+        return self._compute_damping_fitness(survived_steps, episodes.terminated, sums).mean(1)
 
     def compute_scores(
         self, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
     ) -> Job[Scores]:
-        batch = EpisodeBatch.create(self.task, network, weights, env_states, limit)
         if self.task.fitness == "steps":
-            yield batch
-            return Scores(average_per_policy(self._count_steps(batch), env_states), batch)
+            return (yield from super().compute_scores(network, weights, env_states, limit))
+        batch = EpisodeBatch.create(self.task, network, weights, env_states, limit)
         limit = min(limit, TEST_STEPS)
         yield from _run_with_damping_window(batch, limit)
         survived_steps, damping_sums = batch.survived_steps, _get_damping_sums(batch)
@@ -113,8 +116,8 @@ class BalancingEvaluator(Evaluator):
             rerun = rerun.select_rows(failed_rows)
             yield from _run_with_damping_window(rerun, survived_steps[failed_rows])
             damping_sums[failed_rows] = _get_damping_sums(rerun)
-        fitness = _compute_damping_fitness(self._count_steps(batch), survived_steps, damping_sums)
-        return Scores(average_per_policy(fitness, env_states), batch)
+        fitness = self._compute_damping_fitness(survived_steps, batch.terminated, damping_sums)
+        return Scores(average_per_policy(fitness, len(env_states)), batch)
 
     def select_candidates(self, scores: Scores) -> list[int]:
         min_steps = scores.batch.survived_steps.reshape(len(scores.fitness), -1).min(1)
@@ -130,10 +133,10 @@ class BalancingEvaluator(Evaluator):
         return not episodes.terminated.any()
 
     def test_policy(self, policy: Policy) -> Job[bool]:
-        """Runs the cheapest stage of the criterion first."""
+        """Run the cheapest stage of the criterion first."""
         task = self.task
-        is_plain = task.fitness == "steps" and not (task.is_random or task.min_generalization)
-        if is_plain and not self.objective and self.backend == DEFAULT_BACKEND:
+        has_more_tests = task.fitness != "steps" or task.is_random or task.min_generalization
+        if not (has_more_tests or self.objective) and self.backend == DEFAULT_BACKEND:
             return True  # Its training episode was the full criterion.
         self.uncounted["tests"] += 1
         batch = EpisodeBatch.from_policy(task, policy, self.get_test_states(), _SCREENING_STEPS)
@@ -158,17 +161,24 @@ class BalancingEvaluator(Evaluator):
         outcomes = run_policy(self.task, policy, env_states, TEST_STEPS)
         return int(np.sum(outcomes.survived_steps == TEST_STEPS))
 
-    def verify_policy(self, policy: AnyPolicy, env_states: FloatArray) -> BalancingVerification:
-        task = self.task
-        recorder = EpisodeRecorder(task, policy, env_states[0], task.max_steps)
+    def verify_policy(
+        self, policy: AnyPolicy, env_states: FloatArray | None = None
+    ) -> Verification:
+        task, first_state = self.task, get_seeded_state(self.task, self.seed)[0]
+        recorder = EpisodeRecorder(task, policy, first_state, task.max_steps)
         positions = range(0, len(task.state_names), 2)
-        maxima = np.abs(env_states[0, positions])
+        maxima = np.abs(first_state[positions])
         for block in recorder:
             maxima = np.fmax(maxima, [np.abs(block[:, column]).max() for column in positions])
         generalization = self.compute_generalization(policy) if task.min_generalization else None
-        generalizes = (generalization or 0) >= task.min_generalization
-        return BalancingVerification(
-            solved=recorder.survived_steps == task.max_steps and generalizes,
+        metrics: dict[str, Any] = {"solved": not recorder.terminated}
+        if task.is_random:
+            env_states = self.get_test_states() if env_states is None else env_states
+            metrics = self.summarize_successes(run_policy(task, policy, env_states, task.max_steps))
+            metrics |= {"seed": self.seed, "starts": len(env_states)}
+        metrics["solved"] &= (generalization or 0) >= task.min_generalization
+        return Verification(
+            **metrics,
             steps=recorder.survived_steps,
             max_position=float(maxima[0]),
             max_angle_degrees=math.degrees(maxima[1:].max()),
@@ -177,17 +187,4 @@ class BalancingEvaluator(Evaluator):
 
 
 class RandomBalancingEvaluator(RandomStartEvaluator, BalancingEvaluator):
-    task: Balancing
-
-    def verify_policy(self, policy: AnyPolicy, env_states: FloatArray) -> BalancingVerification:
-        task, episode = self.task, super().verify_policy(policy, env_states)
-        outcomes = run_policy(task, policy, self.get_test_states(), task.max_steps)
-        success_rate = float(np.mean(outcomes.survived_steps == task.max_steps))
-        generalizes = (episode.generalization or 0) >= task.min_generalization
-        return RandomBalancingVerification(
-            **vars(episode) | {"solved": success_rate >= SOLVED_SUCCESS_RATE and generalizes},
-            seed=self.seed,
-            starts=TEST_START_COUNT,
-            success_rate=success_rate,
-            success_interval=compute_rate_interval(success_rate, TEST_START_COUNT),
-        )
+    """It balances from the training starts of each generation, and from the fixed test starts."""

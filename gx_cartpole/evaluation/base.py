@@ -1,9 +1,10 @@
-import dataclasses
+"""The interface of a task's fitness and success criterion."""
+
 import math
 import statistics
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from ..tasks.compiled import CompiledTask
 from ..tasks.kernels import get_first_keys, get_seeded_state, sample_initial_states
 from ..utils.validation import FloatArray, validate_integer
 from .backends import DEFAULT_BACKEND, run_job_in_jax
-from .episodes import AnyPolicy
+from .episodes import AnyPolicy, Episodes, get_successes, run_policies
 lazy from .objectives import CustomFitness
 
 # The fraction of the test episodes that must succeed, on a task with random episodes.
@@ -32,18 +33,54 @@ class Scores(NamedTuple):
     batch: EpisodeBatch  # the finished episodes
 
 
-@dataclass(frozen=True)
-class VerificationResult:
-    """Whether a policy meets the task's full criterion. Subclasses add their metrics."""
+@dataclass(frozen=True, repr=False)
+class Verification:
+    """The result of `gx.verify`. It is true if `solved`. A metric that does not apply is None.
+
+    Attributes:
+        solved: Whether the policy meets the task's full criterion.
+        steps: For balancing, the steps that the episode of `seed` survives.
+        max_position: That episode's largest distance from the track's centre, in metres.
+        max_angle_degrees: That episode's largest angle of any pole.
+        generalization: How many of the 625 starts last 1,000 steps, if the criterion asks for it.
+        seed: For balancing with random episodes, the reset seed of that episode.
+        starts: For balancing with random episodes, the number of episodes behind `success_rate`.
+        mean_return: For a task of your own, the mean sum of an episode's rewards.
+        score: For the randomized swing-up, the published score. Lower is better.
+        mean_loss: The first part of that score.
+        worst_fifth_loss: The mean of the worst fifth of the losses, which is its second part.
+        success_rate: With random episodes, the fraction that succeed.
+        success_interval: The 95% interval of `success_rate`.
+        mean_steps: For the randomized swing-up, the mean length of an episode.
+        rms_force: For the randomized swing-up, the mean of each episode's RMS force in newtons.
+    """
 
     solved: bool
+    steps: int | None = None
+    max_position: float | None = None
+    max_angle_degrees: float | None = None
+    generalization: int | None = None
+    seed: int | None = None
+    starts: int | None = None
+    mean_return: float | None = None
+    score: float | None = None
+    mean_loss: float | None = None
+    worst_fifth_loss: float | None = None
+    success_rate: float | None = None
+    success_interval: tuple[float, float] | None = None
+    mean_steps: float | None = None
+    rms_force: float | None = None
 
     def __bool__(self) -> bool:
         return self.solved
 
     def get_metrics(self) -> dict[str, Any]:
-        values = dataclasses.asdict(self)
-        return {name: x for name, x in values.items() if x is not None and name != "solved"}
+        """Return the metrics that apply, by name."""
+        return {name: x for name, x in vars(self).items() if x is not None and name != "solved"}
+
+    def __repr__(self) -> str:
+        metrics = "".join(f", {name}={x!r}" for name, x in self.get_metrics().items())
+        return f"Verification(solved={self.solved}{metrics})"
 
 
 class Evaluator(ABC):
@@ -59,7 +96,9 @@ class Evaluator(ABC):
     uses_monitor = False
     # The episodes behind a success rate.
     test_episode_count = TEST_START_COUNT
-    # A user's fitness, in place of `compute_scores`. The criterion stays the task's.
+    # Whether an episode that is cut to fewer than `max_steps` steps can still count as a success.
+    allows_short_episodes = False
+    # A user's fitness, in place of `compute_fitness`. The criterion stays the task's.
     objective: CustomFitness | None = None
     backend = DEFAULT_BACKEND  # of `score_candidates`
 
@@ -71,26 +110,51 @@ class Evaluator(ABC):
         # Selects from a generation's fitness values, where only one candidate is tested.
         self.nominate_candidate: Callable[[FloatArray], int] = lambda x: int(x.argmax())
 
-    def get_initial_states(self, scenario_ids: Any = None) -> FloatArray:
-        """The initial env states of `evaluate` and `verify`."""
-        if scenario_ids is not None:
-            raise ValueError(f"{self.task.id} has no scenarios")
-        return get_seeded_state(self.task, self.seed)
+    @classmethod  # noqa: B027 (an optional hook)
+    def validate_solvable(cls, task: CompiledTask) -> None:
+        """Raise ValueError if the task's parameters make the success criterion meaningless."""
+
+    def describe_failure(self, env_state: FloatArray) -> str:
+        """Say why an episode fails that has run to its end, and has this last state."""
+        return "the episode ends without meeting the task's success criterion"
 
     def get_training_states(self, generation: int) -> FloatArray:
-        return self.get_initial_states()
+        return get_seeded_state(self.task, self.seed)
 
     def get_test_states(self) -> FloatArray:
-        """The initial states to which the success criterion applies."""
-        return self.get_initial_states()
+        """Return the initial states to which the success criterion applies."""
+        return get_seeded_state(self.task, self.seed)
 
     @abstractmethod
+    def compute_fitness(self, episodes: Episodes, episode_count: int) -> FloatArray:
+        """Return each policy's fitness from its `episode_count` consecutive `episodes`."""
+
+    @abstractmethod
+    def verify_policy(
+        self, policy: AnyPolicy, env_states: FloatArray | None = None
+    ) -> Verification:
+        """Apply the criterion to the episodes from `env_states`, by default the test states."""
+
     def compute_scores(
         self, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
-    ) -> Job[Scores]: ...
+    ) -> Job[Scores]:
+        yield (batch := EpisodeBatch.create(self.task, network, weights, env_states, limit))
+        return Scores(self.compute_fitness(batch, len(env_states)), batch)
 
-    @abstractmethod
-    def verify_policy(self, policy: AnyPolicy, env_states: FloatArray) -> VerificationResult: ...
+    def score_callables(
+        self, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int
+    ) -> FloatArray:
+        """Return the fitness of `compute_scores` for policies that cannot share lanes."""
+        episodes = run_policies(self.task, policies, env_states, limit)
+        return self.compute_fitness(episodes, len(env_states))
+
+    def summarize_successes(self, episodes: Episodes) -> dict[str, Any]:
+        """Return the fields of a `Verification` that follow from the episodes' successes."""
+        successes = get_successes(self.task, episodes)
+        rate = float(successes.mean())
+        interval = compute_rate_interval(rate, len(successes))
+        metrics = {"success_rate": rate, "success_interval": interval}
+        return {"solved": rate >= SOLVED_SUCCESS_RATE, **(metrics if self.task.is_random else {})}
 
     def score_candidates(
         self, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
@@ -99,27 +163,25 @@ class Evaluator(ABC):
         return job if self.backend == DEFAULT_BACKEND else run_job_in_jax(job, self.backend)
 
     def may_succeed(self, episodes: EpisodeBatch) -> bool:
-        """Whether to test the policy that ran these episodes for an `objective`."""
+        """Return whether to test the policy that ran these episodes for an `objective`."""
         return True
 
     def _select_best_candidate(self, scores: Scores) -> list[int]:
-        best, count = (
-            self.nominate_candidate(scores.fitness),
-            len(scores.batch.status) // len(scores.fitness),
-        )
+        best = self.nominate_candidate(scores.fitness)
+        count = len(scores.batch.status) // len(scores.fitness)
         episodes = scores.batch.select_rows(slice(best * count, (best + 1) * count))
         return [best] if self.may_succeed(episodes) else []
 
     def select_candidates(self, scores: Scores) -> list[int]:
-        """The indices of a generation's policies to pass to `test_policy`."""
+        """Return the indices of a generation's policies to pass to `test_policy`."""
         return []
 
     def test_policy(self, policy: Policy) -> Job[bool]:
-        """Whether a selected candidate meets the full criterion."""
+        """Return whether a selected candidate meets the full criterion."""
         raise NotImplementedError
 
     def find_solution_index(self, scores: Scores, get_policy: GetPolicy) -> Job[int | None]:
-        """The first of a generation's policies that ends the search, if any does."""
+        """Return the first of a generation's policies that ends the search, if any does."""
         select = self._select_best_candidate if self.objective else self.select_candidates
         for index in select(scores):
             if (yield from self.test_policy(get_policy(index))):
@@ -127,11 +189,11 @@ class Evaluator(ABC):
         return None
 
     def compute_monitor_score(self, policy: Policy) -> float:
-        """A fitness on other episodes than the training ones, if `uses_monitor`."""
+        """Return a fitness on other episodes than the training ones, if `uses_monitor`."""
         raise NotImplementedError
 
-    def run_validation(self, policy: Policy) -> VerificationResult | None:
-        """The metrics on the seed's validation set, for a task that has one."""
+    def run_validation(self, policy: Policy) -> Verification | None:
+        """Return the metrics on the seed's validation set, for a task that has one."""
         return None
 
 
@@ -151,14 +213,14 @@ class RandomStartEvaluator(Evaluator):
 
 
 def compute_rate_interval(rate: float, count: int) -> tuple[float, float]:
-    """Wilson's 95% interval of a success rate over `count` episodes."""
+    """Return Wilson's 95% interval of a success rate over `count` episodes."""
     spread = statistics.NormalDist().inv_cdf(0.975) ** 2 / count
     half_width = math.sqrt(spread * (rate * (1 - rate) + spread / 4))
     low, high = ((rate + spread / 2 + sign * half_width) / (1 + spread) for sign in (-1, 1))
     return low if rate > 0 else 0.0, high if rate < 1 else 1.0
 
 
-def average_per_policy(per_episode: np.ndarray, env_states: FloatArray) -> FloatArray:
-    if len(env_states) == 1:
+def average_per_policy(per_episode: np.ndarray, episode_count: int) -> FloatArray:
+    if episode_count == 1:
         return per_episode.astype(np.float64)
-    return per_episode.reshape(-1, len(env_states)).mean(1)
+    return per_episode.reshape(-1, episode_count).mean(1)

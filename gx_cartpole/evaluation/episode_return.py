@@ -1,40 +1,18 @@
 """The default evaluators: fitness is the episode's return, and the task defines success."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from ..policies.base import Network, Policy
+from ..policies.base import Policy
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
 from ..utils.validation import FloatArray
-from .base import (
-    SOLVED_SUCCESS_RATE,
-    Evaluator,
-    RandomStartEvaluator,
-    Scores,
-    VerificationResult,
-    average_per_policy,
-    compute_rate_interval,
-)
-from .episodes import AnyPolicy, EpisodeOutcomes, get_successes, run_policy, validate_returns
-
-
-@dataclass(frozen=True)
-class ReturnVerification(VerificationResult):
-    mean_return: float
-    success_rate: float | None  # None for a task with only one episode
-    success_interval: tuple[float, float] | None
+from .base import Evaluator, RandomStartEvaluator, Scores, Verification, average_per_policy
+from .episodes import AnyPolicy, Episodes, get_successes, run_policy, validate_returns
 
 
 class ReturnEvaluator(Evaluator):
-    def compute_scores(
-        self, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
-    ) -> Job[Scores]:
-        batch = EpisodeBatch.create(self.task, network, weights, env_states, limit)
-        yield batch
-        returns = validate_returns(self.task, batch)
-        return Scores(average_per_policy(returns, env_states), batch)
+    def compute_fitness(self, episodes: Episodes, episode_count: int) -> FloatArray:
+        return average_per_policy(validate_returns(self.task, episodes), episode_count)
 
     def select_candidates(self, scores: Scores) -> list[int]:
         successes = get_successes(self.task, scores.batch).reshape(len(scores.fitness), -1)
@@ -49,21 +27,15 @@ class ReturnEvaluator(Evaluator):
         self.last_success_rate = verification.success_rate
         return verification.solved
 
-    def verify_policy(self, policy: AnyPolicy, env_states: FloatArray) -> ReturnVerification:
-        test_states = self.get_test_states()
-        return self._summarize(run_policy(self.task, policy, test_states, self.task.max_steps))
+    def verify_policy(
+        self, policy: AnyPolicy, env_states: FloatArray | None = None
+    ) -> Verification:
+        env_states = self.get_test_states() if env_states is None else env_states
+        return self._summarize(run_policy(self.task, policy, env_states, self.task.max_steps))
 
-    def _summarize(self, episodes: EpisodeBatch | EpisodeOutcomes) -> ReturnVerification:
-        successes, is_random = get_successes(self.task, episodes), self.task.is_random
-        success_rate = float(successes.mean())
-        return ReturnVerification(
-            solved=success_rate >= SOLVED_SUCCESS_RATE,
-            mean_return=float(validate_returns(self.task, episodes).mean()),
-            success_rate=success_rate if is_random else None,
-            success_interval=compute_rate_interval(success_rate, len(successes))
-            if is_random
-            else None,
-        )
+    def _summarize(self, episodes: Episodes) -> Verification:
+        mean_return = float(validate_returns(self.task, episodes).mean())
+        return Verification(**self.summarize_successes(episodes), mean_return=mean_return)
 
 
 class RandomReturnEvaluator(RandomStartEvaluator, ReturnEvaluator):

@@ -19,12 +19,24 @@ _BLOCK_ROWS = 8192
 
 
 class EpisodeOutcomes(NamedTuple):
-    """An entry per episode. An `EpisodeBatch` has the same attributes."""
+    """Each array has an entry per episode. An `EpisodeBatch` has the same attributes."""
 
     env_states: FloatArray
     returns: FloatArray
     survived_steps: IntArray
     terminated: np.ndarray
+
+    @property
+    def step_counts(self) -> IntArray:
+        return self.survived_steps + self.terminated
+
+    @classmethod
+    def from_recorders(cls, recorders: Sequence[EpisodeRecorder]) -> EpisodeOutcomes:
+        rows = ((x.env_state, x.episode_return, x.survived_steps, x.terminated) for x in recorders)
+        return cls(*map(np.array, zip(*rows, strict=True)))
+
+
+type Episodes = EpisodeOutcomes | EpisodeBatch
 
 
 def validate_policy(task: CompiledTask, policy: AnyPolicy) -> None:
@@ -39,27 +51,26 @@ def adopt_policy_scale(task: CompiledTask, policies: Any) -> CompiledTask:
 
     A scale that the caller gave is kept, and so is the task's for a policy that declares none.
     """
-    own_scale = task.get_observation_scale()
-    if own_scale is None or isinstance(policies, StackedPolicies):
+    own_scale = task.definition.get_observation_scale()
+    is_replaceable = "observation_scale" in task.spec.replaceable_names - task.given.keys()
+    if not is_replaceable or isinstance(policies, StackedPolicies):
         return task
     members = policies if isinstance(policies, Sequence) else [policies]
-    scales = dict.fromkeys(
+    scales: dict[Any, None] = dict.fromkeys(
         getattr(x, "expected_observation_scale", None) or own_scale for x in members
     )
     # A policy with another number of inputs is refused elsewhere, with that cause.
-    tasks = [task.adopt_observation_scale(x) for x in scales if len(x) == len(own_scale)] or [task]
-    for other in tasks[1:]:
-        if other is not tasks[0]:
-            first, second = (list(x.get_observation_scale() or ()) for x in (tasks[0], other))
-            raise ValueError(
-                f"the policies need different observation scales, {first} and {second}; run them "
-                "separately, or give one observation_scale for all"
-            )
-    return tasks[0]
+    scale, *others = [x for x in scales if len(x) == task.observation_size] or [own_scale]
+    if others:
+        raise ValueError(
+            f"the policies need different observation scales, {list(scale)} and {list(others[0])}; "
+            "run them separately, or give one observation_scale for all"
+        )
+    return task if scale == own_scale else task.replace_keywords(observation_scale=scale)
 
 
 class EpisodeRecorder:
-    """Iterates over one episode as blocks of rows of `record_layout`.
+    """It iterates over one episode as blocks of rows of `record_layout`.
 
     A block's last row has only a state and its observation, which the next block repeats. The
     attributes describe the episode up to the last block.
@@ -109,10 +120,8 @@ class EpisodeRecorder:
             while not self.terminated and self.step_count < last_step:
                 action = self.policy(observation)
                 observation, reward, self.terminated, _, _ = env.step(action)
-                self.step_count, self.episode_return = (
-                    self.step_count + 1,
-                    self.episode_return + reward,
-                )
+                self.step_count += 1
+                self.episode_return += reward
                 snapshots.append(env.snapshot)
                 observations.append(observation.copy())
                 actions.append(np.asarray(action).item())
@@ -131,31 +140,37 @@ class EpisodeRecorder:
 
 def run_policy(
     task: CompiledTask, policy: AnyPolicy, env_states: FloatArray, limit: int, workers: int = 1
-) -> EpisodeOutcomes | EpisodeBatch:
-    """One episode from each env state."""
-    if isinstance(policy, Policy):
-        batch = EpisodeBatch.from_policy(task, policy, env_states, limit)
-        batch.run_episodes(workers=workers)
-        return batch
-    recorders = [EpisodeRecorder(task, policy, env_state, limit) for env_state in env_states]
+) -> Episodes:
+    """Run one episode from each env state."""
+    if not isinstance(policy, Policy):
+        return run_policies(task, [policy], env_states, limit)
+    batch = EpisodeBatch.from_policy(task, policy, env_states, limit)
+    batch.run_episodes(workers=workers)
+    return batch
+
+
+def run_policies(
+    task: CompiledTask, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int
+) -> EpisodeOutcomes:
+    """Run each policy from each env state, one episode at a time."""
+    recorders = [EpisodeRecorder(task, x, state, limit) for x in policies for state in env_states]
     for _ in itertools.chain(*recorders):
         pass
-    rows = ((x.env_state, x.episode_return, x.survived_steps, x.terminated) for x in recorders)
-    return EpisodeOutcomes(*map(np.array, zip(*rows, strict=True)))
+    return EpisodeOutcomes.from_recorders(recorders)
 
 
-def get_successes(task: CompiledTask, episodes: EpisodeBatch | EpisodeOutcomes) -> np.ndarray:
-    """Whether each ended episode meets the task's `is_success`."""
+def get_successes(task: CompiledTask, episodes: Episodes) -> np.ndarray:
+    """Return whether each ended episode meets the task's `is_success`."""
     states, bound_task = episodes.env_states, task.bind_episodes(episodes.env_states)
     task_states = list(states.T[: task.task_state_size].copy())
     successes = bound_task.is_success(task_states, episodes.returns, episodes.terminated)
     return np.broadcast_to(successes, len(states))
 
 
-def validate_returns(task: CompiledTask, episodes: EpisodeBatch | EpisodeOutcomes) -> FloatArray:
+def validate_returns(task: CompiledTask, episodes: Episodes) -> FloatArray:
     """A NaN state fails every comparison, so it would neither terminate nor lower the return."""
     states = episodes.env_states[~episodes.terminated, : len(task.state_names)]
-    source = f"{type(task).__name__}.step_state"
+    source = f"{task.spec.task_class.__name__}.step_state"
     if not np.isfinite(states).all():
         raise ValueError(f"{source} gave a state that is not finite")
     if not np.isfinite(episodes.returns).all():

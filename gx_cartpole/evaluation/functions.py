@@ -7,20 +7,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..policies.base import Network, Policy
+from ..policies.base import Network
 from ..policies.graph import can_stack_policies, stack_policies
+from ..policies.layered import StackedPolicies
 from ..rollout.scheduling import run_job
 from ..scenarios import validate_ids
 from ..tasks.compiled import CompiledTask
-from ..tasks.kernels import draw_seeded_keys, sample_initial_states
+from ..tasks.kernels import draw_seeded_keys, get_seeded_state, sample_initial_states
 from ..tasks.registry import EnvLike, get_time_limit, resolve_task
+from ..tasks.typed_keywords import EnvKeywords, Unpack
 from ..utils.validation import FloatArray, validate_array, validate_integer, validate_seed_list
 from .backends import DEFAULT_BACKEND
-from .base import Evaluator, VerificationResult
+from .base import Verification
 from .episodes import AnyPolicy, adopt_policy_scale, validate_policy
 from .objectives import FitnessFunction
 from .registry import create_evaluator
 from .trajectories import Trajectories, record_networks, record_policies
+
+type Population = AnyPolicy | Sequence[AnyPolicy] | Network
 
 MAX_STEPS = 10**9
 MAX_EPISODES = 10**8
@@ -30,38 +34,49 @@ _EPISODES_PER_BATCH = 2**17
 _EPISODES_PER_JAX_BATCH = 2**22
 
 
-def _resolve_network(
-    task: CompiledTask, network: Network | Sequence[Policy], weights: Any, episode_count: int
-) -> tuple[Network, FloatArray]:
-    """`episode_count` is per row of weights."""
-    if not isinstance(network, Network):
-        if weights is not None or not isinstance(network, Sequence):
-            raise ValueError("expected a network with rows of weights, or only a list of policies")
-        network, weights = stack_policies(network)
+def resolve_step_limit(env: EnvLike, task: CompiledTask, max_steps: int | None) -> int:
+    limit = (get_time_limit(env) or task.max_steps) if max_steps is None else max_steps
+    highest = task.max_steps if task.has_horizon else MAX_STEPS
+    return validate_integer("max_steps", limit, 1, highest)
+
+
+def resolve_keys(task: CompiledTask, seeds: Any, scenarios: Any) -> np.ndarray | None:
+    """Return the episode keys of `seeds` or of `scenarios`, or None if neither is given."""
+    if scenarios is None:
+        return None if seeds is None else draw_seeded_keys(validate_seed_list(seeds))
+    if seeds is not None:
+        raise ValueError("seeds excludes scenarios; give one of them")
+    if "scenario" not in task.spec.reset_options:
+        raise ValueError(f"{task.id} has no scenarios")
+    return validate_ids(scenarios)
+
+
+def _resolve_population(
+    task: CompiledTask, policies: Any, weights: Any, episode_count: int
+) -> tuple[Network | None, Any]:
+    """Return a network and rows of weights, or None and policies that cannot share lanes."""
+    network = policies
+    if not isinstance(policies, Network):
+        policies = [policies] if callable(policies) else policies
+        if weights is not None or not (isinstance(policies, Sequence) and policies):
+            raise ValueError("expected a policy, a list of them, or a network with rows of weights")
+        if not (isinstance(policies, StackedPolicies) or can_stack_policies(policies)):
+            validate_integer(
+                "the number of episodes", len(policies) * episode_count, 0, MAX_EPISODES
+            )
+            for policy in policies:
+                validate_policy(task, policy)
+            return None, policies
+        network, weights = stack_policies(policies)
     network.validate_for_task(task)
     row_count = len(weights) if hasattr(weights, "__len__") else 0
     validate_integer("the number of episodes", row_count * episode_count, 0, MAX_EPISODES)
     return network, validate_array("weights", weights, None, network.n_weights)
 
 
-def resolve_step_limit(env: EnvLike, task: CompiledTask, max_steps: int | None) -> int:
-    limit = (get_time_limit(env) or task.max_steps) if max_steps is None else max_steps
-    return validate_integer(
-        "max_steps", limit, 1, task.max_steps if task.has_horizon else MAX_STEPS
-    )
-
-
-def _get_initial_states(evaluator: Evaluator, seeds: Any, scenarios: Any) -> FloatArray:
-    if seeds is None:
-        return evaluator.get_initial_states(scenarios)
-    if scenarios is not None or evaluator.seed:
-        raise ValueError("seeds excludes seed and scenarios; give one of them")
-    return sample_initial_states(evaluator.task, draw_seeded_keys(validate_seed_list(seeds)))
-
-
 def evaluate(
     env: EnvLike,
-    network: Network | Sequence[Policy],
+    network: Population,
     weights: ArrayLike | None = None,
     *,
     max_steps: int | None = None,
@@ -71,84 +86,145 @@ def evaluate(
     seeds: Iterable[int] | None = None,
     fitness_function: FitnessFunction | None = None,
     backend: str = DEFAULT_BACKEND,
-    **keywords: Any,
+    **keywords: Unpack[EnvKeywords],
 ) -> FloatArray:
-    """The fitness of each row of `weights`, or of each of a list of policies. Higher is better.
+    """Compute the fitness of policies. Higher is better.
 
-    It is the task's own, the sum of the env's `reward_function`, or what `fitness_function` makes
-    of the `Trajectories`. `max_steps` defaults to the env's time limit. The episode is that of
-    `env.reset(seed=seed)`; several `seeds` give the mean. Swing-up needs `scenarios` or `seeds`.
-    `backend="jax"` runs on JAX's default device, in its precision. Other keywords are the env's.
+    The fitness is the task's own, the sum of the env's `reward_function`, or the result of
+    `fitness_function`.
+
+    Args:
+        env: An env id or an env.
+        network: A policy or any other callable, a list of those, or a network with `weights`.
+        weights: For a network, a row of weights for each policy.
+        max_steps: The length of an episode. The default is the env's time limit.
+        workers: The number of threads that run compiled episodes.
+        scenarios: For the randomized swing-up, which needs these or `seeds`, the scenario ids.
+        seed: The reset seed of the one episode that each policy runs.
+        seeds: Reset seeds in place of `seed`. The fitness is then the mean over their episodes.
+        fitness_function: A function from `Trajectories` to a value per policy, or per episode.
+        backend: "numba", or "jax" to run networks on JAX's default device and in its precision.
+        **keywords: The env's keywords.
+
+    Returns:
+        An array with the fitness of each policy, even if there is only one.
+
+    Raises:
+        ValueError: If an argument is invalid, or a network does not suit the env.
     """
-    task = resolve_task(env).replace_keywords(**keywords)
+    task = resolve_task(env, keywords)
     task = adopt_policy_scale(task, network) if weights is None else task
-    if scenarios is None and seeds is None and "scenario" in task.reset_options:
-        raise ValueError(f"{task.id} needs scenarios, such as gx.scenarios.validation(42)")
-    limit = resolve_step_limit(env, task, max_steps)
+    keys, limit = resolve_keys(task, seeds, scenarios), resolve_step_limit(env, task, max_steps)
     workers = validate_integer("workers", workers, 1, MAX_WORKERS)
     evaluator = create_evaluator(task, seed, fitness_function, backend)
-    env_states = _get_initial_states(evaluator, seeds, scenarios)
-    network, rows = _resolve_network(task, network, weights, len(env_states))
-    # A fitness_function may compare the rows, so it gets them all.
+    if "scenario" in task.spec.reset_options:
+        if keys is None:
+            raise ValueError(f"{task.id} needs scenarios, such as gx.scenarios.validation(42)")
+        if limit != task.max_steps and not evaluator.objective:
+            raise ValueError(f"the score of {task.id} needs max_steps={task.max_steps}")
+    if seeds is not None and seed:
+        raise ValueError("seeds excludes seed; give one of them")
+    own_task = evaluator.task
+    env_states = (
+        get_seeded_state(own_task, evaluator.seed)
+        if keys is None
+        else sample_initial_states(own_task, keys)
+    )
+    shared_network, rows = _resolve_population(task, network, weights, len(env_states))
     is_jax = evaluator.backend != DEFAULT_BACKEND
+    if shared_network is None:
+        if is_jax:
+            raise ValueError("the backend jax needs policies that share a network")
+        return (evaluator.objective or evaluator).score_callables(rows, env_states, limit)
+    # A fitness_function may compare the rows, so it gets them all.
     episode_count = _EPISODES_PER_JAX_BATCH if is_jax else _EPISODES_PER_BATCH
-    batch_size = len(rows) if fitness_function else episode_count // len(env_states)
-    fitness, batch_size = np.empty(len(rows)), max(1, batch_size)
+    batch_size = max(1, len(rows) if fitness_function else episode_count // len(env_states))
+    fitness = np.empty(len(rows))
     for first in range(0, len(rows), batch_size):
-        job = evaluator.score_candidates(
-            network, rows[first : first + batch_size], env_states, limit
-        )
-        fitness[first : first + batch_size] = run_job(job, workers).fitness
+        batch = slice(first, first + batch_size)
+        job = evaluator.score_candidates(shared_network, rows[batch], env_states, limit)
+        fitness[batch] = run_job(job, workers).fitness
     return fitness
 
 
 def collect_trajectories(
     env: EnvLike,
-    network: Network | AnyPolicy | Sequence[AnyPolicy],
+    network: Population,
     weights: ArrayLike | None = None,
     *,
     max_steps: int | None = None,
     seeds: Iterable[int] | None = None,
     scenarios: Any = None,
     workers: int = 1,
-    **keywords: Any,
+    **keywords: Unpack[EnvKeywords],
 ) -> Trajectories:
-    """Every step of the episodes of each row of `weights`, of a policy, or of a list of policies.
+    """Record every step of the episodes of policies.
 
-    The episodes are those of `env.reset(seed=seed)` for each of `seeds`, by default of seed 0, or
-    swing-up's `scenarios`. `max_steps` defaults to the env's time limit. A policy may be any
-    callable. Other keywords are the env's. More than 4 GiB of trajectories is refused.
+    Args:
+        env: An env id or an env.
+        network: A policy or any other callable, a list of those, or a network with `weights`.
+        weights: For a network, a row of weights for each policy.
+        max_steps: The length of an episode. The default is the env's time limit.
+        seeds: The reset seeds of each policy's episodes. The default is the one seed 0.
+        scenarios: For the randomized swing-up, scenario ids in place of `seeds`.
+        workers: The number of threads that run compiled episodes.
+        **keywords: The env's keywords.
+
+    Returns:
+        The states, observations, actions and rewards, by policy, episode and step.
+
+    Raises:
+        ValueError: If an argument is invalid, or the arrays would need more than 4 GiB.
     """
-    task = adopt_policy_scale(resolve_task(env).replace_keywords(**keywords), network)
+    task = adopt_policy_scale(resolve_task(env, keywords), network)
     limit = resolve_step_limit(env, task, max_steps)
     workers = validate_integer("workers", workers, 1, MAX_WORKERS)
     if seeds is not None or scenarios is None:
         seeds = validate_seed_list([0] if seeds is None else seeds)
-    env_states = _get_initial_states(create_evaluator(task, 0), seeds, scenarios)
-    policies: Any = [network] if callable(network) else network
-    is_list = isinstance(policies, Sequence) and weights is None
-    if is_list and policies and not can_stack_policies(policies):
-        trajectories = record_policies(task, policies, env_states, limit)
+    keys: Any = resolve_keys(task, seeds, scenarios)
+    env_states = sample_initial_states(task.remove_reward_function(), keys)
+    shared_network, rows = _resolve_population(task, network, weights, len(env_states))
+    if shared_network is None:
+        trajectories = record_policies(task, rows, env_states, limit)
     else:
-        network, rows = _resolve_network(task, policies, weights, len(env_states))
-        trajectories = run_job(record_networks(task, network, rows, env_states, limit), workers)[0]
+        job = record_networks(task, shared_network, rows, env_states, limit)
+        trajectories = run_job(job, workers)[0]
     if seeds is None:
-        return dataclasses.replace(trajectories, scenarios=validate_ids(scenarios))
+        return dataclasses.replace(trajectories, scenarios=keys)
     return dataclasses.replace(trajectories, seeds=np.array(seeds, np.uint64))
 
 
 def verify(
-    env: EnvLike, policy: AnyPolicy, *, scenarios: Any = None, seed: int = 0, **keywords: Any
-) -> VerificationResult:
+    env: EnvLike,
+    policy: AnyPolicy,
+    *,
+    scenarios: Any = None,
+    seed: int = 0,
+    seeds: Iterable[int] | None = None,
+    **keywords: Unpack[EnvKeywords],
+) -> Verification:
     """Simulate the task's full criterion, whatever time limit the env was made with.
 
-    `policy` is any callable from observation to action; its `reset()`, if it has one, is called
-    before each episode. Swing-up is verified on the frozen test unless `scenarios` are given.
-    Random episodes are verified on the reset seeds 0 to 199; for balancing, `seed` selects the one
-    whose metrics are added. The result is true if it is `solved`.
+    Args:
+        env: An env id or an env.
+        policy: A policy, or any callable from an observation to an action. Its `reset()`, if it has
+            one, is called before each episode.
+        scenarios: For the randomized swing-up, the scenario ids. The default is the frozen test.
+        seed: For balancing, the reset seed of the episode whose steps and maxima are reported.
+        seeds: The reset seeds of random episodes. The default is 0 to 199.
+        **keywords: The env's keywords.
+
+    Returns:
+        Whether the policy solves the task, with the metrics behind that.
+
+    Raises:
+        ValueError: If an argument is invalid, or the policy does not suit the env.
     """
-    task = adopt_policy_scale(resolve_task(env).replace_keywords(**keywords), policy)
-    task.validate_solvable()
+    if "max_steps" in keywords:
+        raise ValueError("verify simulates the full criterion; for max_steps, use gx.evaluate")
+    task = adopt_policy_scale(resolve_task(env, keywords), policy)
     validate_policy(task, policy)
-    evaluator = create_evaluator(task, seed)
-    return evaluator.verify_policy(policy, evaluator.get_initial_states(scenarios))
+    evaluator, keys = create_evaluator(task, seed), resolve_keys(task, seeds, scenarios)
+    evaluator.validate_solvable(task)
+    env_states = None if keys is None else sample_initial_states(evaluator.task, keys)
+    return evaluator.verify_policy(policy, env_states)

@@ -36,12 +36,21 @@ def convert_to_policy(
 ) -> Policy:
     """Convert a neat-python genome to a policy, which can be verified, saved and replayed.
 
-    The policy acts as the genome does in `evaluate_genomes`, whose `output_range` it takes. Give
-    the `env` and the keywords on which the genome was evolved, so that the policy records them.
+    The policy acts as the genome does in `evaluate_genomes`.
+
+    Args:
+        genome: The genome, such as the winner of your own neat-python program.
+        config: Its `neat.Config`.
+        env: The env on which it was evolved, which the policy then records.
+        output_range: The range of the output, as for `evaluate_genomes`.
+        **keywords: The keywords of `env`.
+
+    Raises:
+        ValueError: If the config describes a network that is not supported, or does not suit `env`.
     """
     if keywords and env is None:
         raise ValueError(f"the keyword {next(iter(keywords))} needs an env")
-    task = None if env is None else resolve_task(env).replace_keywords(**keywords)
+    task = None if env is None else resolve_task(env, keywords)
     policy = _convert_genomes([genome], config, task, output_range)[0]
     return Policy(policy.network, policy.weights, task)
 
@@ -49,12 +58,21 @@ def convert_to_policy(
 def evaluate_genomes(
     genomes: Iterable[Any], config: Any, env: EnvLike, *, output_range: Any = None, **arguments: Any
 ) -> None:
-    """Set the `fitness` of neat-python genomes, or of (key, genome) pairs, to that of `evaluate`.
+    """Set the `fitness` of neat-python genomes to what `gx.evaluate` gives for their networks.
 
-    A network takes the observation. One output is mapped from `output_range` to an action in ±1;
-    the default is (0, 1) if each activation of a new node has that range, and else (−1, 1). Of
-    two outputs the larger wins: the first pushes left, and the second right. Other arguments are
-    those of `evaluate`, such as `max_steps`, `seeds` and the env's keywords.
+    A network takes the observation. Of two outputs the larger wins: the first pushes left, and the
+    second pushes right.
+
+    Args:
+        genomes: The genomes, or the (key, genome) pairs that neat-python passes.
+        config: Their `neat.Config`.
+        env: An env id or an env.
+        output_range: The range from which one output is mapped to an action from −1 to 1. The
+            default is (0, 1) if each activation of a new node has that range, and else (−1, 1).
+        **arguments: Those of `gx.evaluate`, such as `max_steps`, `seeds` and the env's keywords.
+
+    Raises:
+        ValueError: If the config describes a network that is not supported, or does not suit `env`.
     """
     members = [
         x[1] if isinstance(x, tuple) else x for x in getattr(genomes, "values", lambda: genomes)()

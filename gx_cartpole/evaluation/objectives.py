@@ -2,7 +2,7 @@
 
 import contextlib
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,8 @@ from ..tasks.compiled import CompiledTask
 from ..utils.isolation import GlobalRandomState
 from ..utils.validation import FloatArray, get_function_name, validate_array
 from .base import Scores, average_per_policy
-from .episodes import validate_returns
-from .trajectories import Trajectories, record_networks
+from .episodes import AnyPolicy, run_policies, validate_returns
+from .trajectories import Trajectories, record_networks, record_policies
 
 type FitnessFunction = Callable[[Trajectories], ArrayLike]
 
@@ -55,13 +55,22 @@ class CustomFitness:
         self.random_state: GlobalRandomState | None = None
         self.random_seed = 0
 
+    def score_callables(
+        self, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int
+    ) -> FloatArray:
+        arguments = self._task, policies, env_states, limit
+        if self._fitness_function:
+            return _apply_fitness_function(self._fitness_function, record_policies(*arguments))
+        returns = validate_returns(self._task, run_policies(*arguments))
+        return average_per_policy(returns, len(env_states))
+
     def compute_scores(
         self, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
     ) -> Job[Scores]:
         task, function = self._task, self._fitness_function
         if function is None:
             yield (batch := EpisodeBatch.create(task, network, weights, env_states, limit))
-            return Scores(average_per_policy(validate_returns(task, batch), env_states), batch)
+            return Scores(average_per_policy(validate_returns(task, batch), len(env_states)), batch)
         trajectories, batch = yield from record_networks(task, network, weights, env_states, limit)
         validate_returns(task, batch)
         with self.random_state or contextlib.nullcontext():

@@ -1,3 +1,5 @@
+"""The evaluator of each kind of task."""
+
 from typing import Any
 
 from ..tasks.compiled import CompiledTask
@@ -16,7 +18,7 @@ EVALUATORS: frozendict[str, type[Evaluator]] = frozendict(
         "random_return": RandomReturnEvaluator,
         "balancing": BalancingEvaluator,
         "random_balancing": RandomBalancingEvaluator,
-        "swing_up": SwingUpEvaluator,
+        "random_swing_up": SwingUpEvaluator,
     }
 )
 

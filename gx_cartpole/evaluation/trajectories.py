@@ -9,40 +9,53 @@ import numpy as np
 from ..policies.base import Network
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
-from ..tasks.cart_pole import CartPoleTask, Scene
 from ..tasks.compiled import CompiledTask
 from ..tasks.kernels import get_seeded_state
 from ..utils.validation import FloatArray, IntArray, import_extra
-from .episodes import AnyPolicy, EpisodeRecorder, validate_policy
+from .episodes import AnyPolicy, EpisodeRecorder
 
 MAX_TRAJECTORY_BYTES = 4 * 2**30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trajectories:
-    """Arrays indexed by row of weights, episode and step. NaN follows an episode's end.
+    """Whole episodes, as arrays whose first indices are the policy and the episode.
 
     At step t, the policy sees `observations[:, :, t]` of `states[:, :, t]`. Its action leads to
     `states[:, :, t + 1]`, so the states and the observations have one more step than the rest.
+    NaN fills the steps after an episode's end.
+
+    Attributes:
+        state_names: The names of the entries of a state.
+        states: The unscaled states, by policy, episode, step and entry.
+        observations: The observations, by policy, episode, step and entry.
+        actions: The actions as `env.step` takes them: from −1 to 1, or on a discrete task 0 or 1.
+        rewards: The reward of each step.
+        forces: The actuator's force in each step, after any delay and before noise.
+        step_counts: The length of each episode, with a terminating step.
+        terminated: Whether the task ended each episode.
+        truncated: Whether each episode reached `max_steps`.
+        parameters: For each keyword that is a distribution, its value in each episode.
+        seeds: The reset seed of each episode, unless they come from `scenarios` or a search.
+        scenarios: The scenario of each episode, if scenarios were given.
     """
 
     state_names: tuple[str, ...]
-    states: FloatArray  # [row, episode, step, entry], unscaled
-    observations: FloatArray  # [row, episode, step, entry]
-    actions: FloatArray  # as the env's step takes them: within ±1, or on a discrete task 0 or 1
+    states: FloatArray
+    observations: FloatArray
+    actions: FloatArray
     rewards: FloatArray
-    forces: FloatArray  # the actuator's output, after any delay and before noise
-    step_counts: IntArray  # [row, episode], a terminating step included
-    terminated: np.ndarray  # [row, episode]
-    truncated: np.ndarray  # [row, episode]: whether the episode reached `max_steps`
-    parameters: dict[str, FloatArray]  # [episode], for each keyword that is a distribution
-    # [episode]: what `collect_trajectories` was given, and None in a search.
+    forces: FloatArray
+    step_counts: IntArray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    parameters: dict[str, FloatArray]
     seeds: np.ndarray | None = None
     scenarios: np.ndarray | None = None
 
     @property
     def final_states(self) -> FloatArray:
-        """[row, episode, entry]"""
+        """These are the last states, by policy, episode and entry."""
         return np.take_along_axis(self.states, self.step_counts[..., None, None], axis=2)[:, :, 0]
 
     def to_dataframe(self) -> Any:
@@ -130,9 +143,7 @@ def record_networks(
 def record_policies(
     task: CompiledTask, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int
 ) -> Trajectories:
-    """One episode at a time, for callables of any kind."""
-    for policy in policies:
-        validate_policy(task, policy)
+    """Record one episode at a time, for callables of any kind."""
     records = np.full(_get_record_shape(task, len(policies), len(env_states), limit), np.nan)
     recorders = [EpisodeRecorder(task, x, state, limit) for x in policies for state in env_states]
     for recorder, rows in zip(recorders, records.reshape(-1, *records.shape[2:]), strict=True):
@@ -143,12 +154,11 @@ def record_policies(
 
 
 class Replay(NamedTuple):
-    """One episode, for drawing."""
+    """One episode, as it is drawn."""
 
     states: FloatArray  # the first one, then one per step
     forces: FloatArray  # the one that led to each state
-    scene: Scene | None
-    terminated: bool
+    first_env_state: FloatArray
 
 
 def record_replay(task: CompiledTask, policy: AnyPolicy, steps: int, seed: int) -> Replay:
@@ -159,6 +169,5 @@ def record_replay(task: CompiledTask, policy: AnyPolicy, steps: int, seed: int) 
     return Replay(
         episode.states[0, 0, : step_count + 1],
         np.append(0.0, episode.forces[0, 0, :step_count]),
-        task.get_scene(env_states[0]) if isinstance(task, CartPoleTask) else None,
-        episode.terminated.item(),
+        env_states[0],
     )

@@ -10,16 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..math import Numbers
+from ..perturbations.distributions import Sampler
 from ..tasks.compiled import CompiledTask
-from ..tasks.distributions import Sampler
 from ..tasks.dynamics import Dynamics
 from ..tasks.perturbed import PerturbedDynamics
 from . import backend
 from .values import FloatBits, Integer, Value, get_array, materialize
 from .words import Words, get_float_type
 
-# They switch work on, so they are constants where they are zero.
-_SWITCH_KEYWORDS = ("observation_noise", "force_noise", "start_spread")
+# It switches work on, so it is a constant where it is zero.
+_STATIC_IF_ZERO = "start_spread"
 
 type Entries = list[Any]  # an array for a number, and `Words` for a key
 
@@ -39,21 +39,22 @@ def _split_parameter(name: str, value: Any, size: int) -> list[Any]:
 
 
 def get_parameters(task: CompiledTask) -> dict[str, Any]:
-    """The keywords that can be traced. A distribution is its `Sampler`."""
-    fields, samplers = task.get_formula_fields(), task.randomization and task.randomization.samplers
-    parameters = {}
-    for name, size in task.dynamics.parameter_sizes:
-        is_off = name in _SWITCH_KEYWORDS and not np.any(fields[name])
-        if name in task.keywords and name != "action_delay" and not is_off:
-            values = enumerate(fields[name] if size else [fields[name]])
-            entries = tuple((samplers or {}).get((name, i), x) for i, x in values)
-            parameters[name] = entries if size > 1 else entries[0]
+    """Return the keywords that can be traced. A distribution is its `Sampler`."""
+    values = task.parameter_values | {
+        x.name: x.get_parameters(task.keywords[x.name]) for x in task.perturbations if x.is_traced
+    }
+    parameters, samplers = {}, task.randomization.samplers
+    for name, value in values.items():
+        if name in task.keywords and (name != _STATIC_IF_ZERO or np.any(value)):
+            numbers = enumerate(value if isinstance(value, tuple) else [value])
+            entries = tuple(samplers.get((name, i), x) for i, x in numbers)
+            parameters[name] = entries if len(entries) > 1 else entries[0]
     return parameters
 
 
 @dataclass(frozen=True)
 class JaxDynamics:
-    """What a trace is specialized for. Its `Entries` are the env state without fixed parameters."""
+    """A trace is specialized for this. Its `Entries` are the env state without fixed parameters."""
 
     dynamics: Dynamics
     constants: tuple[float, ...]  # the parameter vector, with zeros where `params` has the value
@@ -63,9 +64,9 @@ class JaxDynamics:
     @classmethod
     def create(cls, task: CompiledTask, max_substeps: int) -> JaxDynamics:
         layout, constants = task.dynamics.parameter_layout, task.parameters.copy()
-        for name in [*get_parameters(task), *task.nominal.derive_parameters(), "_samplers"]:
+        for name in [*get_parameters(task), *task.dynamics.derived_names, "_samplers"]:
             constants[layout[name]] = 0.0
-        entries = tuple(task.randomization.samplers) if task.randomization else ()
+        entries = tuple(task.randomization.samplers)
         return cls(task.dynamics, tuple(constants.tolist()), entries, max_substeps)
 
     @functools.cached_property
@@ -81,17 +82,17 @@ class JaxDynamics:
 
     @functools.cached_property
     def columns(self) -> list[int]:
-        """The index of each of the entries in the env state."""
+        """These are the indices of the entries in the env state."""
         first = self._first_parameter_column
         return [*range(first), *(first + offset for offset in self._random_offsets)]
 
     def _bind_parameters(
         self, params: Mapping[str, Any], drawn: Sequence[Value] | None
     ) -> list[Any]:
-        """The parameter vector. `drawn` has the episode's values of the random entries."""
+        """Return the parameter vector. `drawn` has the episode's values of the random entries."""
         dynamics, parameters = self.dynamics, list[Any](self.constants)
         layout, samplers = dynamics.parameter_layout, {}
-        for name, size in dynamics.parameter_sizes:
+        for name, size in dynamics.all_parameter_sizes:
             entries = _split_parameter(name, params[name], size) if name in params else ()
             for index, entry in enumerate(entries):
                 if isinstance(entry, Sampler):
@@ -100,7 +101,7 @@ class JaxDynamics:
                     samplers[name, index] = Sampler(*map(_wrap_number, entry))
                     entry = entry.offset
                 parameters[layout.get_offset(name) + index] = _wrap_number(entry)
-        if drawn is None and isinstance(dynamics, PerturbedDynamics):
+        if drawn is None:
             rows = (
                 samplers.get((name, i)) or Sampler(*[parameters[layout.get_offset(name) + i]] * 3)
                 for name, i in dynamics.sampled_entries
@@ -110,13 +111,12 @@ class JaxDynamics:
             self.random_entries, self._random_offsets, drawn or (), strict=False
         ):
             parameters[offset] = value if entry in samplers else parameters[offset]
-        for name, value in dynamics.bind_parameters(parameters).derive_parameters().items():
-            bound = self.max_substeps if name == "substep_count" else None
-            parameters[layout.get_offset(name)] = Value(get_array(value), bound)
+        for name, value in dynamics.derive_parameters(parameters).items():
+            parameters[layout.get_offset(name)] = Value(get_array(value), self.max_substeps)
         return parameters
 
     def _bind_episode(self, params: Mapping[str, Any], entries: Entries) -> tuple[Numbers, Numbers]:
-        """The parameters, and the whole env state."""
+        """Return the parameters and the whole env state."""
         values = [FloatBits(x) if isinstance(x, Words) else _wrap_number(x) for x in entries]
         first = self._first_parameter_column
         parameters = self._bind_parameters(params, values[first:])
@@ -136,7 +136,7 @@ class JaxDynamics:
     def step_state(
         self, params: Mapping[str, Any], entries: Entries, action: jax.Array
     ) -> tuple[Entries, jax.Array, jax.Array]:
-        """The next entries, the reward, and whether the episode terminates."""
+        """Return the next entries, the reward, and whether the episode terminates."""
         episode = self._bind_episode(params, entries)
         state, reward, terminated, _ = self.dynamics.step_state(*episode, _wrap_number(action))
         updated = [
@@ -145,6 +145,17 @@ class JaxDynamics:
         ]
         updated, is_terminated = materialize((updated, terminated.array))
         return updated + entries[len(updated) :], get_array(reward), is_terminated
+
+    def bind_concrete_episode(
+        self, params: Mapping[str, Any], entries: Entries
+    ) -> tuple[Any, list]:
+        """Return the task and its state as plain floats, with zeros in place of keys."""
+        parameters, env_state = (
+            [0.0 if isinstance(x, FloatBits) else float(get_array(x)) for x in values]
+            for values in self._bind_episode(params, entries)
+        )
+        task = self.dynamics.bind_episode(parameters, env_state)
+        return task, env_state[: self.dynamics.task_state_size]
 
     def get_final_info(self, params: Mapping[str, Any], entries: Entries) -> dict[str, jax.Array]:
         parameters, env_state = self._bind_episode(params, entries)

@@ -8,14 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..scenarios import validate_ids
-from ..tasks.compiled import CompiledTask
-from ..tasks.limits import MAX_SUBSTEPS
+from ..tasks.compiled import MAX_SUBSTEPS, CompiledTask
 from ..tasks.registry import EnvLike, get_time_limit, resolve_task
+from ..tasks.typed_keywords import EnvKeywords, Unpack
 from ..utils.validation import validate_integer
 from .dynamics import Entries, JaxDynamics, get_parameters
 from .records import EnvParams, EnvState
 from .spaces import get_space_classes
 from .words import Words, get_float_type
+lazy from ..envs.drawing import draw_state
 
 _RESERVED_NAMES = {
     "time",
@@ -28,7 +29,7 @@ _RESERVED_NAMES = {
 
 
 def convert_scenarios(scenario_ids: Any) -> jax.Array:
-    """A JAX key for each id, with which `reset` starts that swing-up scenario."""
+    """Return a JAX key for each of `scenario_ids`, with which `reset` starts that scenario."""
     data = np.stack(np.divmod(validate_ids(scenario_ids), 2**32), axis=-1).astype(np.uint32)
     return jax.random.wrap_key_data(jnp.asarray(data), impl="threefry2x32")
 
@@ -68,10 +69,8 @@ class JaxEnv:
         return type(self), arguments, {"default_params": self.default_params}
 
     def _get_fields(self, params: EnvParams | None) -> dict[str, Any]:
-        params, names = (
-            self.default_params if params is None else params,
-            self.default_params._fields,
-        )
+        params = self.default_params if params is None else params
+        names = self.default_params._fields
         if not isinstance(params, EnvParams) or {*params._fields} != {*names}:
             raise ValueError(f"params must have this env's fields: {', '.join(names)}")
         return params.get_fields()
@@ -95,14 +94,14 @@ class JaxEnv:
     def get_obs(
         self, state: EnvState, params: EnvParams | None = None, key: Any = None
     ) -> jax.Array:
-        """Noise follows from the state, so `key` is unused."""
+        """Return the observation of `state`. Noise follows from the state, so `key` is unused."""
         values = self._dynamics.get_observation(self._get_fields(params), self._get_entries(state))
         return jnp.stack(values).astype(jax.dtypes.canonicalize_dtype(self.task.dtype))
 
     def reset_env(
         self, key: jax.Array, params: EnvParams | None = None
     ) -> tuple[jax.Array, EnvState]:
-        """As `reset`."""
+        """Do what `reset` does."""
         entries = self._dynamics.sample_initial_state(
             self._get_fields(params), _get_episode_key(key)
         )
@@ -110,13 +109,13 @@ class JaxEnv:
         return self.get_obs(state, params), state
 
     def reset(self, key: jax.Array, params: EnvParams | None = None) -> tuple[jax.Array, EnvState]:
-        """The first observation and state. `key` fixes the episode's plant, start and noise."""
+        """Return the first observation and state. `key` fixes the plant, start and noise."""
         return self.reset_env(key, params)
 
     def step_env(
         self, key: Any, state: EnvState, action: Any, params: EnvParams | None = None
     ) -> tuple[jax.Array, EnvState, jax.Array, jax.Array, dict[str, Any]]:
-        """A step without a reset: observation, state, reward, terminated and info."""
+        """Step without a reset, and return observation, state, reward, terminated and info."""
         if jnp.shape(action) not in ((), (1,)):
             raise ValueError(f"the action must have shape () or (1,), not {jnp.shape(action)}")
         action = jnp.reshape(action, ()) - 0.5 * self.task.discrete
@@ -124,10 +123,8 @@ class JaxEnv:
         entries, reward, terminated = self._dynamics.step_state(
             fields, self._get_entries(state), action
         )
-        state, info = (
-            self._make_state(state.time + 1, terminated, entries),
-            self._dynamics.get_final_info(fields, entries),
-        )
+        state = self._make_state(state.time + 1, terminated, entries)
+        info = self._dynamics.get_final_info(fields, entries)
         # A trace cannot raise, and clipping and the reset would hide these.
         reward = jnp.where(jnp.isnan(entries[0]) | jnp.isnan(action), np.nan, reward)
         # Weakly typed, so that adding it to LogWrapper's float32 sum keeps the sum's type.
@@ -138,7 +135,7 @@ class JaxEnv:
     def step(
         self, key: jax.Array, state: EnvState, action: Any, params: EnvParams | None = None
     ) -> tuple[jax.Array, EnvState, jax.Array, jax.Array, jax.Array, dict[str, Any]]:
-        """Observation, state, reward, terminated, truncated and info.
+        """Take one step, and return observation, state, reward, terminated, truncated and info.
 
         If the episode ends, the observation and the state are those of `reset(key)`, and
         `info["final_observation"]` has its last observation.
@@ -187,11 +184,31 @@ class JaxEnv:
     def observation_space(self, params: EnvParams | None = None) -> Any:
         """Return the space of the observations under the keywords of `make_env`."""
         dtype = jax.dtypes.canonicalize_dtype(self.task.dtype)
-        bounds = self.task.compute_observation_bounds(np.zeros(1)).astype(dtype)
+        bounds = self.task.compute_observation_bounds(np.zeros(len(self.task.state_names))).astype(
+            dtype
+        )
         return get_space_classes().Box(-bounds, bounds, self.obs_shape, dtype)
 
+    def render(self, state: EnvState, params: EnvParams | None = None) -> np.ndarray:
+        """Draw one state as the Gymnasium env does, but without the force. It cannot be traced.
+
+        Returns:
+            An RGB frame of shape (320, 640, 3).
+
+        Raises:
+            ValueError: If the task has no `get_scene`, or `state` is a batch.
+        """
+        if not self.task.has_scene:
+            raise ValueError(f"{self.name} has no get_scene, so it cannot be drawn")
+        if shape := jnp.shape(state.time):
+            raise ValueError(f"render takes one state, not a batch of shape {shape}")
+        episode = self._dynamics.bind_concrete_episode(
+            self._get_fields(params), self._get_entries(state)
+        )
+        return draw_state(*episode, None)
+
     def with_transition_gradients(self) -> Self:
-        """This env, which never stops gradients."""
+        """Return this env, which never stops gradients."""
         return self
 
 
@@ -200,14 +217,24 @@ def make_env(
     *,
     max_episode_steps: int | None = None,
     max_substeps: int | None = None,
-    **keywords: Any,
+    **keywords: Unpack[EnvKeywords],
 ) -> tuple[JaxEnv, EnvParams]:
-    """A JAX env of any registered task, and its `params`. Other keywords are the env's.
+    """Make a JAX env of any registered task.
 
-    `max_substeps` is the most integrator steps that a step may take, by default what these keywords
-    need. With `params` of a stiffer plant than that allows, the state and the reward are NaN.
+    Args:
+        env: An env id, or a Gymnasium env whose keywords then hold.
+        max_episode_steps: The time limit. The default is that of `env`.
+        max_substeps: The most integrator steps that a step may take. The default is what these
+            keywords need. With `params` of a stiffer plant, the state and the reward are NaN.
+        **keywords: The env's keywords.
+
+    Returns:
+        The env and its default `params`.
+
+    Raises:
+        ValueError: If an argument is unknown or has an invalid value.
     """
-    task = resolve_task(env).replace_keywords(**keywords)
+    task = resolve_task(env, keywords)
     if max_episode_steps is None:
         max_episode_steps = get_time_limit(env) or task.max_steps
     substeps = task.substep_count if max_substeps is None else max_substeps

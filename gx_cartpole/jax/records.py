@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import jax
 
-from ..tasks.distributions import Normal, Uniform
+from ..perturbations.distributions import Normal, Uniform
 from ..utils.validation import validate_keywords
 
 

@@ -118,7 +118,7 @@ def _run_block(batch: EpisodeBatch, rows: IntArray, size: int, min_active_count:
 
 
 def _round_size(count: int) -> int:
-    """Up to a power of `_SIZE_FACTOR`."""
+    """Round `count` up to a power of `_SIZE_FACTOR`."""
     return 1 if count <= 1 else _SIZE_FACTOR * _round_size(-(-count // _SIZE_FACTOR))
 
 

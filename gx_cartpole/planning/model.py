@@ -7,8 +7,8 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..perturbations.action_delay import MAX_ACTION_DELAY
 from ..tasks.balancing import Balancing
-from ..tasks.base import MAX_ACTION_DELAY
 from ..tasks.registry import EnvLike, resolve_task
 from ..utils.validation import FloatArray, set_fields, validate_array, validate_integer
 from .features import Features, physics_features
@@ -37,7 +37,7 @@ class Transitions(_TransitionArrays):
 def observation_scale(env: EnvLike) -> FloatArray:
     """The factors that convert an env's observation to metres, radians and seconds."""
     task = resolve_task(env)
-    if not isinstance(task, Balancing) or not task.observes_velocities or task.discrete:
+    if not isinstance(task.definition, Balancing) or not task.observes_velocities or task.discrete:
         raise ValueError(f"planning needs the whole state and a continuous force; not {task.id}")
     return np.array(task.observation_scale)
 

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..tasks.base import MAX_ACTION_DELAY
+from ..perturbations.action_delay import MAX_ACTION_DELAY
 from ..utils.validation import (
     MAX_SEED,
     FloatArray,

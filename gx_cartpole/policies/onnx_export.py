@@ -10,11 +10,10 @@ import numpy as np
 
 from ..compiler.tracing import run_operations, trace_function
 from ..math import Number, clip, where
-from ..tasks.cart_pole import CartPoleTask
 from ..tasks.compiled import CompiledTask
 from ..tasks.dynamics import normalize_action
 from ..tasks.registry import serialize_task
-from ..utils.validation import FloatArray, import_extra
+from ..utils.validation import FloatArray, import_extra, is_built_in
 from .activations import ACTIVATIONS
 from .wiring import NO_WEIGHT, Wiring
 
@@ -134,7 +133,8 @@ def _add_layers(graph: _GraphBuilder, wiring: Wiring, weights: FloatArray, colum
 def _convert_to_command(task: CompiledTask | None, action: Number) -> Number:
     """Return the force that the env applies for `action`, as a fraction of the force limit."""
     action = normalize_action(action, is_discrete=bool(task and task.discrete))
-    if isinstance(task, CartPoleTask) and (limit := float(task.get_force(1.0))):
+    # A built-in task's force is proportional to the action, apart from its floor.
+    if task and is_built_in(task.spec.task_class) and (limit := float(task.get_force(1.0))):
         return task.get_force(action) / limit
     return action
 
@@ -144,8 +144,8 @@ def _describe_interface(task: CompiledTask) -> dict[str, Any]:
     return {
         "env": serialize_task(task, has_given=False),
         "observation_names": list(task.observation_names),
-        "observation_scale": task.nominal.get_observation_scale(),
-        "force_limit": float(task.nominal.get_force(1.0)),
+        "observation_scale": task.definition.get_observation_scale(),
+        "force_limit": float(task.definition.get_force(1.0)),
         "step_seconds": task.step_seconds,
     }
 
@@ -177,18 +177,16 @@ def serialize_onnx_model(
     action = graph.gather_columns(columns[-1:])
     if (wiring.gain, wiring.offset) != (1, 0):
         action = graph.apply_formula(lambda x: wiring.gain * x + wiring.offset, action)
-    action = graph.apply_formula(
-        functools.partial(_convert_to_command, task and task.nominal), action
-    )
+    action = graph.apply_formula(functools.partial(_convert_to_command, task), action)
     graph.add_node("Identity", action, output="action")
     if (
         task
-        and not isinstance(task, CartPoleTask)
-        and type(task).get_force is not CompiledTask.get_force
+        and not is_built_in(task.spec.task_class)
+        and is_overridden(task.definition, "get_force")
     ):
         outputs["force"] = 1  # It need not be proportional to the action.
         graph.add_node(
-            "Identity", graph.apply_formula(task.nominal.get_force, action), output="force"
+            "Identity", graph.apply_formula(task.definition.get_force, action), output="force"
         )
     if state_size:
         next_state = graph.gather_columns(_copy_columns(columns, wiring.state_updates)[state])

@@ -1,10 +1,11 @@
 """The setups of four papers. docs/setups.md gives the source of each value."""
 
 import math
+from functools import partial
 from typing import Any
 
-from ..tasks.balancing import PublishedSetup
-from ..tasks.base import SearchDefaults
+from ..tasks.spec import Keyword, PublishedSetup, SearchDefaults
+from ..utils.validation import validate_boolean, validate_choice, validate_integer
 from . import tuned_configs
 
 SETUP_NAMES = ("gomez1999", "gomez2008", "stanley2002", "igel2009")
@@ -14,6 +15,16 @@ TASK_IDS = (
     "GomezCartPoleNoVelocity-v0",
     "GomezDoublePole-v0",
     "GomezDoublePoleNoVelocity-v0",
+)
+# The papers differ in these rules for success and for counting, which no formula reads.
+BALANCING_RULES = (
+    Keyword("min_generalization", 0, partial(validate_integer, low=0, high=625), is_optional=False),
+    Keyword("counts_failing_step", False, validate_boolean),
+    Keyword(
+        "counting",
+        "generations",
+        partial(validate_choice, choices=("generations", "first_success")),
+    ),
 )
 _INPUT_COUNTS = (4, 2, 6, 3)
 _FAILURE_ANGLES = (0.2094384, 0.2094384, 0.628329, 0.628329)
@@ -50,7 +61,7 @@ def _make_esp_network(task: int, n_units: int = 5) -> dict[str, Any]:
 
 
 def _make_agent_settings(task: int) -> dict[str, dict[str, Any]]:
-    """Each method's settings in its own paper. They hold in every setup."""
+    """Return each method's settings in its own paper. They hold in every setup."""
     has_two_poles, is_recurrent = task >= 2, bool(task % 2)
     cosyne_network = _make_single_layer(task, 1, bias_input=float(task != 1), recurrent=True)
     neat = {"mutation_power": 2.5, "mutation_noise": "uniform", "bias_input": 0.5}
@@ -86,7 +97,7 @@ def _make_agent_settings(task: int) -> dict[str, dict[str, Any]]:
 
 
 def _make_igel_cmaes(task: int) -> dict[str, Any]:
-    """Two hidden units and an output, without biases."""
+    """The network has two hidden units and an output, without biases."""
     network = _make_single_layer(task, 3, activation="softsign", recurrent=True)
     if not task % 2:
         activations = dict.fromkeys(("activation", "output_activation"), "softsign")
@@ -103,7 +114,7 @@ def _make_igel_cmaes(task: int) -> dict[str, Any]:
 
 
 def make_setups(env_id: str, network: Any) -> frozendict[str, PublishedSetup]:
-    """`network` is the id's own, for the agents to which no paper gives one."""
+    """Return the setups of an id. `network` is for the agents to which no paper gives one."""
     task = TASK_IDS.index(env_id)
     gomez = {
         "friction_law": "constant",

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..math import uniform
 from ..tasks.balancing import Balancing
-from ..tasks.base import SearchDefaults
+from ..tasks.spec import SearchDefaults, TaskSpec
 from ..tasks.swing_up import SwingUp
 from . import setups, tuned_configs
 
@@ -36,7 +36,7 @@ _CMAES = {"margin": 0.5}
 _ONE_POLE_DEFAULTS = SearchDefaults(
     agent_settings={"cmaes": _CMAES, "tuned": tuned_configs.ONE_POLE, "identify": _IDENTIFY}
 )
-_TWO_POLES = {
+_TWO_POLES: dict[str, Any] = {
     "pole_count": 2,
     "pole_mass": (0.1, 0.01),
     "half_length": (0.5, 0.05),
@@ -46,24 +46,33 @@ _TWO_POLES = {
 _SWING_UP_SEARCH = {"bound": 3.0, "population": 64, "initial": SWING_UP_INITIAL_WEIGHTS}
 _SWING_UP_GAUSSIAN_SEARCH = _SWING_UP_SEARCH | {"sigma": 0.18 * 3}
 
-# The arguments of `register_task`, by env id.
-BUILT_IN_TASKS: dict[str, dict[str, Any]] = {
-    "GomezCartPole-v0": {
-        "task_class": Balancing,
-        "summary": "one pole",
-        "search_defaults": _ONE_POLE_DEFAULTS,
-    },
-    "GomezCartPoleDiscrete-v0": {
-        "task_class": Balancing,
-        "summary": "one pole, two actions",
-        "discrete": True,
-        "search_defaults": _ONE_POLE_DEFAULTS,
-    },
-    "GomezCartPoleNoVelocity-v0": {
-        "task_class": Balancing,
-        "summary": "one pole, no velocities",
-        "observes_velocities": False,
-        "search_defaults": SearchDefaults(
+
+def _make_balancing_spec(
+    env_id: str, summary: str, search: SearchDefaults, discrete: bool = False, **defaults: Any
+) -> TaskSpec:
+    return TaskSpec(
+        env_id,
+        Balancing,
+        defaults,
+        summary,
+        discrete,
+        search,
+        criterion="balancing",
+        rules=setups.BALANCING_RULES,
+        setups=setups.make_setups(env_id, search.network) if env_id in setups.TASK_IDS else {},
+        reset_options=("state", "low", "high"),
+    )
+
+
+BUILT_IN_TASKS = (
+    _make_balancing_spec("GomezCartPole-v0", "one pole", _ONE_POLE_DEFAULTS),
+    _make_balancing_spec(
+        "GomezCartPoleDiscrete-v0", "one pole, two actions", _ONE_POLE_DEFAULTS, discrete=True
+    ),
+    _make_balancing_spec(
+        "GomezCartPoleNoVelocity-v0",
+        "one pole, no velocities",
+        SearchDefaults(
             network={"kind": "elman", "n_inputs": 2, "n_hidden": 3},
             agent_settings={
                 "cmaes": _CMAES,
@@ -72,12 +81,12 @@ BUILT_IN_TASKS: dict[str, dict[str, Any]] = {
                 "identify": _IDENTIFY,
             },
         ),
-    },
-    "GomezDoublePole-v0": {
-        "task_class": Balancing,
-        "summary": "two poles",
-        **_TWO_POLES,
-        "search_defaults": SearchDefaults(
+        observes_velocities=False,
+    ),
+    _make_balancing_spec(
+        "GomezDoublePole-v0",
+        "two poles",
+        SearchDefaults(
             network={"kind": "mlp", "sizes": [6, 6, 1]},
             agent_settings={
                 "cmaes": _CMAES,
@@ -85,15 +94,12 @@ BUILT_IN_TASKS: dict[str, dict[str, Any]] = {
                 "identify": _IDENTIFY,
             },
         ),
-    },
-    "GomezDoublePoleNoVelocity-v0": {
-        "task_class": Balancing,
-        "summary": "two poles, no velocities",
         **_TWO_POLES,
-        "observes_velocities": False,
-        "fitness": "damping",
-        "min_generalization": 200,
-        "search_defaults": SearchDefaults(
+    ),
+    _make_balancing_spec(
+        "GomezDoublePoleNoVelocity-v0",
+        "two poles, no velocities",
+        SearchDefaults(
             network={"kind": "elman", "n_inputs": 3, "n_hidden": 3},
             agent_settings={
                 "cmaes": {"min_sigma": 0.1},
@@ -102,11 +108,16 @@ BUILT_IN_TASKS: dict[str, dict[str, Any]] = {
                 "identify": _IDENTIFY,
             },
         ),
-    },
-    "RandomizedSwingUp-v0": {
-        "task_class": SwingUp,
-        "summary": "swing-up of a random plant, with noise and wind",
-        "search_defaults": SearchDefaults(
+        **_TWO_POLES,
+        observes_velocities=False,
+        fitness="damping",
+        min_generalization=200,
+    ),
+    TaskSpec(
+        "RandomizedSwingUp-v0",
+        SwingUp,
+        summary="swing-up of a random plant, with noise and wind",
+        search_defaults=SearchDefaults(
             network=SWING_UP_NETWORK,
             max_evaluations=20_480,
             agent_settings={
@@ -118,8 +129,7 @@ BUILT_IN_TASKS: dict[str, dict[str, Any]] = {
                 "tuned": tuned_configs.SWING_UP,
             },
         ),
-    },
-}
-for _env_id in setups.TASK_IDS:
-    _network = BUILT_IN_TASKS[_env_id]["search_defaults"].network
-    BUILT_IN_TASKS[_env_id]["setups"] = setups.make_setups(_env_id, _network)
+        criterion="swing_up",
+        reset_options=("state", "scenario"),
+    ),
+)

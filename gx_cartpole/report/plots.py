@@ -7,17 +7,18 @@ import numpy as np
 
 from ..evaluation.trajectories import Replay
 from ..studies.study import Study, group_by_env, number_duplicates
-from ..tasks.cart_pole import CartPoleTask
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import format_task_label
 from ..utils.labels import format_label
-from ..utils.validation import FloatArray, validate_integer
+from ..utils.validation import validate_integer
 from .figures import Figure, add_legend, escape_text, make_styles, save
+from .quantities import get_force_quantity, list_state_quantities
 from .sweeps import INCOMPLETE_SUFFIX, plot_sweep
 
 __all__ = ["learning_curves", "plot_episode", "plot_solved_fraction", "plot_sweep", "save"]
 
 MAX_PANELS = 24
+_ENTRY_COLORS = ("C1", "C0", "C4", "C8")  # as those of the poles in a frame
 
 
 def _format_row_label(study: Study) -> str:
@@ -31,7 +32,7 @@ def _format_row_label(study: Study) -> str:
 def _plot_per_task(
     studies: Sequence[Study], draw_study: Callable[[Any, Study, dict], None]
 ) -> Figure:
-    """A panel per env. An agent with the same settings has the same colour in each."""
+    """Draw a panel per env. An agent with the same settings has the same colour in each."""
     groups = group_by_env(studies)
     validate_integer("the number of envs in a plot", len(groups), 1, MAX_PANELS)
     labels = {k: number_duplicates(map(_format_row_label, group)) for k, group in groups.items()}
@@ -55,7 +56,17 @@ def _plot_per_task(
 
 
 def plot_solved_fraction(studies: Sequence[Study]) -> Figure:
-    """Plot the fraction of seeds that have had a success against evaluations, a panel per env."""
+    """Plot the fraction of seeds that have had a success against the evaluations.
+
+    Args:
+        studies: The studies. Each env gets a panel, and each study a line.
+
+    Returns:
+        The Matplotlib figure, which `save` writes to a file.
+
+    Raises:
+        ValueError: If there are no studies, or more than 24 envs or 60 different labels.
+    """
 
     def draw_study(axes: Any, study: Study, style: dict) -> None:
         evaluations = sorted(record.running_time for record in study.records if record.solved)
@@ -68,7 +79,17 @@ def plot_solved_fraction(studies: Sequence[Study]) -> Figure:
 
 
 def learning_curves(studies: Sequence[Study]) -> Figure:
-    """The median over seeds, in a band from the first to the third quartile."""
+    """Plot the best fitness so far: its median over seeds, in a band between the quartiles.
+
+    Args:
+        studies: The studies. Each env gets a panel, and each study a line.
+
+    Returns:
+        The Matplotlib figure, which `save` writes to a file.
+
+    Raises:
+        ValueError: If there are no studies, or more than 24 envs or 60 different labels.
+    """
 
     is_positive = all(
         y > 0
@@ -98,32 +119,22 @@ def learning_curves(studies: Sequence[Study]) -> Figure:
     return _plot_per_task(studies, draw_study)
 
 
-def _plot_cart_pole_states(panels: Any, seconds: np.ndarray, states: FloatArray) -> list[str]:
-    for column, panel in enumerate(panels[:2]):
-        panel.plot(seconds, states[:, column], color="C7")
-    for pole, column in enumerate(range(2, states.shape[1], 2)):
-        style = {"color": ("C1", "C0")[pole], "label": f"pole {pole + 1}", "zorder": 3 - pole}
-        panels[2].plot(seconds, np.degrees(states[:, column]), **style)
-        panels[3].plot(seconds, np.degrees(states[:, column + 1]), **style)
-    if len(panels[2].lines) > 1:
-        panels[2].legend(loc="upper right")
-    return ["position (m)", "velocity (m/s)", "angle (°)", "angular velocity (°/s)", "force (N)"]
-
-
 def plot_episode(task: CompiledTask, episode: Replay) -> Figure:
-    """Each state entry and the force over time, as `gx.replay` plots them."""
-    states, is_cart_pole = episode.states, isinstance(task, CartPoleTask)
-    panel_count = 1 + (4 if is_cart_pole else len(task.state_names))
-    figure = Figure(figsize=(8, 1.6 * panel_count), layout="constrained")
-    panels = figure.subplots(panel_count, sharex=True)
-    seconds = np.arange(len(states)) * task.step_seconds
-    if is_cart_pole:
-        labels = _plot_cart_pole_states(panels, seconds, states)
-    else:
-        force_label = "action" if type(task).get_force is CompiledTask.get_force else "force"
-        labels = [*task.state_names, force_label]
-        for panel, values in zip(panels, states.T, strict=False):
-            panel.plot(seconds, values)
+    """Plot each state entry and the force over time, as `gx.replay` does."""
+    definition = task.bind_episodes(episode.first_env_state)
+    quantities = list_state_quantities(definition)
+    axis_labels = list(dict.fromkeys(x.axis_label for x in quantities))
+    labels = [*axis_labels, get_force_quantity(definition).axis_label]
+    figure = Figure(figsize=(8, 1.6 * len(labels)), layout="constrained")
+    panels = figure.subplots(len(labels), sharex=True)
+    seconds = np.arange(len(episode.states)) * task.step_seconds
+    for quantity, values in zip(quantities, episode.states.T, strict=True):
+        panel = panels[axis_labels.index(quantity.axis_label)]
+        # Earlier entries are in front, since a short pole's faster motion would hide them.
+        style = {"color": _ENTRY_COLORS[len(panel.lines) % 4], "zorder": 9 - len(panel.lines)}
+        panel.plot(seconds, values * quantity.scale, label=escape_text(quantity.name, 24), **style)
+        if len(panel.lines) > 1:
+            panel.legend(loc="upper right")
     panels[-1].stairs(episode.forces[1:], seconds, baseline=None, color="C2")
     for panel, label in zip(panels, labels, strict=True):
         panel.set_ylabel(escape_text(label, 24))

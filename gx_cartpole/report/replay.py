@@ -1,21 +1,20 @@
 """One episode of a policy as a GIF, a plot, a page or a live window."""
 
 import importlib
+import math
 import sys
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from ..envs.drawing import draw_frame
-from ..envs.interface import FRAMES_PER_SECOND
 from ..envs.window import Window
 from ..evaluation.episodes import AnyPolicy, adopt_policy_scale, validate_policy
 from ..evaluation.trajectories import Replay, record_replay
-from ..tasks.cart_pole import CartPoleTask
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import EnvLike, format_task_label, resolve_task
+from ..tasks.typed_keywords import EnvKeywords, Unpack
 from ..utils import storage
 from ..utils.validation import MAX_SEED, validate_choice, validate_integer
 from .page.document import format_inline_frame
@@ -25,24 +24,28 @@ lazy from . import plots  # matplotlib loads slowly
 
 # Pillow holds all frames of a GIF in memory.
 MAX_GIF_STEPS = 10_000
-# Some viewers slow down GIFs of more than 25 frames a second.
-_STEPS_PER_GIF_FRAME = 2
+# Some viewers slow down GIFs with shorter frames.
+_MIN_GIF_FRAME_SECONDS = 0.04
 
 
-def _draw_step(episode: Replay, step: int) -> np.ndarray:
-    assert episode.scene
-    return draw_frame(episode.scene, episode.states[step], episode.forces[step])
+def _draw_step(task: CompiledTask, episode: Replay, step: int) -> np.ndarray:
+    state = episode.states[step]
+    env_state = np.concatenate([state, episode.first_env_state[len(state) :]])
+    return draw_frame(task, env_state, episode.forces[step])
 
 
 def _write_gif(task: CompiledTask, episode: Replay, path: Path) -> None:
-    steps = range(len(episode.states))[::-_STEPS_PER_GIF_FRAME][::-1]
-    sample = Image.fromarray(_draw_step(episode, 1))
+    stride = math.ceil(_MIN_GIF_FRAME_SECONDS / task.step_seconds)
+    steps = range(len(episode.states))[::-stride][::-1]
+    sample = Image.fromarray(_draw_step(task, episode, 1))
     palette = sample.quantize(64, Image.Quantize.MAXCOVERAGE)
     frames = (
-        Image.fromarray(_draw_step(episode, x)).quantize(palette=palette, dither=Image.Dither.NONE)
+        Image.fromarray(_draw_step(task, episode, x)).quantize(
+            palette=palette, dither=Image.Dither.NONE
+        )
         for x in steps
     )
-    milliseconds = 1000 * _STEPS_PER_GIF_FRAME // FRAMES_PER_SECOND
+    milliseconds = round(1000 * stride * task.step_seconds)
     with storage.atomic_write(path) as temporary_path:
         next(frames).save(
             temporary_path, save_all=True, append_images=frames, duration=milliseconds, loop=0
@@ -54,10 +57,10 @@ def _write_plot(task: CompiledTask, episode: Replay, path: Path) -> None:
 
 
 def _show_in_window(task: CompiledTask, episode: Replay) -> None:
-    window = Window(format_task_label(task))
+    window = Window(format_task_label(task), task.step_seconds)
     try:
         for step in range(len(episode.states)):
-            window.show(_draw_step(episode, step))
+            window.show(_draw_step(task, episode, step))
             if window.is_closed_by_user:
                 break
     finally:
@@ -86,16 +89,27 @@ def replay(
     *,
     steps: int = DEFAULT_STEPS,
     seed: int = 0,
-    **keywords: Any,
+    **keywords: Unpack[EnvKeywords],
 ) -> None:
-    """Run the episode of `env.reset(seed=seed)` for up to `steps` steps.
+    """Show one episode of a policy.
 
-    `out` ending in .gif gets an animation; .png, .svg or .pdf a plot of the states and the force.
-    .html gets an interactive page, on which a `Policy` runs to the episode's end, and the first and
-    the last `steps` steps are kept. Without `out`, a notebook displays that page inline; elsewhere
-    a window shows the episode live.
+    Args:
+        env: An env id or an env.
+        policy: A policy, or any callable from an observation to an action.
+        out: The file to write. ".gif" gets an animation, ".html" an interactive page, and ".png",
+            ".svg" or ".pdf" a plot of the states and the force. Without a file, a notebook displays
+            the page inline, and elsewhere a window shows the episode live.
+        steps: The most steps to show. On a page, a `Policy` runs to the episode's end, and this
+            many of the first and of the last steps are kept.
+        seed: The episode's reset seed.
+        **keywords: The env's keywords.
+
+    Raises:
+        ValueError: If an argument is invalid, or an animation is asked of a task without a scene.
     """
-    task = adopt_policy_scale(resolve_task(env).replace_keywords(**keywords), policy)
+    for name in keywords.keys() & {"seeds", "max_steps"}:
+        raise ValueError(f"replay shows one episode, so it takes seed and steps, not {name}")
+    task = adopt_policy_scale(resolve_task(env, keywords), policy)
     validate_policy(task, policy)
     suffix = out and validate_choice("file type", Path(out).suffix.lower(), [*_WRITERS, ".html"])
     if out and suffix == ".html":
@@ -104,9 +118,9 @@ def replay(
     if not out and _is_in_notebook():
         _display_inline(task, format_policy_page(task, policy, steps, seed))
         return
-    if not isinstance(task, CartPoleTask) and suffix in (None, ".gif"):
+    if not task.has_scene and suffix in (None, ".gif"):
         raise ValueError(
-            f"{task.id} is not a cart-pole task, so it has no animation; "
+            f"{task.id} has no get_scene, so it has no animation; "
             "write an .html page, or a .png, .svg or .pdf plot"
         )
     steps = validate_integer("steps", steps, 1, MAX_GIF_STEPS if suffix == ".gif" else 10**6)

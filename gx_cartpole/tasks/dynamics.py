@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +24,10 @@ from ..math import (
     validate_condition,
     where,
 )
+from ..perturbations.base import Perturbation, Stage
+from ..perturbations.distributions import Entry, Sampler
 from ..utils.validation import is_built_in
+from .base import Task
 lazy from ..compiler.backend import create_scratch_memory
 
 _TRACING_NOTE = """\
@@ -50,15 +53,19 @@ def normalize_action(action: Number, is_discrete: bool) -> Number:
 
 @dataclass(frozen=True, eq=False)
 class Dynamics(Static):
-    """What a task's kernels are specialized for. Its float parameters are data to them."""
+    """All that a task's kernels are specialized for. Its float parameters are data to them."""
 
     task_class: Any
     static_fields: tuple[tuple[str, Any], ...]
     parameter_sizes: tuple[tuple[str, int], ...]  # 0 for a scalar, else a tuple's length
+    is_discrete: bool
     task_state_size: int
     observation_size: int
     formula_digest: str = ""  # of a user's class; the package's source digest covers its own
     reward_operations: Operations = ()  # of a `reward_function`, whose constants are parameters
+    # Only a `PerturbedDynamics` has any of these two.
+    perturbations: tuple[Perturbation, ...] = ()
+    sampled_entries: tuple[Entry, ...] = ()
 
     def get_fields(self) -> tuple[Any, ...]:
         return tuple(getattr(self, x.name) for x in dataclasses.fields(self))
@@ -67,17 +74,17 @@ class Dynamics(Static):
         return intern_dynamics, (type(self), *self.get_fields())
 
     @functools.cached_property
+    def all_parameter_sizes(self) -> list[tuple[str, int]]:
+        return [*self.parameter_sizes, *((x.name, x.parameter_count) for x in self.perturbations)]
+
+    @functools.cached_property
     def parameter_layout(self) -> Layout:
         return Layout(
-            **{name: size or 1 for name, size in self.parameter_sizes},
+            **{name: size or 1 for name, size in self.all_parameter_sizes},
             _is_float32=1,
             _reward_constants=sum(name == "constant" for name, *_ in self.reward_operations),
-            _samplers=self.sampler_size,
+            _samplers=len(self.sampled_entries) * len(Sampler._fields),
         )
-
-    @property
-    def sampler_size(self) -> int:
-        return 0
 
     @functools.cached_property
     def state_layout(self) -> Layout:
@@ -99,27 +106,46 @@ class Dynamics(Static):
 
     @functools.cached_property
     def snapshot_layout(self) -> Layout:
-        """What an env keeps between steps."""
+        """An env keeps these entries between steps."""
         return Layout(env_state=self.env_state_size, force=1)
 
     @functools.cached_property
     def record_layout(self) -> Layout:
-        """A row of a trajectory: a state, its observation, and the step that follows."""
+        """A row of a trajectory has a state, its observation, and the step that follows."""
         sizes = {"state": self.named_state_size, "observation": self.observation_size}
         return Layout(**sizes, action=1, reward=1, force=1)
 
     def bind_episode(self, parameters: Numbers, env_state: Numbers) -> Any:
-        """The task, with the parameters of the episode that is in `env_state`."""
+        """Return the task with the parameters of the episode that is in `env_state`."""
         return self.bind_parameters(parameters)
 
     def bind_parameters(self, parameters: Numbers) -> Any:
-        """A task whose float fields are entries of `parameters`. It skips validation."""
+        """Return a task whose float fields are entries of `parameters`. It skips validation."""
         task = object.__new__(self.task_class)
         vars(task).update(self.static_fields)
         for name, size in self.parameter_sizes:
             values = tuple(parameters[self.parameter_layout[name]])
             vars(task)[name] = values if size else values[0]
         return task
+
+    @property
+    def derived_names(self) -> list[str]:
+        return [name for name, _ in self.parameter_sizes if name == "substep_count"]
+
+    def derive_parameters(self, parameters: Numbers) -> dict[str, Number]:
+        """Return the parameters that follow from the others. This is a formula."""
+        if not self.derived_names:
+            return {}
+        task = self.bind_parameters(parameters)
+        vars(task)["_max_disturbance"] = sum(
+            (
+                x.get_max_change(parameters[self.parameter_layout[x.name]], task)
+                for x in self.perturbations
+                if x.stage is Stage.DISTURBANCE
+            ),
+            0.0,
+        )
+        return {"substep_count": self.task_class.substep_count.func(task)}
 
     def _broadcast(self, method: str, values: Numbers, size: int, reference: Number) -> Numbers:
         """Kernels have no bounds checks, and a formula may return a constant for all lanes."""
@@ -131,14 +157,16 @@ class Dynamics(Static):
         return [broadcast_like(value, reference) for value in values]
 
     def normalize_action(self, action: Number) -> Number:
-        return normalize_action(action, dict(self.static_fields)["discrete"])
+        return normalize_action(action, self.is_discrete)
 
-    def _delay_action(self, task: Any, env_state: Numbers, action: Number) -> Number:
-        return action
+    def _perturb_observation(self, task: Any, env_state: Numbers, values: Numbers) -> Numbers:
+        return values
 
-    def _advance_extension(self, env_state: Numbers, action: Number) -> Numbers:
-        """The next values of the entries that follow the task's state."""
-        return []
+    def _perturb_action(
+        self, task: Any, env_state: Numbers, action: Number
+    ) -> tuple[Number, Callable[[], Number], Numbers]:
+        """Return the task's action, a function for the force, and the env state's later entries."""
+        return action, functools.partial(task.get_force, action), []
 
     def sample_initial_state(self, parameters: Numbers, key: Number) -> Numbers:
         state = self.bind_parameters(parameters).sample_initial_state(key)
@@ -148,17 +176,17 @@ class Dynamics(Static):
         task = self.bind_episode(parameters, env_state)
         values = task.get_observation(env_state[: self.task_state_size])
         values = self._broadcast("get_observation", values, self.observation_size, env_state[0])
-        noisy = map(task.add_noise, values, task.observation_noise, itertools.count(1))
-        clipped = [clip(x, -task.observation_bound, task.observation_bound) for x in noisy]
+        values = self._perturb_observation(task, env_state, values)
+        clipped = [clip(x, -task.observation_bound, task.observation_bound) for x in values]
         is_float32 = parameters[self.parameter_layout.get_offset("_is_float32")] > 0
         return branch_if_any(is_float32, lambda: map(round_to_float32, clipped), clipped)
 
     def step_state(
         self, parameters: Numbers, env_state: Numbers, action: Number
     ) -> tuple[Numbers, Number, Number, Number]:
-        """The next env state, the reward, whether the episode terminates, and the force."""
+        """Return the next env state, the reward, whether the episode terminates, and the force."""
         task, action = self.bind_episode(parameters, env_state), self.normalize_action(action)
-        applied = self._delay_action(task, env_state, action)
+        applied, get_force, extension = self._perturb_action(task, env_state, action)
         state, reward, terminated = task.step_state(env_state[: self.task_state_size], applied)
         state = self._broadcast("step_state", state, self.task_state_size, action)
         if self.reward_operations:
@@ -166,14 +194,14 @@ class Dynamics(Static):
             inputs = [*state[: self.named_state_size], action]
             reward = run_operations(self.reward_operations, constants, inputs)
         return (
-            [*state, *self._advance_extension(env_state, action)],
+            [*state, *extension],
             broadcast_like(reward, action),
             broadcast_like(validate_condition("terminated", terminated), action) != 0,
-            broadcast_like(task.get_force(applied), action),
+            broadcast_like(get_force(), action),
         )
 
     def compute_fingerprint(self) -> str:
-        task_only = Dynamics(*self.get_fields()[:5])
+        task_only = Dynamics(*self.get_fields()[:6])
         if self.formula_digest and self.formula_digest != task_only.compute_formula_digest(False):
             raise ValueError(
                 f"the formulas of {self.task_class.__name__} trace differently than before. After "
@@ -182,11 +210,14 @@ class Dynamics(Static):
         return repr(self)
 
     def compute_formula_digest(self, is_first_trace: bool = True) -> str:
-        """A hash of the traced formulas, which shows an edit wherever it was made."""
+        """Return a hash of the traced formulas, which shows an edit wherever it was made.
+
+        Stored studies have it, so the trace is part of their format, its unused loads included.
+        """
         memory, offsets = create_scratch_memory(), itertools.count()
-        parameters, env_state, (action, key, episode_return) = (
-            [memory.load(next(offsets)) for _ in range(size)]
-            for size in (self.parameter_layout.size, self.env_state_size, 3)
+        sizes = self.observation_size + 1, self.parameter_layout.size, self.env_state_size, 3
+        _, parameters, env_state, (action, key, episode_return) = (
+            [memory.load(next(offsets)) for _ in range(size)] for size in sizes
         )
         guard = forbid_side_effects(self.task_class, is_first_trace=is_first_trace)
         with explain_tracing_errors(), guard:
@@ -205,10 +236,34 @@ class Dynamics(Static):
         return hashlib.sha256(str(memory.builder.function).encode()).hexdigest()[:16]
 
 
-def create_dynamics(task_class: type, *fields: Any, reward_operations: Operations) -> Dynamics:
-    is_traced = not is_built_in(task_class)
-    digest = Dynamics(task_class, *fields).compute_formula_digest() if is_traced else ""
-    return intern_dynamics(Dynamics, task_class, *fields, digest, reward_operations)
+def create_dynamics(
+    task: Task,
+    *,
+    is_discrete: bool,
+    task_state_size: int,
+    observation_size: int,
+    reward_operations: Operations,
+) -> Dynamics:
+    constants, sizes = [], []
+    for name in (field.name for field in dataclasses.fields(task)):
+        value = getattr(task, name)
+        if isinstance(value[0] if value and isinstance(value, tuple) else value, float):
+            sizes.append((name, len(value) if isinstance(value, tuple) else 0))
+        else:
+            constants.append((name, value))
+    sizes += [("substep_count", 0)] * isinstance(
+        type(task).substep_count, functools.cached_property
+    )
+    fields: Any = (
+        type(task),
+        (*constants,),
+        (*sizes,),
+        is_discrete,
+        task_state_size,
+        observation_size,
+    )
+    digest = "" if is_built_in(type(task)) else Dynamics(*fields).compute_formula_digest()
+    return intern_dynamics(Dynamics, *fields, digest, reward_operations, (), ())
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from ..compiler.ir import Memory, Value, Values
 from ..compiler.jit import kernel, make_input_type, make_output_type
 from ..compiler.lowering import Width, formula, store
 from ..utils.validation import FloatArray
-from .base import Task, draw_keys
+from .compiled import CompiledTask
 from .dynamics import Dynamics
 
 
@@ -30,7 +30,7 @@ def load_env_state(
 def step_state(
     dynamics: Dynamics, parameters: Values, env_state: Values, action: Value
 ) -> tuple[Values, Value, Value, Value]:
-    """The next env state, the reward, a bit mask of the lanes that terminated, and the force."""
+    """Return the next env state, the reward, a bit mask of the terminated lanes, and the force."""
     next_state, reward, terminated, force = dynamics.step_state(parameters, env_state, action)
     return next_state, reward, terminated.pack_bits(), force
 
@@ -55,32 +55,37 @@ def _compile_state_sampler(dynamics: Dynamics) -> Callable[..., None]:
     return sample_states
 
 
-def sample_initial_states(task: Task, keys: np.ndarray) -> FloatArray:
-    """A row for each uint64 key."""
+def sample_initial_states(task: CompiledTask, keys: np.ndarray) -> FloatArray:
+    """Return an initial env state for each uint64 key, as rows."""
     env_states = np.empty((len(keys), task.dynamics.env_state_size))
     _compile_state_sampler(task.dynamics)(task.parameters, keys.view(np.int64), env_states)
     return env_states
 
 
+def draw_keys(generator: np.random.Generator, count: int) -> np.ndarray:
+    """Draw episode keys. Many at once are the same as one by one."""
+    return generator.bit_generator.random_raw(count)
+
+
 def draw_seeded_keys(seeds: Iterable[int]) -> np.ndarray:
-    """The episode key of each `env.reset(seed=seed)`."""
+    """Return the episode key of each `env.reset(seed=seed)`."""
     return np.concatenate([draw_keys(np.random.default_rng(seed), 1) for seed in seeds])
 
 
 @functools.cache
 def get_first_keys(count: int) -> np.ndarray:
-    """Those of the seeds from 0."""
+    """Return the episode keys of the seeds in `range(count)`."""
     return draw_seeded_keys(range(count))
 
 
-def get_seeded_state(task: Task, seed: int) -> FloatArray:
-    """The env state, as one row, in which `env.reset(seed=seed)` starts."""
+def get_seeded_state(task: CompiledTask, seed: int) -> FloatArray:
+    """Return the env state, as one row, in which `env.reset(seed=seed)` starts."""
     if not task.is_random:
         return _get_fixed_state(task, task.dynamics)
     return sample_initial_states(task, draw_seeded_keys([seed]))
 
 
 @functools.lru_cache(maxsize=64)
-def _get_fixed_state(task: Task, dynamics: Dynamics) -> FloatArray:
+def _get_fixed_state(task: CompiledTask, dynamics: Dynamics) -> FloatArray:
     """`dynamics` is part of the cache key, since tasks compare equal across an edit."""
     return sample_initial_states(task, np.zeros(1, np.uint64))

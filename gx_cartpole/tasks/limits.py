@@ -1,4 +1,4 @@
-"""What a balancing task's parameters imply: the substep count, and bounds on the state."""
+"""The substep count and the bounds on the state that a balancing task's parameters imply."""
 
 import math
 
@@ -6,19 +6,14 @@ import numpy as np
 
 from ..math import Number, floor, maximum, sqrt
 from ..utils.validation import FloatArray
-from .base import Task
 lazy from .balancing import Balancing
 
-MIN_SUBSTEPS, MAX_SUBSTEPS = 2, 1000
+MIN_SUBSTEPS = 2
 _MAX_ITERATIONS = 100
-_STIFFNESS_KEYWORDS = (
-    *("cart_mass", "pole_mass", "half_length", "hinge_friction"),
-    *("gravity", "force_limit", "force_noise", "start"),
-)
 
 
 def compute_substep_count(task: Balancing) -> Number:
-    """A formula for the Runge-Kutta steps per env step, each below the fastest time constant.
+    """Return the Runge-Kutta steps per env step, each below the fastest time constant.
 
     The method diverges from 2.8 time constants per substep, and has a 2% error at one.
     """
@@ -35,30 +30,16 @@ def compute_substep_count(task: Balancing) -> Number:
     return count
 
 
-@np.errstate(all="ignore")
-def validate_substep_count(task: Balancing) -> int:
-    if not (count := float(compute_substep_count(task))) <= MAX_SUBSTEPS:
-        values = ", ".join(f"{name}={getattr(task, name)}" for name in _STIFFNESS_KEYWORDS)
-        raise ValueError(
-            f"the plant is too stiff to integrate: a stable step needs {count:.3g} "
-            f"substeps, and the limit is {MAX_SUBSTEPS:,}. This follows from {values}"
-        )
-    return int(count)
-
-
 def _compute_max_speed(
-    initial_speed: FloatArray, acceleration: FloatArray, limit: FloatArray | float
+    initial_speed: FloatArray, acceleration: FloatArray, limit: FloatArray | float, seconds: float
 ) -> FloatArray:
-    """The maximum speed of a coordinate that is within ±`limit` after every step but the last."""
-    return (
-        np.sqrt(initial_speed**2 + 4 * acceleration * limit)
-        + 1.5 * acceleration * Task.step_seconds
-    )
+    """Bound the speed of a coordinate that is within ±`limit` after every step but the last."""
+    return np.sqrt(initial_speed**2 + 4 * acceleration * limit) + 1.5 * acceleration * seconds
 
 
 @np.errstate(over="ignore")
 def compute_state_bounds(task: Balancing, start_extent: FloatArray, max_speed: float) -> FloatArray:
-    """The largest magnitude of each state entry under any actions, the failing step included.
+    """Return the largest magnitude of each state entry under any actions, the last step included.
 
     Episodes start within ±`start_extent`. A pole that swings freely has no finite bound, so
     angular velocities are capped at `max_speed`.
@@ -80,7 +61,9 @@ def compute_state_bounds(task: Balancing, start_extent: FloatArray, max_speed: f
         cart_acceleration = (external_force + np.sum(centrifugal * sine + reaction)) / min_inertia
         angular_acceleration = 0.75 / length * (task.gravity * sine + cart_acceleration)
         previous = angular_velocity
-        angular_velocity = _compute_max_speed(start_extent[3::2], angular_acceleration, angle_limit)
+        angular_velocity = _compute_max_speed(
+            start_extent[3::2], angular_acceleration, angle_limit, task.step_seconds
+        )
         angular_velocity = np.fmin(angular_velocity, max_speed)
         if np.all(angular_velocity <= previous * 1.001):
             break
@@ -91,6 +74,7 @@ def compute_state_bounds(task: Balancing, start_extent: FloatArray, max_speed: f
         start_extent[1] + moments @ start_extent[3::2],
         external_force / total_mass,
         position_limit + moments.sum(),
+        task.step_seconds,
     )
     speed = centre_speed + moments @ angular_velocity
     poles = np.column_stack([angle_limit + angular_velocity * task.step_seconds, angular_velocity])

@@ -1,48 +1,35 @@
-"""Dynamics with parameters per episode, noise and an action delay, for any task."""
+"""Dynamics with parameters per episode and with perturbations, for any task."""
 
 import functools
 import itertools
-import zlib
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..compiler.dependencies import Dependent
 from ..compiler.layouts import Layout
-from ..math import (
-    Number,
-    Numbers,
-    branch_if_any,
-    float_from_bits,
-    float_to_bits,
-    fma,
-    normal,
-    to_integer,
-    where,
-)
-from ..utils.validation import FloatArray
-from .distributions import Sampler
-from .dynamics import Dynamics
-
-# Counters of an episode's key, far above those that a task's own formulas use.
-_FIRST_PARAMETER_COUNTER, _FIRST_NOISE_COUNTER = 2**61, 2**62
+from ..math import Number, Numbers, float_from_bits
+from ..perturbations import PERTURBATIONS
+from ..perturbations.base import Perturbation, Stage, Step
+from ..perturbations.distributions import Sampler
+from ..utils.validation import FloatArray, is_built_in
+from .base import is_overridden
+from .dynamics import Dynamics, intern_dynamics
 
 
-@dataclass(frozen=True, eq=False)
 class PerturbedDynamics(Dynamics):
     """The env state also holds the task's parameters, so each lane may have another plant.
 
-    Which keywords are random, and how much noise there is, is data: neither compiles a kernel.
+    Which keywords are random is data, so a new distribution compiles no kernel.
     """
-
-    delay_capacity: int = 0  # the largest `action_delay`
 
     @functools.cached_property
     def state_layout(self) -> Layout:
         return Layout(
             task_state=self.task_state_size,
             step_index=1,
-            past_actions=self.delay_capacity,  # the latest first
+            **{x.name: x.state_size for x in self.perturbations},
             key=1,
             parameters=self.parameter_layout.get_offset("_is_float32"),
         )
@@ -52,78 +39,126 @@ class PerturbedDynamics(Dynamics):
         return self.state_layout.get_offset("key")
 
     @functools.cached_property
-    def sampled_entries(self) -> list[tuple[str, int]]:
-        sizes, names = dict(self.parameter_sizes), self.task_class.get_randomizable_keywords()
-        return [(name, index) for name in names for index in range(sizes[name] or 1)]
-
-    @functools.cached_property
-    def parameter_indices(self) -> dict[str, int | slice]:
-        """Into the env state: an index for one number, and a slice for several."""
+    def parameter_indices(self) -> dict[str, Any]:
+        """Each parameter's position in the env state: an index, or for several numbers a slice."""
         first, indices = self.state_layout.get_offset("parameters"), {}
-        for name, size in self.parameter_sizes:
+        for name, size in self.all_parameter_sizes:
             start = first + self.parameter_layout.get_offset(name)
             indices[name] = slice(start, start + size) if size > 1 else start
-        return indices  # type: ignore[return-value]
+        return indices
+
+    @functools.cached_property
+    def force_keywords(self) -> list[str]:
+        stages = Stage.ACTUATOR, Stage.DISTURBANCE
+        return [x.name for x in self.perturbations if x.stage in stages]
 
     def bind_episode(self, parameters: Numbers, env_state: Numbers) -> Any:
-        layout = self.state_layout
-        task = self.bind_parameters(env_state[layout["parameters"]])
-        (key,), (step_index,) = env_state[layout["key"]], env_state[layout["step_index"]]
-
-        def add_noise(value: Number, std: Number, draw_index: int) -> Number:
-            def compute_noisy() -> list[Number]:
-                counter = to_integer(step_index) * (self.observation_size + 1)
-                noise = normal(float_to_bits(key), counter + (_FIRST_NOISE_COUNTER + draw_index))
-                return [where(std > 0, fma(std, noise, value), value)]
-
-            return branch_if_any(std > 0, compute_noisy, [value], is_likely=True)[0]
-
-        vars(task)["add_noise"] = add_noise
-        return task
+        return self.bind_parameters(env_state[self.state_layout["parameters"]])
 
     def sample_initial_state(self, parameters: Numbers, key: Number) -> Numbers:
         layout = self.parameter_layout
         values = list(parameters[: layout.get_offset("_is_float32")])
         rows = itertools.batched(parameters[layout["_samplers"]], len(Sampler._fields), strict=True)
         for (name, index), row in zip(self.sampled_entries, rows, strict=True):
-            # By name, so that a draw does not depend on the task's other keywords.
-            counter = _FIRST_PARAMETER_COUNTER + zlib.crc32(f"{name} {index}".encode())
-            values[layout.get_offset(name) + index] = Sampler(*row).draw_value(key, counter)
-        for name, value in self.bind_parameters(values).derive_parameters().items():
+            values[layout.get_offset(name) + index] = Sampler(*row).draw_value(key, (name, index))
+        for name, value in self.derive_parameters(values).items():
             values[layout.get_offset(name)] = value
-        env_state = [*super().sample_initial_state(values, key), *[0.0] * (1 + self.delay_capacity)]
-        env_state += [float_from_bits(key), *values]
-        return self._broadcast("sample_initial_state", env_state, self.env_state_size, key)
+        zeros = [0.0] * (self.mutable_state_size - self.task_state_size)
+        env_state = [*super().sample_initial_state(values, key), *zeros, float_from_bits(key)]
+        return self._broadcast("sample_initial_state", env_state + values, self.env_state_size, key)
 
-    def _delay_action(self, task: Any, env_state: Numbers, action: Number) -> Number:
-        for age, past_action in enumerate(env_state[self.state_layout["past_actions"]], 1):
-            action = where(task.action_delay == age, past_action, action)
-        return action
-
-    def _advance_extension(self, env_state: Numbers, action: Number) -> Numbers:
+    def _apply_stage(self, stage: Stage, task: Any, env_state: list[Number], signal: Any) -> Any:
+        """Return the perturbed signal, and advance the stage's entries of `env_state` in place."""
         layout = self.state_layout
-        past_actions = [action, *env_state[layout["past_actions"]]][:-1]
-        step_index = env_state[layout.get_offset("step_index")] + 1.0
-        return [step_index, *past_actions, *env_state[self.mutable_state_size :]]
+        (step_index,), (key,) = env_state[layout["step_index"]], env_state[layout["key"]]
+        for perturbation in (x for x in self.perturbations if x.stage is stage):
+            parameters = env_state[layout["parameters"]][self.parameter_layout[perturbation.name]]
+            entries = layout[perturbation.name]
+            step = Step(
+                task, parameters, env_state[entries], step_index, key, self.observation_size
+            )
+            signal, env_state[entries] = perturbation.apply(signal, step)
+        return signal
 
-    @property
-    def sampler_size(self) -> int:
-        return len(self.sampled_entries) * len(Sampler._fields)
+    def _perturb_observation(self, task: Any, env_state: Numbers, values: Numbers) -> Numbers:
+        return self._apply_stage(Stage.OBSERVATION, task, list(env_state), values)
+
+    def _perturb_action(
+        self, task: Any, env_state: Numbers, action: Number
+    ) -> tuple[Number, Callable[[], Number], Numbers]:
+        next_state = list(env_state)
+        action = self._apply_stage(Stage.ACTION, task, next_state, action)
+        get_force: Callable[[], Number] = functools.partial(task.get_force, action)
+        if self.force_keywords:
+            force = self._apply_stage(Stage.ACTUATOR, task, next_state, get_force())
+            disturb = functools.partial(self._apply_stage, Stage.DISTURBANCE, task, next_state)
+            action, get_force = self._inject_force(task, action, force, disturb)
+        extension = next_state[self.task_state_size :]
+        return action, get_force, [extension[0] + 1.0, *extension[1:]]
+
+    def _inject_force(
+        self, task: Any, action: Number, force: Number, disturb: Callable[[Number], Number]
+    ) -> tuple[Number, Callable[[], Number]]:
+        """Make `task.step_state` use the perturbed force. Return its action, and `force` again."""
+        if not is_overridden(task, "get_force"):
+            return disturb(force), lambda: force
+        get_own_force, calls = task.get_force, list[bool]()
+
+        def get_perturbed_force(argument: Number) -> Number:
+            calls.append(argument is action)
+            if argument is not action:
+                return get_own_force(argument)
+            # A task with a transmission adds the disturbances itself, after that.
+            return force if hasattr(task, "_add_disturbances") else disturb(force)
+
+        def get_applied_force() -> Number:
+            if not any(calls):
+                raise ValueError(
+                    f"{self.force_keywords[0]} needs {self.task_class.__name__}.step_state to call "
+                    "self.get_force with its action, unchanged"
+                )
+            return force
+
+        vars(task)["get_force"] = get_perturbed_force
+        if hasattr(task, "_add_disturbances"):
+            vars(task)["_add_disturbances"] = disturb
+        return action, get_applied_force
 
 
-def extract_episodes(
+def create_perturbed_dynamics(
+    plain: Dynamics, randomizable_names: Sequence[str], perturbations: Iterable[Perturbation]
+) -> Any:
+    """Return dynamics with the largest perturbation of each kind."""
+    given = list(perturbations)
+    groups = ([x for x in given if type(x) is kind] for kind in PERTURBATIONS)
+    largest = tuple(max(group) for group in groups if group)
+    sizes = dict(plain.parameter_sizes)
+    entries = tuple((name, i) for name in randomizable_names for i in range(sizes[name] or 1))
+    dynamics = intern_dynamics(PerturbedDynamics, *plain.get_fields()[:-2], largest, entries)
+    if dynamics.force_keywords and not is_built_in(plain.task_class):
+        # An error is clearer here than inside the compiler.
+        inputs = [Dependent() for _ in range(dynamics.env_state_size)]
+        dynamics.step_state([0.0] * dynamics.parameter_layout.size, inputs, Dependent())
+    return dynamics
+
+
+def transfer_episodes(
     source: Dynamics, target: Dynamics, env_states: FloatArray, uses_key: np.ndarray
 ) -> tuple[FloatArray, np.ndarray]:
-    """What episodes keep when a keyword is assigned: their first entries, and their keys.
+    """Return the mutable entries of running episodes in the layout of `target`, and their keys.
 
     An episode for which `uses_key` is false has key 0.
     """
-    states = env_states[:, : min(source.mutable_state_size, target.mutable_state_size)].copy()
-    if not isinstance(source, PerturbedDynamics):
+    states = np.zeros((len(env_states), target.mutable_state_size))
+    states[:, : target.task_state_size] = env_states[:, : target.task_state_size]
+    if not (isinstance(source, PerturbedDynamics) and isinstance(target, PerturbedDynamics)):
         return states, np.zeros(len(states), np.uint64)
-    # Clear what an episode would not have recorded without the other episodes in its lanes.
-    layout, delays = source.state_layout, env_states[:, source.parameter_indices["action_delay"]]
-    states[:, layout["step_index"]] *= uses_key[:, None]
-    past_actions = states[:, layout["past_actions"]]
-    past_actions[np.arange(past_actions.shape[1]) >= delays[:, None]] = 0.0
-    return states, env_states[:, layout.get_offset("key")].view(np.uint64) * uses_key
+    # This omits what an episode would not have recorded without the other episodes in its lanes.
+    old, new = source.state_layout, target.state_layout
+    states[:, new["step_index"]] = env_states[:, old["step_index"]] * uses_key[:, None]
+    for name in {x.name for x in source.perturbations} & {x.name for x in target.perturbations}:
+        kept = env_states[:, old[name]][:, : new[name].stop - new[name].start]
+        first_parameter = old.get_offset("parameters") + source.parameter_layout.get_offset(name)
+        is_used = env_states[:, first_parameter, None] > np.arange(kept.shape[1])
+        states[:, new[name]][:, : kept.shape[1]] = np.where(is_used, kept, 0.0)
+    return states, env_states[:, old.get_offset("key")].view(np.uint64) * uses_key

@@ -8,20 +8,39 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..math import Number, Numbers, branch_if_any, fma, sign, sin_cos, where
+from .cart_scene import list_cart_state_names, make_cart_quantities, make_cart_scene
+
+__all__ = [
+    "Plant", "Pole", "compute_derivatives", "list_cart_state_names", "make_cart_quantities",
+    "make_cart_scene", "step_euler", "step_runge_kutta",
+]  # fmt: skip
 
 
 class Pole(NamedTuple):
+    """A uniform rod, with its `mass` in kilograms and its `half_length` in metres."""
+
     mass: Number
     half_length: Number
 
 
 class Plant(NamedTuple):
+    """A cart with poles side by side. Any number may be a task's field or a state entry.
+
+    Attributes:
+        cart_mass: The cart's mass in kilograms.
+        poles: The poles, in the order of the state.
+        gravity: The acceleration of gravity in m/s².
+        track_friction: The coefficient of the track's dry friction.
+        hinge_friction: The viscous friction of each hinge in N m s.
+        has_constant_friction: Whether `track_friction` is a force in newtons instead.
+    """
+
     cart_mass: Number
     poles: Sequence[Pole]
     gravity: Number
     track_friction: Number = 0.0
     hinge_friction: Number = 0.0
-    has_constant_friction: bool = False  # `track_friction` is then a force, not a coefficient
+    has_constant_friction: bool = False
 
 
 class _CartEquation(NamedTuple):
@@ -57,10 +76,13 @@ def _add_pole_terms(
 
 def _solve_cart_acceleration(cart: _CartEquation, friction: Number) -> Number:
     """`friction` is the friction coefficient, with the sign of the cart's velocity."""
-    # Whether N < 0 without friction.
-    is_airborne = fma(cart.normal_force_slope, cart.net_force, cart.normal_force * cart.inertia) < 0
+    # The normal force has the sign that it would have without friction.
+    scaled_normal_force = fma(
+        cart.normal_force_slope, cart.net_force, cart.normal_force * cart.inertia
+    )
+    is_negative = scaled_normal_force < 0
     (friction,) = branch_if_any(
-        is_airborne, lambda: [where(is_airborne, -friction, friction)], [friction]
+        is_negative, lambda: [where(is_negative, -friction, friction)], [friction]
     )
     numerator = fma(-friction, cart.normal_force, cart.net_force)
     denominator = fma(friction, cart.normal_force_slope, cart.inertia)
@@ -68,7 +90,13 @@ def _solve_cart_acceleration(cart: _CartEquation, friction: Number) -> Number:
 
 
 def compute_derivatives(plant: Plant, state: Numbers, force: Number) -> list[Number]:
-    """The state's time derivative."""
+    """Return the time derivative of each entry of `state`. This is a formula.
+
+    Args:
+        plant: The masses, the lengths and the friction.
+        state: x, ẋ, and then each pole's θ and θ̇.
+        force: The force on the cart in newtons.
+    """
     mass = sum((pole.mass for pole in plant.poles), plant.cart_mass)
     cart = _CartEquation(mass, force, mass * plant.gravity, 0.0)
     pole_terms = []
@@ -91,6 +119,7 @@ def compute_derivatives(plant: Plant, state: Numbers, force: Number) -> list[Num
 
 
 def step_euler(state: Numbers, derivatives: Numbers, seconds: Number) -> list[Number]:
+    """Return `state` after an explicit Euler step of `seconds` along its `derivatives`."""
     return [
         fma(seconds, derivative, value)
         for value, derivative in zip(state, derivatives, strict=True)
@@ -100,7 +129,13 @@ def step_euler(state: Numbers, derivatives: Numbers, seconds: Number) -> list[Nu
 def step_runge_kutta(
     get_derivatives: Callable[[Numbers], Numbers], state: Numbers, seconds: Number
 ) -> list[Number]:
-    """One classical fourth-order step."""
+    """Return `state` after one classical fourth-order Runge-Kutta step. This is a formula.
+
+    Args:
+        get_derivatives: A formula from a state to its time derivative.
+        state: The state before the step.
+        seconds: The length of the step.
+    """
     k1 = get_derivatives(state)
     k2 = get_derivatives(step_euler(state, k1, seconds / 2))
     k3 = get_derivatives(step_euler(state, k2, seconds / 2))

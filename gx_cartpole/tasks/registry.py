@@ -7,38 +7,52 @@ from typing import Any
 
 import gymnasium as gym
 
+from ..perturbations.distributions import serialize_distributions
 from ..utils.labels import format_label
 from ..utils.validation import (
     is_built_in,
     resolve_name,
     validate_integer,
+    validate_keywords,
     validate_mapping,
     validate_registered,
 )
-from .base import OPTIONAL_KEYWORDS, Task
-from .distributions import serialize_distributions
+from .base import Task, is_overridden
+from .compiled import CompiledTask, get_default_task
 from .reward import RewardFunction
+from .scenes import validate_scene
+from .spec import SearchDefaults, TaskSpec
 
-_TASKS: dict[str, Task] = {}
-TASKS: Mapping[str, Task] = MappingProxyType(_TASKS)
+_TASKS: dict[str, CompiledTask] = {}
+TASKS: Mapping[str, CompiledTask] = MappingProxyType(_TASKS)
 
-type EnvLike = str | gym.Env | gym.vector.VectorEnv | Task
+type EnvLike = str | gym.Env | gym.vector.VectorEnv | CompiledTask
 
 # Wrappers that leave an episode unchanged. Any other might change observations or actions.
 PASSIVE_WRAPPERS = {
     *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "Autoreset", "DictInfoToList", "Monitor"),
     *("RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering"),
 }
-# Parameters of the functions that also take keywords, and attributes of the envs.
+# These are arguments of `register_task`, so a class attribute of that name would have no effect.
+_ID_SETTINGS = (
+    "summary",
+    "discrete",
+    "search_defaults",
+    "dtype",
+    "observation_noise",
+    "action_delay",
+)
+# These are parameters of the functions that also take keywords, and attributes of the envs.
 _RESERVED_NAMES = {
     *("env", "task", "agent", "policy", "network", "weights", "seed", "seeds", "scenarios", "out"),
     *("workers", "executor", "progress", "callback", "max_evaluations", "steps", "state"),
     *("render_mode", "max_episode_steps", "num_envs", "n_envs", "autoreset_mode", "spec"),
     *("metadata", "reset", "step", "render", "close", "call", "get_attr", "set_attr"),
     *("fitness_function", "stop_on_success", "episodes", "agents", "grid", "backend"),
+    *("id", "render_force", "reward_function"),
     *Task.__dataclass_fields__,
     *dir(Task),
-} - {*Task.fixed_fields, "dtype"}
+}
 
 
 def _validate_task_class(task_class: Any) -> None:
@@ -47,8 +61,12 @@ def _validate_task_class(task_class: Any) -> None:
     name = task_class.__name__
     if "__dataclass_fields__" not in vars(task_class):
         raise ValueError(f"{name} needs the decorator @dataclass(frozen=True)")
+    for setting in (
+        x for x in _ID_SETTINGS if x in task_class.__dataclass_fields__ or hasattr(task_class, x)
+    ):
+        raise ValueError(f"{name} cannot define {setting}; give that to gx.register_task")
     for field in dataclasses.fields(task_class):
-        if field.name in _RESERVED_NAMES and field is not Task.__dataclass_fields__.get(field.name):
+        if field.name in _RESERVED_NAMES:
             raise ValueError(f"{name} cannot have a field {field.name!r}; the name is reserved")
         if getattr(task_class, field.name, field.default) is not field.default:
             raise ValueError(f"{name}.{field.name} needs a type annotation to take effect")
@@ -58,34 +76,57 @@ def _validate_task_class(task_class: Any) -> None:
     validate_integer("max_steps", task_class.max_steps, 1, 10**9)
 
 
-def register_task(env_id: str, task_class: type[Task], **fields: Any) -> None:
-    """Make a `Task` subclass available under `env_id`, to Gymnasium and to every function here.
+def register_task(
+    env_id: str,
+    task_class: type[Task],
+    *,
+    summary: str = "",
+    discrete: bool = False,
+    search_defaults: SearchDefaults = SearchDefaults(),  # noqa: B008 (it is immutable)
+    **fields: Any,
+) -> None:
+    """Make a `Task` subclass available under an env id, to Gymnasium and to every function here.
 
-    `fields` set this id's defaults: the class's own fields, `summary`, `discrete` and
-    `search_defaults`. Registering an id again replaces it, unless it is built in or another
-    package's.
+    Args:
+        env_id: The id, such as "Pendulum-v9". Registering it again replaces it.
+        task_class: The subclass, which is a frozen dataclass.
+        summary: A few words on the task.
+        discrete: Whether the env takes the actions 0 and 1, which the formulas get as −1 and 1.
+        search_defaults: The network, the budget and the agents' settings of a search.
+        **fields: This id's defaults for the class's fields, and for any other env keyword.
+
+    Raises:
+        ValueError: If the id is built in or another package's, or the class is incomplete.
+        TypeError: If a formula cannot be traced.
     """
     _validate_task_class(task_class)
-    if env_id in gym.registry and (env_id not in TASKS or is_built_in(type(TASKS[env_id]))):
+    if env_id in gym.registry and (
+        env_id not in TASKS or is_built_in(TASKS[env_id].spec.task_class)
+    ):
         raise ValueError(f"the env id {env_id!r} is already registered; choose another")
-    task = task_class(id=env_id, **fields)
-    if not is_built_in(task_class):
-        _validate_user_task(task)
-    gym.registry.pop(env_id, None)
+    spec = TaskSpec(env_id, task_class, {}, summary, discrete, search_defaults)
+    task = CompiledTask(spec, fields)
+    _validate_user_task(task)
+    register_spec(dataclasses.replace(spec, given_defaults=task.given))
+
+
+def register_spec(spec: TaskSpec) -> None:
+    task = get_default_task(spec)
+    gym.registry.pop(spec.id, None)
     gym.register(
-        env_id,
+        spec.id,
         entry_point="gx_cartpole.envs.single:CartPoleEnv",
         vector_entry_point="gx_cartpole.envs.vector:CartPoleVectorEnv",
         max_episode_steps=task.max_steps,
         reward_threshold=task.reward_threshold,
-        kwargs={"task": env_id},
+        kwargs={"task": spec.id},
     )
-    _TASKS[env_id] = task
+    _TASKS[spec.id] = task
 
 
-def _validate_user_task(task: Task) -> None:
-    name = type(task).__name__
-    if task.reward_threshold is None and type(task).is_success is Task.is_success:
+def _validate_user_task(task: CompiledTask) -> None:
+    definition, name = task.definition, task.spec.task_class.__name__
+    if definition.reward_threshold is None and not is_overridden(definition, "is_success"):
         raise ValueError(f"{name} needs a success criterion: is_success or reward_threshold")
     task.dynamics.compute_fingerprint()  # traces each formula twice, and raises errors now
     state_size = len(task.state_names)
@@ -93,49 +134,54 @@ def _validate_user_task(task: Task) -> None:
     size = validate_integer(f"the size of {name}'s observation", task.observation_size, 1, 4096)
     if len(task.observation_names) != size:
         raise ValueError(f"{name}.observation_names needs {size} entries, one per observation")
+    validate_keywords("quantity", definition.get_quantities(), [*task.state_names, "force"])
+    if task.has_scene:
+        validate_scene(definition)
 
 
 def _iterate_wrappers(env: Any) -> Iterator[Any]:
-    """The wrappers from the outside in, then the env."""
+    """Yield the wrappers from the outside in, and then the env."""
     yield env
     if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
         yield from _iterate_wrappers(env.env)
 
 
-def resolve_task(env: EnvLike) -> Task:
-    """The task of an id or an env, with the env's parameters."""
-    if isinstance(env, Task):
-        return env
+def resolve_task(env: EnvLike, keywords: Mapping[str, Any] = frozendict()) -> CompiledTask:
+    """Return the task of an id or an env, with the env's keywords and then `keywords`."""
+    if isinstance(env, CompiledTask):
+        return env.replace_keywords(**keywords)
     if isinstance(env, str):
         task = TASKS[resolve_name("env id", env.removeprefix("gx_cartpole:"), TASKS)]
         # A new instance traces a user's formulas again, and so follows an edit.
-        return task if is_built_in(type(task)) else dataclasses.replace(task)
+        is_reusable = not keywords and is_built_in(task.spec.task_class)
+        return task if is_reusable else CompiledTask(task.spec, keywords)
     *wrappers, inner = _iterate_wrappers(env)
     for name in (type(wrapper).__name__ for wrapper in wrappers):
         if name not in PASSIVE_WRAPPERS:
             raise ValueError(f"compiled episodes cannot apply the wrapper {name}; remove it")
-    if not isinstance(getattr(inner, "task", None), Task):
+    if not isinstance(getattr(inner, "task", None), CompiledTask):
         raise ValueError(
             f"expected a gx-cartpole env, its native vector env or one of {', '.join(TASKS)}; "
             f"not {env!r}"
         )
-    return inner.task
+    return inner.task.replace_keywords(**keywords)
 
 
 def get_time_limit(env: EnvLike) -> int | None:
-    """The step at which an env truncates, if it does."""
+    """Return the step at which an env truncates, if it does."""
     *wrappers, inner = _iterate_wrappers(env)
     limits = [x._max_episode_steps for x in wrappers if isinstance(x, gym.wrappers.TimeLimit)]
     return min(limits, default=getattr(inner, "max_episode_steps", None))
 
 
-def get_changed_keywords(task: Task) -> dict[str, Any]:
-    """The keywords whose values differ from the defaults of the env id, or of its setup."""
-    defaults = task.get_default_keywords(TASKS[task.id])
-    return {name: value for name, value in task.keywords.items() if value != defaults.get(name)}
+def get_changed_keywords(task: CompiledTask) -> dict[str, Any]:
+    """Return the keywords whose values differ from the defaults of the env id, or of its setup."""
+    setup = task.keywords["setup"] if task.spec.setups else None
+    defaults = get_default_task(task.spec, setup).keywords
+    return {k: x for k, x in task.keywords.items() if x != defaults[k] or (setup and k == "setup")}
 
 
-def format_task_label(task: Task) -> str:
+def format_task_label(task: CompiledTask) -> str:
     return format_label(task.id, get_changed_keywords(task))
 
 
@@ -146,24 +192,20 @@ def serialize_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def serialize_task(task: Task, *, has_given: bool = True) -> dict[str, Any]:
-    """`has_given` adds the keywords that were given with their default value."""
-    keywords, defaults = task.keywords, TASKS.get(task.id, task).keywords
-    optional = () if keywords.get("setup") else OPTIONAL_KEYWORDS  # A setup changes the defaults.
-    class_defaults = {name: getattr(type(task), name, None) for name in optional}
-    unused = [k for k, x in class_defaults.items() if keywords.get(k) == defaults.get(k) == x]
-    used = {name: value for name, value in keywords.items() if name not in unused}
-    document = {"id": task.id, **serialize_keywords(used)}
-    if (
-        has_given
-        and task.given_keywords
-        and (names := task.given_keywords - get_changed_keywords(task).keys())
-    ):
+def serialize_task(task: CompiledTask, *, has_given: bool = True) -> dict[str, Any]:
+    """Return the stored form. `has_given` adds which keywords were given at their default."""
+    spec, keywords = task.spec, dict(task.keywords)
+    defaults = get_default_task(spec).keywords
+    for name in () if spec.setups and keywords["setup"] else spec.optional_names:
+        if keywords[name] == defaults[name] == spec.class_defaults[name]:
+            del keywords[name]
+    document = {"id": task.id, **serialize_keywords(keywords)}
+    if has_given and (names := task.given_keywords - get_changed_keywords(task).keys()):
         document["given_keywords"] = sorted(names)
     return document
 
 
-def deserialize_task(document: dict[str, Any]) -> Task:
+def deserialize_task(document: Mapping[str, Any]) -> CompiledTask:
     keywords = dict(validate_mapping("env", document))
     env_id = validate_registered("env id", keywords.pop("id"), TASKS, "register_task")
     given_names, task = keywords.pop("given_keywords", ()), resolve_task(env_id)

@@ -19,7 +19,7 @@ _LIBRARY_MODULES = ("gx_cartpole.", "numpy.", "contextlib")
 
 @dataclass(frozen=True)
 class RewardFunction:
-    """What a function computed when it was given. One from a file has no `trace`."""
+    """The operations of a function at the time it was given. One from a file has no `trace`."""
 
     name: str
     digest: str
@@ -50,7 +50,7 @@ def _create_state_class(state_names: tuple[str, ...]) -> type:
 
 
 def _find_failing_line(error: Exception) -> str:
-    """The innermost line of the traceback that is the user's, as a phrase."""
+    """Return the innermost line of the traceback that is the user's, as a phrase."""
     lines = [
         traceback.FrameSummary(frame.f_code.co_filename, number, "").line
         for frame, number in traceback.walk_tb(error.__traceback__)

@@ -5,8 +5,6 @@ from collections import namedtuple
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from ..math import (
     Number,
     Numbers,
@@ -20,9 +18,10 @@ from ..math import (
     where,
     wrap_angle,
 )
-from ..utils.validation import FloatArray
 from . import physics
-from .cart_pole import CartPoleTask, Scene
+from .base import Task
+from .cart_scene import make_cart_quantities, make_cart_scene
+from .shapes import Quantity, Scene
 
 HORIZON = 300
 TRACK_LIMIT = 2.4
@@ -58,7 +57,7 @@ def unpack_state(env_state: Any) -> SwingUpState:
 
 
 def _draw_noise(env_state: SwingUpState, draw_index: int) -> Number:
-    """One of the step's six draws: five for the sensors, then one for the wind."""
+    """Return one of the step's six draws: five for the sensors, then one for the wind."""
     counter = to_integer(env_state.steps) * 6 + (len(_RANGES) + 1 + draw_index)
     return uniform(float_to_bits(env_state.scenario), counter)
 
@@ -73,14 +72,14 @@ def _compute_cost(state: Numbers, action: Number) -> Number:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SwingUp(CartPoleTask):
+class SwingUp(Task):
+    """A scenario, which is the episode's key, fixes the plant, the start and the noise."""
+
     state_names = SwingUpState._fields[:4]
     observation_names = ("x", "x_dot", "sin theta", "cos theta", "theta_dot")
     max_steps = HORIZON
     has_horizon = True
     observation_bound = 2.0
-    reset_options = ("state", "scenario")
-    evaluator_name = "swing_up"
 
     def sample_initial_state(self, key: Number) -> Numbers:
         draws = {name: uniform(key, i + 1, *_RANGES[name]) for i, name in enumerate(_RANGES)}
@@ -106,7 +105,7 @@ class SwingUp(CartPoleTask):
         return physics.step_euler(state[:4], derivatives, self.step_seconds)
 
     def compute_smooth_step(self, state: Numbers, force: Number) -> Numbers:
-        """The mean plant, without wind."""
+        """Step the mean plant, without wind."""
         values = dict.fromkeys(SwingUpState._fields) | {k: sum(x) / 2 for k, x in _RANGES.items()}
         plant = SwingUpState(**values | dict(zip(self.state_names, state, strict=True)))
         return self._integrate_step(plant, plant.motor_gain * force - plant.viscosity * plant.x_dot)
@@ -118,7 +117,7 @@ class SwingUp(CartPoleTask):
     def step_state(self, state: Numbers, action: Number) -> tuple[Numbers, Number, Number]:
         state, command = SwingUpState(*state), self.get_force(action)
         disturbance = fma(0.45, _draw_noise(state, 5), -state.viscosity * state.x_dot)
-        force = self.add_force_noise(fma(state.motor_gain, command, disturbance))
+        force = self._add_disturbances(fma(state.motor_gain, command, disturbance))
         x, x_dot, theta, theta_dot = self._integrate_step(state, force)
         theta = wrap_angle(theta)
         cost = _compute_cost([x, x_dot, theta, theta_dot], action)
@@ -131,15 +130,18 @@ class SwingUp(CartPoleTask):
         )
         return next_state, 1.0 - cost, ~(abs(x) <= TRACK_LIMIT)
 
-    def get_scene(self, env_state: FloatArray) -> Scene:
-        half_length = float(unpack_state(env_state).half_length)
-        return Scene(TRACK_LIMIT, (half_length,), UPRIGHT_ANGLE, FORCE_LIMIT)
+    def _add_disturbances(self, force: Number) -> Number:
+        """The compiled form replaces this, so that perturbations act after the motor's gain."""
+        return force
 
-    def get_initial_info(self, keys: np.ndarray) -> dict[str, Any]:
-        return {"scenario": keys}
+    def get_scene(self, state: Numbers) -> Scene:
+        return make_cart_scene(state, [unpack_state(state).half_length], TRACK_LIMIT, UPRIGHT_ANGLE)
 
-    def get_final_info(self, env_state: Any) -> dict[str, Any]:
-        final = unpack_state(env_state)
+    def get_quantities(self) -> dict[str, Quantity]:
+        return make_cart_quantities(1, TRACK_LIMIT, UPRIGHT_ANGLE)
+
+    def get_final_info(self, state: Any) -> dict[str, Any]:
+        final = unpack_state(state)
         upright_fraction = final.upright_steps / (HORIZON - _LAST_QUARTER)
         survival_loss = 3 * (1 - final.steps / HORIZON)
         return {

@@ -8,7 +8,7 @@ from typing import Any, TypedDict, TypeVar
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from .distributions import Distribution
+from ..perturbations.distributions import Distribution
 
 # mypy ignores `extra_items`, and would reject the keywords of a user's task or optimizer. It alone
 # treats MYPY as true, so it sees `**keywords: Any`. Pyright would prefer a `type Unpack` statement

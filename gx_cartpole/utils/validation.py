@@ -90,6 +90,18 @@ def validate_array(name: str, value: Any, *shape: int | None) -> FloatArray:
     return np.asarray(values, dtype=np.float64, order="C")
 
 
+def validate_per_entry(
+    name: str, value: Any, size: int, low: float = -math.inf, high: float = math.inf
+) -> tuple[float, ...]:
+    """Return `size` numbers from `low` to `high`. One number stands for all of them."""
+    if not isinstance(value, list | tuple | range | np.ndarray):
+        return (validate_number(name, value, low, high),) * size
+    # The first test only saves time, for a keyword that has been validated before.
+    if not (type(value) is tuple and len(value) == size and all(type(x) is float for x in value)):
+        value = validate_array(name, value, size).tolist()
+    return tuple(validate_number(name, x, low, high) for x in value)
+
+
 def _normalize_name(name: str) -> str:
     return re.sub(r"[-_\s]", "", name).casefold()
 

@@ -5,20 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from ...envs.drawing import get_rgb
 from ...evaluation.episodes import AnyPolicy, EpisodeRecorder, validate_policy
 from ...policies.base import Policy
-from ...tasks.cart_pole import CartPoleTask
+from ...tasks.base import is_overridden
 from ...tasks.compiled import CompiledTask
 from ...tasks.kernels import get_seeded_state
+from ...tasks.scenes import trace_scene
+from ...tasks.shapes import FRAME_HEIGHT, FRAME_WIDTH
 from ...utils.validation import MAX_SEED, FloatArray, validate_integer
+from ..quantities import Column, get_force_quantity, list_observation_names, list_state_quantities
 from .activations import ActivationRecorder
 from .diagram import build_diagram
-from .names import list_observation_names, list_state_quantities, list_step_quantities
 from .outcome import describe_outcome
 
 DEFAULT_STEPS = 500
 MAX_STEPS = 5000
 MAX_SIMULATED_STEPS = 100_000
+MAX_STATE_ENTRIES = 32  # that get a plot
 
 
 def _encode_array(values: FloatArray, dtype: str) -> str:
@@ -26,38 +30,59 @@ def _encode_array(values: FloatArray, dtype: str) -> str:
 
 
 class EpisodeSerializer:
-    """For episodes of one task that all start as `env.reset(seed=seed)` does."""
+    """It serializes episodes of one task that all start as `env.reset(seed=seed)` does."""
 
     def __init__(self, task: CompiledTask, steps: int, seed: int) -> None:
         self.task = task = task.remove_reward_function()
         self.steps = validate_integer("steps", steps, 1, MAX_STEPS)
         self.seed = validate_integer("seed", seed, 0, MAX_SEED)
         self._env_state = get_seeded_state(task, self.seed)[0]
-        self._scene = task.get_scene(self._env_state) if isinstance(task, CartPoleTask) else None
+        self._definition = definition = task.bind_episodes(self._env_state)
         self._input_names = list_observation_names(task)
-        states, outputs = list_state_quantities(task), list_step_quantities(task)
+        # A scene may need the entries that get no plot.
+        states = list_state_quantities(definition)[: None if task.has_scene else MAX_STATE_ENTRIES]
+        outputs = [Column("action"), Column("reward")]
+        if task.has_scene or task.perturbations or is_overridden(definition, "get_force"):
+            force = get_force_quantity(definition)
+            outputs.append(
+                force._replace(name="applied action") if force.name == "action" else force
+            )
         self._quantities, self._state_count = [*states, *outputs], len(states)
         first_output = task.dynamics.record_layout.get_offset("action")
         self._columns = [*range(len(states)), *range(first_output, first_output + len(outputs))]
+
+    def _serialize_scene(self) -> dict[str, Any]:
+        """The page computes the shapes from each state, since they would triple its size."""
+        first_state = self._env_state[: self.task.task_state_size].tolist()
+        (operations, constants), shapes = trace_scene(self._definition, first_state)
+        entries = {name: index for index, name in enumerate(self.task.state_names)}
+        return {
+            "frameSize": [FRAME_WIDTH, FRAME_HEIGHT],
+            "operations": operations,
+            "constants": _encode_array(np.array(constants), "<f8"),
+            "shapes": [
+                {
+                    "color": "#{:02x}{:02x}{:02x}".format(*get_rgb(shape.color)),
+                    "entry": entries.get(shape.entry or ""),
+                    "isForce": shape.is_force_arrow,
+                }
+                for shape in shapes
+            ],
+        }
 
     def serialize_task(self) -> dict[str, Any]:
         return {
             "stepSeconds": float(self.task.step_seconds),
             "quantities": [quantity._asdict() for quantity in self._quantities],
             "stateCount": self._state_count,
-            "scene": self._scene
-            and {
-                "trackLimit": float(self._scene.track_limit),
-                "poleLengths": [2 * float(half) for half in self._scene.half_lengths],
-                "markedAngle": float(self._scene.marked_angle),
-                "forceLimit": float(self._scene.force_limit),
-            },
+            "maxPlottedEntries": MAX_STATE_ENTRIES,
+            "scene": self._serialize_scene() if self.task.has_scene else None,
         }
 
     def _record_frames(
         self, recorder: EpisodeRecorder, activations: ActivationRecorder | None
     ) -> FloatArray:
-        """Rows of the step, the quantities and the activations, for the steps at both ends."""
+        """Return rows of the step, the quantities and the activations, at both ends."""
         observation_columns = self.task.dynamics.record_layout["observation"]
         frames: Any = None
         for block in recorder:
@@ -89,14 +114,12 @@ class EpisodeSerializer:
         frames = self._record_frames(recorder, activations)
         first_activation = 1 + len(self._columns)
         values = frames[:, 1:first_activation]
-        angles = values[:, 2 : self._state_count : 2] if self._scene else np.zeros(1)
         return {
             "lastStep": recorder.step_count,
             # The frames are steps 0 to `headCount` − 1, and then the steps up to `lastStep`.
             "headCount": min(self.steps + 1, len(frames)),
             "values": _encode_array(values, "<f4"),
             "activations": _encode_array(frames[:, first_activation:], "<f2"),
-            "maxAngle": float(np.fmin(abs(angles), np.pi).max()),
-            "outcome": describe_outcome(recorder, self._scene),
+            "outcome": describe_outcome(recorder, self._quantities),
             "network": diagram and diagram.content,
         }

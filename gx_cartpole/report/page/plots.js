@@ -2,12 +2,6 @@
 
 const PLOT_HEIGHT = 100;
 
-/** The limit that the scene marks for a state entry, in the task's units. */
-function findMarkedLimit(quantityIndex) {
-  if (!data.scene || quantityIndex % 2 || quantityIndex > 2 * data.scene.poleLengths.length) return undefined;
-  return quantityIndex ? data.scene.markedAngle : data.scene.trackLimit;
-}
-
 /** The timeline's indices after which steps are omitted. */
 function findGaps(timeline) {
   return [...timeline.keys()].filter(index => timeline[index + 1] > timeline[index] + 1);
@@ -22,14 +16,13 @@ function formatSeriesPath(values, gaps, toY) {
 }
 
 function drawPlot(row, quantityIndex, episodes, timeline, gaps) {
-  const {name, scale} = data.quantities[quantityIndex], end = timeline.length - 1;
+  const {name, scale, limit} = data.quantities[quantityIndex], end = timeline.length - 1;
   const series = episodes.map(episode =>
     timeline.map(step => episode.getValue(episode.framesByStep.get(step), quantityIndex)));
   let [low, high] = findRange(series.flat());
   if (low > high) [low, high] = [0, 0];
   // A limit far from the data would flatten the curve.
-  const limit = findMarkedLimit(quantityIndex);
-  const limits = [-limit, limit].filter(x => (x < 0 ? low < x / 2 : high > x / 2));
+  const limits = (limit === null ? [] : [-limit, limit]).filter(x => (x < 0 ? low < x / 2 : high > x / 2));
   [low, high] = findRange([low, high, ...limits]);
   const toY = value => PLOT_HEIGHT * (high > low ? 0.94 - 0.88 * (value - low) / (high - low) : 0.5);
   const range = appendElement(row, "div", {class: "range"});
@@ -57,6 +50,7 @@ function drawPlots(episodes, timeline, seekToIndex) {
   container.replaceChildren();
   const rows = data.quantities.map(({name, unit}, quantityIndex) => {
     const row = appendElement(container, "div", {class: "plot-row"});
+    row.hidden = quantityIndex >= data.maxPlottedEntries && quantityIndex < data.stateCount;
     const readout = appendElement(row, "div", {class: "readout"}, unit ? `${name} (${unit})` : name);
     const values = appendElement(readout, "span");
     const outputs = episodes.map((_, paneIndex) =>

@@ -15,8 +15,7 @@ from ...tasks.compiled import CompiledTask
 from ...tasks.registry import EnvLike, format_task_label, resolve_task
 from ...utils.labels import format_label
 from .document import format_document, format_script, read_asset
-from .episode import EpisodeSerializer
-from .names import MAX_STATE_ENTRIES
+from .episode import MAX_STATE_ENTRIES, EpisodeSerializer
 
 MAX_GENERATIONS = 300
 MAX_CURVE_POINTS = 1000

@@ -1,78 +1,83 @@
-// The cart and its poles at one frame.
+// The task's shapes at one frame. Python traces `get_scene`, and this runs its operations.
 
-const CART_HALF_WIDTH = 24, CART_HEIGHT = 18, MIN_POLE_PIXELS = 40;
-// One bound for all episodes gives every generation the same scale.
-const MAX_ANGLE = Math.max(...data.episodes.map(episode => episode.maxAngle));
+const OPERATIONS = {
+  add: (a, b) => a + b, sub: (a, b) => a - b, mul: (a, b) => a * b, truediv: (a, b) => a / b,
+  lt: (a, b) => a < b, le: (a, b) => a <= b, gt: (a, b) => a > b, ge: (a, b) => a >= b,
+  eq: (a, b) => +a === +b, ne: (a, b) => +a !== +b,
+  and_: (a, b) => a && b, or_: (a, b) => a || b, xor: (a, b) => a !== b,
+  neg: x => -x, fma: (a, b, c) => a * b + c, fmod: (a, b) => a % b,
+  where: (condition, a, b) => (condition ? a : b), list: (...values) => values,
+};
+const SCENE_MARGIN = 8, TICK_HEIGHT = 18, GEOMETRY_SIZE = 6;
+const sceneConstants = data.scene && new Float64Array(decodeBase64(data.scene.constants));
+const sceneBounds = new WeakMap();
 
-/** Fits the track, and the poles at any angle that occurs, unless they would become too small. */
-function computeCamera(width, height, position) {
-  const {trackLimit, poleLengths, markedAngle} = data.scene;
-  const poleLength = Math.max(...poleLengths), isSwinging = MAX_ANGLE > Math.PI / 2;
-  const reach = poleLength * Math.sin(Math.min(Math.max(MAX_ANGLE, markedAngle), Math.PI / 2));
-  const verticalScale = (isSwinging ? height / 2 - 14 : height - 96) / poleLength;
-  const halfWidth = width / 2 - 12;
-  const fittedScale = Math.min(halfWidth / (trackLimit + reach), (halfWidth - CART_HALF_WIDTH) / trackLimit);
-  const scale = Math.min(verticalScale, Math.max(fittedScale, MIN_POLE_PIXELS / poleLength));
-  // The camera moves only if the cart or a pole would leave the view.
-  const maxOffset = (halfWidth + 6 - Math.max(reach * scale, CART_HALF_WIDTH)) / scale;
-  const centre = clamp(0, position - maxOffset, position + maxOffset);
-  const hingeY = isSwinging ? height / 2 : (height + poleLength * scale) / 2 - 22;
-  return {scale, centre, hingeY, toPixels: x => width / 2 + (x - centre) * scale};
+/** The view in metres, and the visible shapes in the pixels of the env's frames. */
+function computeScene(episode, frame) {
+  const values = [], forceIndex = data.quantities.length - 1;
+  for (const [name, ...operands] of data.scene.operations) {
+    const [index] = operands;
+    if (name === "constant") values.push(sceneConstants[index]);
+    else if (name === "input") values.push(episode.getValue(frame, index < data.stateCount ? index : forceIndex));
+    else values.push((OPERATIONS[name] ?? Math[name])(...operands.map(operand => values[operand])));
+  }
+  const [viewWidth, centre, ...numbers] = values.at(-1);
+  const shapes = data.scene.shapes.map((style, index) =>
+    ({...style, geometry: numbers.slice(index * GEOMETRY_SIZE, (index + 1) * GEOMETRY_SIZE)}));
+  return {viewWidth, centre, shapes: shapes.filter(shape => shape.geometry.every(Number.isFinite))};
 }
 
-function drawTrack(svg, width, {scale, centre, hingeY, toPixels}, exitSide) {
-  const {trackLimit} = data.scene, y = hingeY + CART_HEIGHT + 2, halfView = width / 2 / scale;
-  // The end stops are where the cart's side is when its centre reaches the limit.
-  const getStopX = side => clamp(toPixels(side * trackLimit) + side * (CART_HALF_WIDTH + 3), -9, width + 9);
-  appendLine(svg, getStopX(-1), y, getStopX(1), y, "var(--track)", 3);
-  for (const side of [-1, 1]) {
-    const color = side === exitSide ? "var(--failure)" : "var(--track)";
-    appendLine(svg, getStopX(side), y - 22, getStopX(side), y + 2, color, 5);
+/** The frame without its empty rows, and extended to whatever shows a state entry. */
+function computeSceneBounds(episode) {
+  const [width, height] = data.scene.frameSize, xs = [0, width], ys = [];
+  for (const frame of episode.steps.keys()) {
+    for (const {geometry: [x0, y0, x1, y1, radius, thickness], entry} of computeScene(episode, frame).shapes) {
+      const reach = radius + thickness / 2, excess = entry === null ? 0 : height / 2;
+      for (const offset of [-reach, reach]) {
+        xs.push(...[x0, x1].map(x => clamp(x + offset, -excess, width + excess)));
+        ys.push(...[y0, y1].map(y => clamp(y + offset, -excess, height + excess)));
+      }
+    }
   }
-  const low = Math.max(-trackLimit, centre - halfView), high = Math.min(trackLimit, centre + halfView);
-  for (const tick of listTicks(low, high, Math.max(2, (high - low) * scale / 45))) {
-    appendLine(svg, toPixels(tick), y, toPixels(tick), y + 5, "var(--track)", 1);
-    appendText(svg, toPixels(tick), y + 17, "middle", `${formatNumber(tick)} m`, {class: "tick"});
-  }
+  const [left, right] = findRange(xs);
+  return {halfWidth: Math.max(width / 2 - left, right - width / 2), rows: findRange(ys)};
 }
 
-function drawForce(svg, x, y, force) {
-  if (!force) return;
-  const length = 70 * clamp(force / (data.scene.forceLimit || 1), -1, 1);
-  const head = Math.sign(length) * Math.min(7, Math.abs(length));
-  const d = `M${x},${y}h${length}m${-head},${-0.7 * head}l${head},${0.7 * head}l${-head},${0.7 * head}`;
-  appendElement(svg, "path", {class: "force", d, fill: "none", stroke: "var(--color)", "stroke-width": 3});
+function drawShape(svg, {geometry: [x0, y0, x1, y1, radius, thickness], color, entry, isForce}, camera, failedEntry) {
+  const angle = Math.atan2(y1 - y0, x1 - x0), dx = -Math.sin(angle) * thickness / 2, dy = Math.cos(angle) * thickness / 2;
+  const corners = [[x0 + dx, y0 + dy], [x1 + dx, y1 + dy], [x1 - dx, y1 - dy], [x0 - dx, y0 - dy]];
+  const hasFailed = entry !== null && entry === failedEntry;
+  const paint = hasFailed ? "var(--failure)" : isForce ? "var(--color)" : color;
+  appendElement(svg, "path", {
+    d: `M${corners.map(([x, y]) => [camera.toX(x), camera.toY(y)]).join("L")}Z`,
+    fill: paint, stroke: paint, "stroke-width": 2 * radius * camera.scale,
+    ...(entry !== null && {"data-entry": entry}), ...(hasFailed && {class: "failure"}),
+  });
 }
 
 function drawScene(svg, episode, step) {
-  const height = innerWidth < 820 ? 200 : 250, width = resetSvg(svg, height);
-  const frame = episode.findFrame(step), {poleLengths, markedAngle} = data.scene;
-  const position = episode.getValue(frame, 0);
-  const angles = poleLengths.map((_, pole) => episode.getValue(frame, 2 + 2 * pole));
-  if (![position, ...angles].every(Number.isFinite)) {
-    const reason = frame === undefined ? "Still running; the page omits this step." : "The state is not finite.";
-    appendText(svg, width / 2, height / 2, "middle", reason);
+  const height = innerWidth < 820 ? 200 : 250, width = resetSvg(svg, height), frame = episode.findFrame(step);
+  if (frame === undefined) {
+    appendText(svg, width / 2, height / 2, "middle", "Still running; the page omits this step.");
     return;
   }
+  if (!sceneBounds.has(episode)) sceneBounds.set(episode, computeSceneBounds(episode));
+  const {halfWidth, rows: [top, bottom]} = sceneBounds.get(episode), [frameWidth] = data.scene.frameSize;
+  const scale = Math.min((width / 2 - SCENE_MARGIN) / halfWidth, (height - TICK_HEIGHT - 2 * SCENE_MARGIN) / (bottom - top));
+  const camera = {
+    scale,
+    toX: x => width / 2 + (x - frameWidth / 2) * scale,
+    toY: y => (height - TICK_HEIGHT) / 2 + (y - (top + bottom) / 2) * scale,
+  };
   const hasEnded = step >= episode.lastStep, hasFailed = hasEnded && episode.outcome.kind === "failure";
-  const failedEntry = hasFailed ? episode.outcome.entry : null;
-  const camera = computeCamera(width, height, position), x = camera.toPixels(position), y = camera.hingeY;
-  const appendRay = (angle, length, ...style) =>
-    appendLine(svg, x, y, x + length * Math.sin(angle), y - length * Math.cos(angle), ...style);
-  drawTrack(svg, width, camera, failedEntry === 0 ? Math.sign(position) : 0);
-  for (const side of markedAngle < Math.PI ? [-1, 1] : []) {
-    const length = Math.max(...poleLengths) * camera.scale + 6;
-    appendRay(side * markedAngle, length, "var(--track)", 1, {"stroke-dasharray": "3 4"});
+  const {viewWidth, centre, shapes} = computeScene(episode, frame), pixelsPerMetre = frameWidth * scale / viewWidth;
+  const halfView = (width / 2 - 20) / pixelsPerMetre;
+  for (const tick of listTicks(centre - halfView, centre + halfView, width / 55)) {
+    const x = width / 2 + (tick - centre) * pixelsPerMetre;
+    appendLine(svg, x, height, x, height - 4, "var(--track)", 1);
+    appendText(svg, x, height - 7, "middle", `${formatNumber(tick)} m`, {class: "tick"});
   }
-  appendElement(svg, "rect", {
-    class: failedEntry === 0 ? "cart failure" : "cart",
-    x: x - CART_HALF_WIDTH, y, width: 2 * CART_HALF_WIDTH, height: CART_HEIGHT, rx: 4,
-  });
-  drawForce(svg, x, y + 50, episode.getValue(frame, data.quantities.length - 1));
-  angles.forEach((angle, pole) => {
-    const color = failedEntry === 2 + 2 * pole ? "var(--failure)" : `var(--pole-${pole % 2})`;
-    appendRay(angle, poleLengths[pole] * camera.scale, color, pole ? 4 : 6, {class: "pole"});
-  });
+  for (const shape of shapes) drawShape(svg, shape, camera, hasFailed ? episode.outcome.entry : null);
   if (hasEnded) {
     const text = `${hasFailed ? "✕ Failed" : "End"} at step ${formatNumber(episode.lastStep)}`;
     appendText(svg, 10, 20, "start", text, {class: hasFailed ? "end failure" : "end"});

@@ -1,9 +1,11 @@
 """Distributions, from which a keyword is drawn for each episode."""
 
+import contextlib
 import dataclasses
 import math
 import statistics
-from collections.abc import Mapping
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -23,6 +25,10 @@ from ..utils.validation import set_fields, validate_choice, validate_number
 # A normal draw stops short of a keyword's limit by this fraction of the mean's distance from it,
 # since a mass or a length near zero cannot be integrated.
 _LIMIT_MARGIN = 0.05
+# Far above the counters that a task's own formulas use with the episode's key.
+_FIRST_COUNTER = 2**61
+
+type Entry = tuple[str, int]  # a keyword, and an index that is 0 unless its value is a tuple
 
 
 class Sampler(NamedTuple):
@@ -39,7 +45,10 @@ class Sampler(NamedTuple):
     last: Number = 1.0
     is_normal: Number = 0.0
 
-    def draw_value(self, key: Number, counter: int) -> Number:
+    def draw_value(self, key: Number, entry: Entry) -> Number:
+        # The counter follows from the name, so a draw does not depend on the other keywords.
+        counter = _FIRST_COUNTER + zlib.crc32("{} {}".format(*entry).encode())
+
         def draw_random() -> list[Number]:
             x = uniform(key, counter, self.first, self.last)
             is_normal = self.is_normal > 0
@@ -53,7 +62,15 @@ class Sampler(NamedTuple):
 
 @dataclass(frozen=True)
 class Uniform:
-    """A keyword's value, drawn for each episode uniformly from `low` to `high`."""
+    """A keyword's value that is drawn uniformly for each episode.
+
+    Args:
+        low: The lowest value.
+        high: The highest value.
+
+    Raises:
+        ValueError: If a bound is not a finite number, or `high` is below `low`.
+    """
 
     # With this field, `dataclasses.asdict` gives the stored form, also in Gymnasium's `to_json`.
     distribution: str = field(default="uniform", init=False)
@@ -69,7 +86,7 @@ class Uniform:
         return (self.low + self.high) / 2
 
     def create_sampler(self, name: str, low: float, high: float) -> Sampler:
-        """`low` and `high` are the limits of the keyword `name`."""
+        """Return the numeric form for the keyword `name`, whose limits are `low` and `high`."""
         if self.low < low or self.high > high:
             raise ValueError(f"{name} must be from {low:g} to {high:g}, but {self} is not")
         return Sampler(self.low, self.low, self.high, self.high - self.low)
@@ -80,10 +97,19 @@ class Uniform:
 
 @dataclass(frozen=True)
 class Normal:
-    """A keyword's value, drawn for each episode from a truncated normal distribution.
+    """A keyword's value that is drawn for each episode from a truncated normal distribution.
 
-    It is truncated at `low` and `high` if they are given, at 6 `std` from the mean, and just
-    inside the keyword's own limits: a mass is at least 5% of `mean`.
+    It is truncated at 6 `std` from the mean, and just inside the keyword's own limits: a mass is
+    at least 5% of `mean`.
+
+    Args:
+        mean: The mean before truncation.
+        std: The standard deviation before truncation.
+        low: A further lower limit, if any.
+        high: A further upper limit, if any.
+
+    Raises:
+        ValueError: If `std` is negative, or `mean` is not between `low` and `high`.
     """
 
     distribution: str = field(default="normal", init=False)
@@ -101,6 +127,7 @@ class Normal:
             set_fields(self, high=validate_number("Normal's high", self.high, mean))
 
     def create_sampler(self, name: str, low: float, high: float) -> Sampler:
+        """Return the numeric form for the keyword `name`, whose limits are `low` and `high`."""
         mean, std = validate_number(f"the mean of {name}", self.mean, low, high), self.std
         if not std:
             return Sampler(mean, mean, mean)
@@ -133,7 +160,63 @@ def deserialize_distribution(document: Mapping[str, Any]) -> Distribution:
 
 
 def serialize_distributions(value: Any) -> Any:
-    """A keyword's value, with each distribution in its stored form."""
+    """Return a keyword's value with each distribution in its stored form."""
     if isinstance(value, tuple):
         return tuple(map(serialize_distributions, value))
     return dataclasses.asdict(value) if isinstance(value, Uniform | Normal) else value
+
+
+def _create_sampler(name: str, distribution: Distribution, limits: Any) -> Sampler:
+    sampler = distribution.create_sampler(name, *(limits or (-math.inf, math.inf)))
+    # Without limits, nothing says whether the keyword is a mass or may take either sign.
+    bound = "low" if distribution.mean > 0 else "high"
+    crosses_zero = distribution.mean and sampler.low <= 0 <= sampler.high
+    if crosses_zero and not limits and getattr(distribution, bound) is None:
+        raise ValueError(
+            f"{name}={distribution} can change sign. Give it a {bound}, or declare the keyword's "
+            "limits in the task's parameter_limits"
+        )
+    return sampler
+
+
+class Randomization:
+    """The distributions among the `values` of the keywords `names`."""
+
+    def __init__(
+        self, values: Mapping[str, Any], names: Iterable[str], limits: Mapping[str, Any]
+    ) -> None:
+        self.distributions: dict[Entry, Distribution] = {}
+        for name in (x for x in names if type(values[x]) is not float):
+            entries = values[name] if isinstance(values[name], list | tuple) else [values[name]]
+            for index, x in enumerate(entries):
+                x = deserialize_distribution(x) if isinstance(x, dict) else x
+                if isinstance(x, (Uniform, Normal)):
+                    self.distributions[name, index] = x
+        pairs = self.distributions.items()
+        self.samplers = {k: _create_sampler(k[0], x, limits.get(k[0])) for k, x in pairs}
+        self.means = self.substitute_entries(values, [x.mean for _, x in pairs])
+
+    def substitute_entries(self, values: Mapping[str, Any], entries: Iterable) -> dict[str, Any]:
+        """Return the random keywords of `values`, with one of `entries` for each distribution."""
+        keywords = {name: values[name] for name, _ in self.distributions}
+        for (name, index), entry in zip(self.distributions, entries, strict=True):
+            old = keywords[name]
+            is_sequence = isinstance(old, list | tuple)
+            keywords[name] = (*old[:index], entry, *old[index + 1 :]) if is_sequence else entry
+        return keywords
+
+    def list_extremes(self, combine: Callable[..., Iterable[Sequence[float]]]) -> list[dict]:
+        """Return the random keywords for each combination of their ranges' ends."""
+        ranges = [(x.low, x.high) for x in self.samplers.values()]
+        rows = combine([name for name, _ in self.samplers], ranges) if ranges else ()
+        return [self.substitute_entries(self.means, row) for row in rows]
+
+    @contextlib.contextmanager
+    def explain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            if given := ", ".join(f"{name}={x}" for (name, _), x in self.distributions.items()):
+                advice = "set a low and a high that exclude it"
+                raise ValueError(f"{error}. That can be drawn from {given}; {advice}") from None
+            raise
