@@ -1,49 +1,55 @@
-"""Compiled kernels on disk, with a checksum. Numba would execute corrupt machine code."""
+"""Stores compiled code on disk, with a checksum. Numba's cache would execute corrupt code."""
 
 import contextlib
 import hashlib
 import pickle
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import llvmlite
+import numba
 from numba.core import caching, serialize
 
 from ..utils import storage
+from .codegen import get_cpu_target
+from .fingerprints import SOURCE_DIGEST_AT_IMPORT, Static, compute_source_digest
 
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
+_COMPILER_VERSIONS = sys.version, numba.__version__, llvmlite.__version__
 
 
-class _ChecksummedFile:
-    """Replaces Numba's index and data files. The path identifies the kernel, so keys are unused."""
+def compute_variant_name(function: Callable[..., Any], arguments: tuple[Any, ...]) -> str:
+    """Return a name that is unique to the sources, the processor, `arguments` and the closure."""
+    constants = [cell.cell_contents for cell in function.__closure__ or ()]
+    closure = [x.compute_fingerprint() if isinstance(x, Static) else x for x in constants]
+    variant = repr((closure, arguments, get_cpu_target(), _COMPILER_VERSIONS)).encode()
+    digest = hashlib.sha256(SOURCE_DIGEST_AT_IMPORT + variant).hexdigest()[:20]
+    return f"{function.__name__}_{digest}"
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
 
-    def load(self, key: Any) -> Any:
-        try:
-            content = self._path.read_bytes()
-        except OSError:
-            return None
+def find_cache_path(function: Callable[..., Any], name: str) -> Path | None:
+    """Return the path of the entry `name` in Numba's cache directory, or None if it has none."""
+    # After an upgrade, a running process is a mix of old and new code.
+    if compute_source_digest() == SOURCE_DIGEST_AT_IMPORT:
+        with contextlib.suppress(RuntimeError):  # No directory is writable.
+            return Path(caching.FunctionCache(function).cache_path, f"{name}.nbc")
+    return None
+
+
+def load_entry(path: Path | None) -> Any:
+    """Return the entry at `path`, or None if it is missing or corrupt."""
+    with contextlib.suppress(OSError):
+        content = path.read_bytes() if path else b""
         checksum, payload = content[:_CHECKSUM_SIZE], content[_CHECKSUM_SIZE:]
-        return pickle.loads(payload) if hashlib.sha256(payload).digest() == checksum else None
-
-    def save(self, key: Any, kernel: Any) -> None:
-        payload = serialize.dumps(kernel)
-        with storage.atomic_write(self._path) as temporary_path:
-            temporary_path.write_bytes(hashlib.sha256(payload).digest() + payload)
+        if hashlib.sha256(payload).digest() == checksum:
+            return pickle.loads(payload)
+    return None
 
 
-class KernelCache(caching.FunctionCache):
-    """The cache of a function whose `__qualname__` is unique to its sources and signature."""
-
-    def __init__(self, function: Any) -> None:
-        super().__init__(function)
-        self.path = Path(self.cache_path, f"{self._impl.filename_base}.nbc")
-        self._cache_file = _ChecksummedFile(self.path)
-
-    def _index_key(self, signature: Any, codegen: Any) -> None:
-        """Numba would pickle the closure, which may hold a user's class."""
-
-    def save_overload(self, signature: Any, compile_result: Any) -> None:
-        with contextlib.suppress(OSError):  # On a full disk, the next process compiles again.
-            super().save_overload(signature, compile_result)
+def save_entry(path: Path, entry: Any) -> None:
+    """Write `entry` to `path`. If that fails, the next process compiles again."""
+    payload = serialize.dumps(entry)
+    with contextlib.suppress(OSError), storage.atomic_write(path) as temporary_path:
+        temporary_path.write_bytes(hashlib.sha256(payload).digest() + payload)

@@ -1,23 +1,22 @@
 """Compiles kernels on first use, and caches them on disk."""
 
-import contextlib
 import functools
-import hashlib
 import logging
-import sys
 from collections.abc import Callable
 from typing import Any
 
-import llvmlite
 import numba
 import numpy as np
-from numba.core import event
+from llvmlite import ir
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from ..utils.isolation import defer_interrupts
 from ..utils.validation import FloatArray
-from .cache import KernelCache
-from .fingerprints import SOURCE_DIGEST_AT_IMPORT, Static, compute_source_digest
+from .cache import compute_variant_name, find_cache_path, load_entry, save_entry
+from .codegen import KernelCompiler, Library, get_cpu_target
+from .ir import FLOAT64, INT64, Memory, Value
 
 if numba.config.DISABLE_JIT:
     raise ImportError(
@@ -25,8 +24,9 @@ if numba.config.DISABLE_JIT:
     )
 
 # Kernels allocate nothing, so they run without Numba's reference counting.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_COMPILER_VERSIONS = sys.version, numba.__version__, llvmlite.__version__
+_OPTIONS = frozendict(
+    error_model="numpy", _nrt=False, no_cfunc_wrapper=True, pipeline_class=KernelCompiler
+)
 
 inline_function = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 # Compiled once, however many calls a kernel has.
@@ -34,14 +34,9 @@ shared_function = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
 
 
 @functools.cache
-def _get_cpu_target() -> tuple[str, ...]:
-    return cpu_target.target_context.codegen().magic_tuple()
-
-
-@functools.cache
 def get_register_lanes() -> int:
     """Lanes in a vector register. Two registers per value hide latency; more would spill."""
-    return 8 if "+avx512f" in _get_cpu_target()[2] else 4
+    return 8 if "+avx512f" in get_cpu_target()[2] else 4
 
 
 def make_input_type(dtype: Any, ndim: int = 1) -> Any:
@@ -69,47 +64,64 @@ def _log_compilation_once() -> None:
     logging.getLogger("gx_cartpole").warning("gx-cartpole: compiling for this machine (first use)")
 
 
-class _CompilationListener(event.Listener):
-    def on_start(self, _: Any) -> None:
-        _log_compilation_once()
-
-    def on_end(self, _: Any) -> None:
-        pass
-
-
 def get_entry_point(dispatcher: Any) -> Callable[..., Any]:
     """A kernel without its check of the argument types, which costs more than a small kernel."""
     return dispatcher.get_overload(*dispatcher.signatures)
 
 
 def kernel(
-    *arguments: Any, cache: bool = True, nogil: bool = False, is_cached_only: bool = False
+    *arguments: Any, cache: bool = True, nogil: bool = False
 ) -> Callable[[Callable[..., Any]], Any]:
-    """Compile a function now, for these argument types and the records that it closes over.
-
-    With `is_cached_only`, the result is None unless the kernel can be loaded from the cache.
-    """
+    """Compile a function now, for the types `arguments` and the records that it closes over."""
 
     def compile_function(function: Callable[..., Any]) -> Any:
-        # Numba names cache files after the function. It misses edits to other files, and two
-        # processes can confuse variants that share a name. So each variant has its own name.
-        constants = [cell.cell_contents for cell in function.__closure__ or ()]
-        closure = [x.compute_fingerprint() if isinstance(x, Static) else x for x in constants]
-        variant = repr((closure, arguments, _get_cpu_target(), _COMPILER_VERSIONS)).encode()
-        digest = hashlib.sha256(SOURCE_DIGEST_AT_IMPORT + variant).hexdigest()[:20]
-        function.__qualname__ = f"{function.__name__}_{digest}"
+        # Numba derives symbols from the name, and those of cached variants must not collide.
+        function.__qualname__ = name = compute_variant_name(function, arguments)
+        path = find_cache_path(function, name) if cache else None
         dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
-        # After an upgrade, a running process is a mix of old and new code.
-        if cache and compute_source_digest() == SOURCE_DIGEST_AT_IMPORT:
-            with contextlib.suppress(RuntimeError):  # No directory is writable.
-                dispatcher._cache = KernelCache(function)
-        is_cached = isinstance(dispatcher._cache, KernelCache) and dispatcher._cache.path.exists()
-        if is_cached_only and not is_cached:
-            return None
         # LLVM calls back into Python, where a KeyboardInterrupt is lost or corrupts the kernel.
-        with defer_interrupts(), event.install_listener("numba:compile", _CompilationListener()):
-            dispatcher.compile(arguments)
+        with defer_interrupts(), global_compiler_lock:
+            # Unlike Numba's cache, this does not import Numba's implementations of NumPy.
+            if entry := load_entry(path):
+                dispatcher.add_overload(CompileResult._rebuild(cpu_target.target_context, *entry))
+            else:
+                _log_compilation_once()
+                dispatcher.compile(arguments)
+                if path:
+                    save_entry(path, dispatcher.overloads[arguments]._reduce())
         dispatcher.disable_compile()
         return dispatcher
 
     return compile_function
+
+
+def compile_callback(
+    function: Callable[..., Value], array_count: int, is_cached_only: bool = False
+) -> int | None:
+    """Compile a formula without Numba's front end, and return its address for `call_address`.
+
+    `function` takes `array_count` arrays and then integers, and returns an integer. With
+    `is_cached_only`, the result is None unless the code is in the cache.
+    """
+    path = find_cache_path(function, name := compute_variant_name(function, ()))
+    with defer_interrupts(), global_compiler_lock:
+        if entry := load_entry(path):
+            library = cpu_target.target_context.codegen().unserialize_library(entry)
+        elif is_cached_only:
+            return None
+        else:
+            _log_compilation_once()
+            # The formula's vectors are explicit.
+            library = Library(loop_vectorize=False, slp_vectorize=False, opt=2)
+            types = [FLOAT64.as_pointer()] * array_count
+            types += [INT64] * (function.__code__.co_argcount - array_count)
+            module = library.create_ir_module(name)
+            code = ir.Function(module, ir.FunctionType(INT64, types), name)
+            builder = ir.IRBuilder(code.append_basic_block())
+            arguments = [(Value if x.type == INT64 else Memory)(builder, x) for x in code.args]
+            builder.ret(function(*arguments).code)
+            library.add_ir_module(module)
+            library.finalize()
+            if path:
+                save_entry(path, library.serialize_using_object_code())
+        return library.get_pointer_to_function(name)

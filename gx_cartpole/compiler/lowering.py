@@ -12,7 +12,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from .backend import create_scratch_memory
 from .fingerprints import Static
-from .ir import BOOL, FLOAT64, INT64, Memory, Value
+from .ir import BOOL, FLOAT64, INT64, Memory, Value, Values
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,8 @@ def _unpack_argument(context: Any, builder: ir.IRBuilder, numba_type: Any, code:
             for i, item_type in items
         ]
     if isinstance(numba_type, types.Array):
-        return Memory(builder, context.make_array(numba_type)(context, builder, code).data)
+        data = context.make_array(numba_type)(context, builder, code).data
+        return Memory(builder, builder.bitcast(data, FLOAT64.as_pointer()))
     return Value(builder, code)
 
 
@@ -125,8 +126,12 @@ def formula(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @formula
-def get_lane_count(width: Width) -> int:
-    return width.lanes
+def call_address(address: Value, arrays: list[Memory], integers: list[Value]) -> Value:
+    """Call a function from `compile_callback`."""
+    codes = [x.pointer for x in arrays] + [x.convert(INT64).code for x in integers]
+    function_type = ir.FunctionType(INT64, [code.type for code in codes])
+    pointer = address.builder.inttoptr(address.code, function_type.as_pointer())
+    return address.emit("call", pointer, codes)
 
 
 @formula
@@ -135,7 +140,7 @@ def load(width: Width, memory: Memory, offset: Value) -> Value:
 
 
 @formula
-def store(memory: Memory, offset: Value, stride: Value, values: list[Value]) -> None:
+def store(memory: Memory, offset: Value | int, stride: Value | int, values: Values) -> None:
     """Write values `stride` apart, each with its lanes contiguous."""
     for index, value in enumerate(values):
         memory.store(offset + index * stride, value)

@@ -2,12 +2,13 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..compiler.ir import Memory, Value, Values
-from ..compiler.jit import get_register_lanes, inline_function
-from ..compiler.lowering import Width, formula, get_lane_count, load, store
-from ..math import Numbers, branch_if_any, fma, tanh, where
+from ..compiler.control_flow import Variable, emit_loop
+from ..compiler.ir import INT64, Memory, Value
+from ..compiler.jit import get_register_lanes
+from ..compiler.lowering import Width, formula, store
+from ..math import Numbers, branch_if_any, float_to_bits, fma, tanh, where
 from .activations import ACTIVATIONS, COMMON_ACTIVATIONS
 
 # A single episode has no other lanes to fill, so its units are vectorized instead.
@@ -48,30 +49,6 @@ def get_group_size(lanes: int) -> int:
     return _SINGLE_LANE_GROUP_SIZE if lanes == 1 else 1
 
 
-@formula
-def _make_zero_sums(width: Width, memory: Memory) -> tuple[Values, int]:
-    size = width.lanes * get_group_size(width.lanes)
-    return [memory.make_zeros(size)] * GROUPS_PER_BLOCK, size
-
-
-@formula
-def _load_sum(zero: Value, memory: Memory, offset: Value) -> Value:
-    return memory.load(offset, zero.lanes)
-
-
-@formula
-def _add_products(
-    width: NetworkWidth, totals: Values, memory: Memory, weight_offset: Value, source: Value
-) -> Values:
-    def add_product(index: int, total: Value) -> Value:
-        weight = memory.load(weight_offset + index * total.lanes, total.lanes)
-        updated = fma(weight, source, total)
-        return where(weight == 0, total, updated) if width.features.skips_zero_weights else updated
-
-    return [add_product(index, total) for index, total in enumerate(totals)]
-
-
-@formula
 def _apply_activation(width: NetworkWidth, activation_index: Value, total: Value) -> Value:
     activations = ACTIVATIONS if width.features.has_all_activations else COMMON_ACTIVATIONS
 
@@ -87,54 +64,48 @@ def _apply_activation(width: NetworkWidth, activation_index: Value, total: Value
 
 
 @formula
-def _select_by_start(has_started: Value, initial: Value, current: Value) -> Value:
-    return where(has_started > 0, current, initial)
+def forward_pass(width: NetworkWidth, code: Memory, memory: Memory) -> Value:
+    """Return the action for the observation in the first activations of `memory`.
 
+    The recurrent state in `memory` is updated.
+    """
+    lanes, vector_size = width.lanes, width.lanes * get_group_size(width.lanes)
+    cursor = Variable(Value(code.builder, INT64(0)))
 
-@formula
-def _scale_output(output: Value, code: Memory, offset: Value) -> Value:
-    """The code has the bits of the gain and of the offset."""
-    return fma(output, code.load(offset), code.load(offset + 1))
+    def read_code() -> Value:
+        return float_to_bits(code.load(cursor.advance(1)))
 
+    def sum_groups(count: int) -> list[Value]:
+        totals = [Variable(memory.make_zeros(vector_size)) for _ in range(count)]
+        with emit_loop(source_count) as (index, _):
+            source = memory.load(float_to_bits(code.load(first_source + index)) * lanes, lanes)
+            for total in totals:
+                weight = memory.load(weight_offset.advance(vector_size), vector_size)
+                updated = fma(weight, source, previous := total.load())
+                skips_zero = width.features.skips_zero_weights
+                total.store(where(weight == 0, previous, updated) if skips_zero else updated)
+        return [total.load() for total in totals]
 
-@inline_function
-def forward_pass(width: Any, code: Any, memory: Any) -> Any:
-    """The action for the observation in the first activations. Updates the recurrent state."""
-    lanes = get_lane_count(width)
-    zeros, vector_size = _make_zero_sums(width, memory)
-    weight_offset, start_flag_index, initial_update_count = code[0] * lanes, code[1], code[2]
-    cursor = 3
-    for _ in range(initial_update_count):
-        has_started = load(width, memory, start_flag_index * lanes)
-        target = code[cursor + 1] * lanes
-        initial, current = load(width, memory, code[cursor] * lanes), load(width, memory, target)
-        store(memory, target, 0, (_select_by_start(has_started, initial, current),))
-        cursor += 2
-    layer_count, cursor = code[cursor], cursor + 1
-    for _ in range(layer_count):
-        activation_index, first_unit = code[cursor], code[cursor + 1]
-        group_count, source_count, cursor = code[cursor + 2], code[cursor + 3], cursor + 4
-        summed_count = group_count - group_count % GROUPS_PER_BLOCK
-        for group in range(0, summed_count, GROUPS_PER_BLOCK):
-            totals = zeros
-            for source in range(cursor, cursor + source_count):
-                value = load(width, memory, code[source] * lanes)
-                totals = _add_products(width, totals, memory, weight_offset, value)
-                weight_offset += GROUPS_PER_BLOCK * vector_size
-            store(memory, first_unit * lanes + group * vector_size, vector_size, totals)
-        for group in range(group_count):
-            target, total = first_unit * lanes + group * vector_size, zeros[0]
-            if group < summed_count:
-                total = _load_sum(total, memory, target)
-            else:
-                for source in range(cursor, cursor + source_count):
-                    value = load(width, memory, code[source] * lanes)
-                    (total,) = _add_products(width, (total,), memory, weight_offset, value)
-                    weight_offset += vector_size
-            store(memory, target, 0, (_apply_activation(width, activation_index, total),))
-        cursor += source_count
-    action = _scale_output(load(width, memory, code[cursor] * lanes), code, cursor + 1)
-    update_count, cursor = code[cursor + 3], cursor + 4
-    for update in range(cursor, cursor + 2 * update_count, 2):
-        store(memory, code[update + 1] * lanes, 0, (load(width, memory, code[update] * lanes),))
+    weight_offset, start_flag_offset = Variable(read_code() * lanes), read_code() * lanes
+    with emit_loop(read_code()):
+        has_started = memory.load(start_flag_offset, lanes) > 0
+        initial, target = memory.load(read_code() * lanes, lanes), read_code() * lanes
+        memory.store(target, where(has_started, memory.load(target, lanes), initial))
+    with emit_loop(read_code()):
+        activation_index, first_unit, group_count, source_count = (read_code() for _ in range(4))
+        first_source, block_count = cursor.advance(source_count), group_count // GROUPS_PER_BLOCK
+        with emit_loop(block_count) as (block, _):
+            target = first_unit * lanes + block * (GROUPS_PER_BLOCK * vector_size)
+            store(memory, target, vector_size, sum_groups(GROUPS_PER_BLOCK))
+        with emit_loop(group_count) as (group, _):
+            target = first_unit * lanes + group * vector_size
+            total = Variable(memory.load(target, vector_size))
+            with code.builder.if_then((group >= block_count * GROUPS_PER_BLOCK).code):
+                total.store(*sum_groups(1))
+            memory.store(target, _apply_activation(width, activation_index, total.load()))
+    output, gain_index = memory.load(read_code() * lanes, lanes), cursor.advance(2)
+    action = fma(output, code.load(gain_index), code.load(gain_index + 1))
+    with emit_loop(read_code()):
+        value = memory.load(read_code() * lanes, lanes)
+        memory.store(read_code() * lanes, value)
     return action

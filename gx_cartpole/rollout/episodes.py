@@ -19,11 +19,9 @@ from .lane_loop import (
     STEP_COUNT,
     STEP_LIMIT,
     TERMINATED,
-    LoopLimits,
     compile_lane_loop,
-    get_episode_layout,
-    get_workspace_layout,
 )
+from .lane_steps import compile_lane_steps, get_episode_layout
 
 NO_LIMIT = 2**62
 _NO_RECORDS = np.empty((0, 0, 0))
@@ -113,46 +111,32 @@ class EpisodeBatch:
         self.records, self.first_recorded_step = np.empty(shape), first_step
         self.set_step_limit(last_step)
 
-    def _get_kernel(self, lanes: int, is_optional: bool) -> Callable[..., int] | None:
-        # One lane is as fast with the code that records, so it has a single kernel.
-        can_record, wiring = lanes == 1 or len(self.records) > 0, self.network.wiring
-        return compile_lane_loop(
-            *(self.task.dynamics, lanes, can_record, wiring.kernel_features),
-            is_optional and lanes > 1,
-        )
-
     def run_chunk(self, active_count: int, pause_step: int, is_long_job: bool) -> int:
-        """One kernel call, at the width that suits `active_count`. Returns the new count."""
-        dynamics = self.task.dynamics
+        """Call the lane loop once, at the width for `active_count`, and return the new count."""
+        dynamics, wiring = self.task.dynamics, self.network.wiring
         # A larger state would not fit the registers at the widest.
         allows_widest = is_long_job and dynamics.env_state_size <= 4
         lanes, min_active_lanes = select_width(active_count, self.weights.shape[1], allows_widest)
-        run_lanes = self._get_kernel(lanes, compilation_delay.remaining_seconds > 0)
-        if run_lanes is None:
-            self._get_kernel(1, False)  # Its compilation is not simulation time.
+        run_lanes, features = compile_lane_loop(), wiring.kernel_features
+        is_optional = lanes > 1 and compilation_delay.remaining_seconds > 0
+        steps_address = compile_lane_steps(dynamics, lanes, features, is_optional)
+        if steps_address is None:
+            compile_lane_steps(dynamics, 1, features, False)  # This is not simulation time.
             start_time, count = time.perf_counter(), self.run_chunk(1, pause_step, is_long_job)
             compilation_delay.remaining_seconds -= time.perf_counter() - start_time
             return count
-        wiring = self.network.wiring
         code, weight_offsets, weight_indices, memory_layout = wiring.get_program(lanes)
-        lane_size = get_workspace_layout(dynamics).size + memory_layout.size
         operations_per_step = (lanes + 8) * (memory_layout.size + 50 * self.task.substep_count)
         operation_count = _OPERATIONS_PER_CALL if is_long_job else _OPERATIONS_PER_CALL // 8
-        max_iterations = 1 + operation_count // operations_per_step
+        episode_size = get_episode_layout(dynamics).size
+        lane_size = memory_layout.size + episode_size + self.records.shape[2] + 3
         return run_lanes(
-            parameter_buffer=self.task.parameters,
-            code=code,
-            weight_offsets=weight_offsets,
-            weight_indices=weight_indices,
-            weights=self.weights,
-            bias_input=wiring.bias_input,
-            episode_states=self.states,
-            status=self.status,
-            workspace=np.zeros(8 + lane_size * lanes),  # 8 spare entries for alignment
-            records=self.records,
-            limits=LoopLimits(
-                pause_step, max_iterations, min_active_lanes, self.first_recorded_step
-            ),
+            *(steps_address, lanes, self.task.parameters),
+            *(code, weight_offsets, weight_indices, self.weights, wiring.bias_input),
+            *(self.states, self.status, self.records, np.zeros(8 + lane_size * lanes)),
+            *(memory_layout.size, dynamics.observation_size, episode_size),
+            *(pause_step, 1 + operation_count // operations_per_step, min_active_lanes),
+            self.first_recorded_step,
         )
 
     def run_episodes(self, pause_step: int = NO_LIMIT, workers: int = 1) -> None:

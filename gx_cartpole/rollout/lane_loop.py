@@ -1,8 +1,11 @@
-"""The compiled loop that runs episodes in SIMD lanes, and refills a lane when its episode ends."""
+"""The loop that assigns episodes to SIMD lanes, and refills a lane when its episode ends.
+
+It is compiled once. What depends on the task, the policy or the width is in `lane_steps`.
+"""
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
 import numpy as np
@@ -14,44 +17,12 @@ from ..compiler.jit import (
     make_input_type,
     make_output_type,
 )
-from ..compiler.layouts import Layout
-from ..compiler.lowering import formula, load, store
-from ..policies.forward_pass import KernelFeatures, NetworkWidth, forward_pass
-from ..tasks.dynamics import Dynamics
-from ..tasks.kernels import get_observation, load_env_state, load_parameters, step_state
+from ..compiler.lowering import call_address
+from .lane_steps import MASK_BITS
 
 # The columns of an episode's status. STEP_COUNT includes a terminating step.
 STATUS_COLUMNS = POLICY_INDEX, STEP_COUNT, STEP_LIMIT, TERMINATED = range(4)
-
-_add = formula(lambda a, b: a + b)
-_normalize_action = formula(Dynamics.normalize_action)
-
-
-class LoopLimits(NamedTuple):
-    pause_step: int  # An episode pauses once it has this many steps.
-    max_iterations: int
-    min_active_lanes: int
-    first_recorded_step: int
-
-
-@functools.cache
-def get_episode_layout(dynamics: Dynamics) -> Layout:
-    """The start of a row of `episode_states`. The policy's recurrent state follows it."""
-    return Layout(env_state=dynamics.env_state_size, episode_return=1)
-
-
-@functools.cache
-def get_workspace_layout(dynamics: Dynamics) -> Layout:
-    """The start of the loop's workspace, per lane. The policy's memory follows it, aligned."""
-    record_size, episode_size = dynamics.record_layout.size, get_episode_layout(dynamics).size
-    padding = -(2 + record_size + episode_size) % 8
-    return Layout(
-        episode_index=1,
-        start_iteration=1,
-        record=record_size,
-        padding=padding,
-        episode=episode_size,
-    )
+_OUTCOME_SIZE = 3  # A record ends with the action, the reward and the force.
 
 
 @inline_function
@@ -60,44 +31,21 @@ def _is_active(status: Any, episode: int, pause_step: int) -> bool:
     return status[episode, TERMINATED] == 0 and status[episode, STEP_COUNT] < limit
 
 
-@inline_function
-def _copy_record(source: Any, lanes: int, lane: int, size: int, target: Any) -> None:
-    for i in range(size):
-        target[i] = source[i * lanes + lane]
-
-
 @functools.cache
-def compile_lane_loop(
-    dynamics: Dynamics,
-    lanes: int,
-    can_record: bool,
-    features: KernelFeatures,
-    is_cached_only: bool = False,
-) -> Callable[..., int]:
-    width, layout = NetworkWidth(lanes, features), get_workspace_layout(dynamics)
-    start_offset, record_offset, episode_offset = (
-        layout.get_offset(x) * lanes for x in ("start_iteration", "record", "episode")
-    )
-    memory_offset, episode_size = layout.size * lanes, get_episode_layout(dynamics).size
-    return_offset = get_episode_layout(dynamics).get_offset("episode_return") * lanes
-    state_size, bias_index = dynamics.named_state_size, dynamics.observation_size
-    record_size = dynamics.record_layout.size
-    action_column = dynamics.record_layout.get_offset("action")
+def compile_lane_loop() -> Callable[..., int]:
     floats, integers = make_input_type(float), make_input_type(np.int64)
 
     @kernel(
-        *(floats, integers, integers, integers, make_input_type(float, 2), numba.float64),
+        *(numba.int64, numba.int64, floats),
+        *(integers, integers, integers, make_input_type(float, 2), numba.float64),
         *(make_output_type(float, 2), make_output_type(np.int64, 2)),
-        *(
-            make_output_type(float),
-            make_output_type(float, 3),
-            numba.typeof(LoopLimits(0, 0, 0, 0)),
-        ),
+        *(make_output_type(float, 3), make_output_type(float), *[numba.int64] * 7),
         nogil=True,
-        is_cached_only=is_cached_only,
     )
     def run_lanes(
-        parameter_buffer: Any,
+        steps_address: int,
+        lanes: int,
+        parameters: Any,
         code: Any,
         weight_offsets: Any,
         weight_indices: Any,
@@ -105,99 +53,97 @@ def compile_lane_loop(
         bias_input: float,
         episode_states: Any,
         status: Any,
-        workspace: Any,
         records: Any,
-        limits: LoopLimits,
+        workspace: Any,
+        memory_size: int,
+        bias_index: int,
+        episode_size: int,
+        pause_step: int,
+        max_iterations: int,
+        min_active_lanes: int,
+        first_recorded_step: int,
     ) -> int:
         """Advance the active episodes until a limit is reached, and return how many remain.
 
-        `workspace` must be zeroed. If `can_record`, and `records` is not empty, it gets a row of
-        `record_layout` per episode and step, then the last state, and then NaN.
+        `workspace` must be zeroed. Unless `records` is empty, it gets a row of `record_layout`
+        per episode and step, then the last state, and then NaN.
         """
-        parameters = load_parameters(dynamics, parameter_buffer, 0)
-        pause_step, max_iterations, min_active_lanes, first_recorded_step = limits
-        is_recording = can_record and len(records) > 0
-        workspace = workspace[find_aligned_index(workspace) :]
-        lane_episodes = workspace[:start_offset].view(np.int64)
-        start_iterations = workspace[start_offset:record_offset].view(np.int64)
-        lane_records = workspace[record_offset:]
-        lane_states, memory = workspace[episode_offset:], workspace[memory_offset:]
+        memory = workspace[find_aligned_index(workspace) :]
+        lane_states = memory[memory_size * lanes :]
+        lane_records = lane_states[episode_size * lanes :]
+        record_size, is_recording = records.shape[2], len(records) > 0
+        counters = lane_records[record_size * lanes :].view(np.int64)
+        lane_episodes, start_iterations, stop_iterations = (
+            counters,
+            counters[lanes:],
+            counters[2 * lanes :],
+        )
+        arrays = parameters, code, memory, lane_states, lane_records
         for lane in range(lanes):
             memory[bias_index * lanes + lane] = bias_input
         iteration = next_episode = active_mask = active_count = 0
         is_done = False
         while not is_done:
-            stop_iteration = max_iterations
+            stop_iteration = iteration + 1 if is_recording else max_iterations
             for lane in range(lanes):
                 while not active_mask >> lane & 1 and next_episode < len(status):
                     if _is_active(status, next_episode, pause_step):
                         lane_episodes[lane] = next_episode
-                        start_iterations[lane] = iteration - status[next_episode, STEP_COUNT]
+                        start = start_iterations[lane] = (
+                            iteration - status[next_episode, STEP_COUNT]
+                        )
+                        limit = min(status[next_episode, STEP_LIMIT], pause_step)
+                        stop_iterations[lane] = start + limit
                         policy_index = status[next_episode, POLICY_INDEX]
                         for i in range(len(weight_offsets)):
-                            weight = weights[policy_index, weight_indices[i]]
-                            memory[weight_offsets[i] * lanes + lane] = weight
+                            weight = weights[policy_index, np.uint64(weight_indices[i])]
+                            memory[np.uint64(weight_offsets[i] * lanes + lane)] = weight
                         for i in range(episode_states.shape[1]):
-                            row = i if i < episode_size else i + bias_index + 1
-                            lane_states[row * lanes + lane] = episode_states[next_episode, i]
+                            row = i + (
+                                memory_size if i < episode_size else bias_index + 1 - episode_size
+                            )
+                            memory[np.uint64(row * lanes + lane)] = episode_states[next_episode, i]
                         active_mask, active_count = active_mask | 1 << lane, active_count + 1
                     next_episode += 1
                 if active_mask >> lane & 1:
-                    limit = min(status[lane_episodes[lane], STEP_LIMIT], pause_step)
-                    stop_iteration = min(stop_iteration, start_iterations[lane] + limit)
+                    stop_iteration = min(stop_iteration, stop_iterations[lane])
                 else:
                     # NaN keeps an idle lane from taking every lane into the rare branches.
                     for i in range(episode_size):
                         lane_states[i * lanes + lane] = np.nan
 
-            terminated_mask = 0
-            env_state = load_env_state(dynamics, width, lane_states, 0, lanes)
-            episode_return = load(width, lane_states, return_offset)
-            while (
-                active_count >= min_active_lanes
-                and iteration < stop_iteration
-                and not terminated_mask
-            ):
-                observation = get_observation(dynamics, parameters, env_state)
-                store(memory, 0, lanes, observation)
-                if is_recording:
-                    store(lane_records, 0, lanes, (*env_state[:state_size], *observation))
-                action = forward_pass(width, code, memory)
-                env_state, reward, terminated_mask, force = step_state(
-                    dynamics, parameters, env_state, action
-                )
-                episode_return = _add(episode_return, reward)
-                terminated_mask &= active_mask
-                if is_recording:
-                    outcome = _normalize_action(dynamics, action), reward, force
-                    store(lane_records, action_column * lanes, lanes, outcome)
-                    for lane in range(lanes):
-                        if active_mask >> lane & 1:
-                            row = iteration - start_iterations[lane] - first_recorded_step
-                            target = records[lane_episodes[lane], row]
-                            _copy_record(lane_records, lanes, lane, record_size, target)
-                iteration += 1
-            store(lane_states, 0, lanes, (*env_state, episode_return))
-            if is_recording:
-                last_observation = get_observation(dynamics, parameters, env_state)
-                store(lane_records, 0, lanes, (*env_state[:state_size], *last_observation))
+            is_done, result = active_count < min_active_lanes, 0
+            if not is_done:
+                limits = stop_iteration - iteration, active_mask, is_recording
+                result = call_address(steps_address, arrays, limits)
+                for lane in range(lanes * is_recording):
+                    if active_mask >> lane & 1:
+                        row = iteration - start_iterations[lane] - first_recorded_step
+                        for i in range(record_size):
+                            records[lane_episodes[lane], row, i] = lane_records[i * lanes + lane]
+                iteration += result >> MASK_BITS
+                is_done = iteration >= max_iterations
 
-            is_done = active_count < min_active_lanes or iteration >= max_iterations
             for lane in range(lanes):
-                if active_mask >> lane & 1:
+                has_ended = result >> lane & 1 or iteration >= stop_iterations[lane]
+                if (has_ended or is_done) and active_mask >> lane & 1:
                     episode = lane_episodes[lane]
-                    status[episode, STEP_COUNT] = iteration - start_iterations[lane]
-                    status[episode, TERMINATED] = terminated_mask >> lane & 1
-                    has_ended = not _is_active(status, episode, pause_step)
+                    status[episode, STEP_COUNT] = step_count = iteration - start_iterations[lane]
+                    status[episode, TERMINATED] = result >> lane & 1
+                    for i in range(episode_states.shape[1]):
+                        row = i + (
+                            memory_size if i < episode_size else bias_index + 1 - episode_size
+                        )
+                        episode_states[episode, i] = memory[np.uint64(row * lanes + lane)]
+                    active_mask, active_count = active_mask ^ 1 << lane, active_count - 1
                     if is_recording and has_ended:
-                        rest = records[episode, status[episode, STEP_COUNT] - first_recorded_step :]
-                        rest[:] = np.nan
-                        _copy_record(lane_records, lanes, lane, action_column, rest[0])
-                    if is_done or has_ended:
-                        for i in range(episode_states.shape[1]):
-                            row = i if i < episode_size else i + bias_index + 1
-                            episode_states[episode, i] = lane_states[row * lanes + lane]
-                        active_mask, active_count = active_mask ^ 1 << lane, active_count - 1
+                        call_address(steps_address, arrays, (0, 0, is_recording))
+                        last_row = step_count - first_recorded_step
+                        for row in range(last_row, records.shape[1]):
+                            for i in range(record_size):
+                                records[episode, row, i] = np.nan
+                        for i in range(record_size - _OUTCOME_SIZE):
+                            records[episode, last_row, i] = lane_records[i * lanes + lane]
         remaining_count = 0
         for episode in range(len(status)):
             remaining_count += _is_active(status, episode, pause_step)

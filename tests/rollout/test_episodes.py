@@ -53,7 +53,7 @@ weights = np.random.default_rng(0).uniform(-1, 1, (3, network.n_weights))
 for seconds in (60.0, 0.0):
     compilation_delay.remaining_seconds = seconds
     fitness = gx.evaluate("GomezCartPole-v0", network, weights)
-    print(len(list(pathlib.Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*run_lanes*"))), fitness)
+    print(len(list(pathlib.Path(os.environ["NUMBA_CACHE_DIR"]).rglob("step_lanes*"))), fitness)
 """
     lines = run_python("-c", code, NUMBA_CACHE_DIR=tmp_path).stdout.splitlines()
     (delayed_count, delayed), (eager_count, eager) = (line.split(" ", 1) for line in lines)
