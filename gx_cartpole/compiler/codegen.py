@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+from llvmlite import binding
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import cpu_target
@@ -18,24 +19,33 @@ class Library(JITCodeLibrary):
     """A library that is optimized once.
 
     Numba's is optimized three times, to remove reference counting, which kernels do not have.
+    With `optimizes_loops`, LLVM unrolls and vectorizes loops, which only pays for long ones.
     """
 
-    def __init__(self, **pass_options: Any) -> None:
+    def __init__(self, optimizes_loops: bool) -> None:
         super().__init__(cpu_target.target_context.codegen(), "gx_cartpole")
-        self.pass_options = pass_options
+        self.optimizes_loops = optimizes_loops
         self.enable_object_caching()
 
     def _optimize_functions(self, module: Any) -> None:
         """Leave the functions to the module's passes."""
 
     def _optimize_final_module(self) -> None:
-        pass_builder = self.codegen._pass_builder(**self.pass_options)
+        triple, cpu_name, features = get_cpu_target()
+        machine = binding.Target.from_triple(triple).create_target_machine(cpu_name, features)
+        options = binding.create_pipeline_tuning_options(3 if self.optimizes_loops else 2)
+        options.loop_vectorization = options.loop_unrolling = self.optimizes_loops
+        pass_builder = binding.create_pass_builder(machine, options)
         pass_builder.getModulePassManager().run(self._final_module, pass_builder)
 
 
-class KernelCompiler(Compiler):
-    """Numba's compiler, with a `Library` for its output."""
+@functools.cache
+def create_compiler_class(optimizes_loops: bool) -> type:
+    """Return a `pipeline_class` for Numba that compiles into a `Library`."""
 
-    def define_pipelines(self) -> list[Any]:
-        self.state.library = Library()
-        return super().define_pipelines()
+    class KernelCompiler(Compiler):
+        def define_pipelines(self) -> list[Any]:
+            self.state.library = Library(optimizes_loops)
+            return super().define_pipelines()
+
+    return KernelCompiler

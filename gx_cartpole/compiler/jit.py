@@ -15,7 +15,7 @@ from numba.core.registry import cpu_target
 from ..utils.isolation import defer_interrupts
 from ..utils.validation import FloatArray
 from .cache import compute_variant_name, find_cache_path, load_entry, save_entry
-from .codegen import KernelCompiler, Library, get_cpu_target
+from .codegen import Library, create_compiler_class, get_cpu_target
 from .ir import FLOAT64, INT64, Memory, Value
 
 if numba.config.DISABLE_JIT:
@@ -24,13 +24,17 @@ if numba.config.DISABLE_JIT:
     )
 
 # Kernels allocate nothing, so they run without Numba's reference counting.
-_OPTIONS = frozendict(
-    error_model="numpy", _nrt=False, no_cfunc_wrapper=True, pipeline_class=KernelCompiler
+_jit = functools.partial(
+    numba.njit,
+    error_model="numpy",
+    _nrt=False,
+    no_cfunc_wrapper=True,
+    pipeline_class=create_compiler_class(optimizes_loops=True),
 )
 
-inline_function = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+inline_function = _jit(forceinline=True, no_cpython_wrapper=True)
 # Compiled once, however many calls a kernel has.
-shared_function = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+shared_function = _jit(no_cpython_wrapper=True)
 
 
 @functools.cache
@@ -70,7 +74,7 @@ def get_entry_point(dispatcher: Any) -> Callable[..., Any]:
 
 
 def kernel(
-    *arguments: Any, cache: bool = True, nogil: bool = False
+    *arguments: Any, cache: bool = True, nogil: bool = False, optimizes_loops: bool = True
 ) -> Callable[[Callable[..., Any]], Any]:
     """Compile a function now, for the types `arguments` and the records that it closes over."""
 
@@ -78,7 +82,9 @@ def kernel(
         # Numba derives symbols from the name, and those of cached variants must not collide.
         function.__qualname__ = name = compute_variant_name(function, arguments)
         path = find_cache_path(function, name) if cache else None
-        dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
+        dispatcher = _jit(
+            function, nogil=nogil, pipeline_class=create_compiler_class(optimizes_loops)
+        )
         # LLVM calls back into Python, where a KeyboardInterrupt is lost or corrupts the kernel.
         with defer_interrupts(), global_compiler_lock:
             # Unlike Numba's cache, this does not import Numba's implementations of NumPy.
@@ -111,8 +117,7 @@ def compile_callback(
             return None
         else:
             _log_compilation_once()
-            # The formula's vectors are explicit.
-            library = Library(loop_vectorize=False, slp_vectorize=False, opt=2)
+            library = Library(optimizes_loops=False)
             types = [FLOAT64.as_pointer()] * array_count
             types += [INT64] * (function.__code__.co_argcount - array_count)
             module = library.create_ir_module(name)

@@ -14,7 +14,9 @@ from ..policies.layered import can_rebuild, rebuild_graphs
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import FloatArray, IntArray
 from .lane_loop import (
+    LANE_COLUMNS,
     POLICY_INDEX,
+    RECORDED_STEPS_PER_CALL,
     STATUS_COLUMNS,
     STEP_COUNT,
     STEP_LIMIT,
@@ -129,11 +131,14 @@ class EpisodeBatch:
         operations_per_step = (lanes + 8) * (memory_layout.size + 50 * self.task.substep_count)
         operation_count = _OPERATIONS_PER_CALL if is_long_job else _OPERATIONS_PER_CALL // 8
         episode_size = get_episode_layout(dynamics).size
-        lane_size = memory_layout.size + episode_size + self.records.shape[2] + 3
+        lane_size = (
+            memory_layout.size + episode_size + RECORDED_STEPS_PER_CALL * self.records.shape[2]
+        )
         return run_lanes(
             *(steps_address, lanes, self.task.parameters),
             *(code, weight_offsets, weight_indices, self.weights, wiring.bias_input),
             *(self.states, self.status, self.records, np.zeros(8 + lane_size * lanes)),
+            np.zeros((lanes, len(LANE_COLUMNS)), np.int64),
             *(memory_layout.size, dynamics.observation_size, episode_size),
             *(pause_step, 1 + operation_count // operations_per_step, min_active_lanes),
             self.first_recorded_step,

@@ -10,6 +10,8 @@ from typing import Any
 import numba
 import numpy as np
 
+from ..compiler.control_flow import emit_loop
+from ..compiler.ir import Memory, Value
 from ..compiler.jit import (
     find_aligned_index,
     inline_function,
@@ -17,18 +19,40 @@ from ..compiler.jit import (
     make_input_type,
     make_output_type,
 )
-from ..compiler.lowering import call_address
+from ..compiler.lowering import call_address, formula
+from ..math import minimum
 from .lane_steps import MASK_BITS
 
 # The columns of an episode's status. STEP_COUNT includes a terminating step.
 STATUS_COLUMNS = POLICY_INDEX, STEP_COUNT, STEP_LIMIT, TERMINATED = range(4)
+# The columns of a lane's status. Its episode has step 0 in iteration _START.
+LANE_COLUMNS = _EPISODE, _START, _STOP = range(3)
+RECORDED_STEPS_PER_CALL = 32
 _OUTCOME_SIZE = 3  # A record ends with the action, the reward and the force.
+
+_minimum = formula(minimum)
+
+type Strided = tuple[Memory, Value, Value]  # an array, an offset and a stride
 
 
 @inline_function
 def _is_active(status: Any, episode: int, pause_step: int) -> bool:
-    limit = min(status[episode, STEP_LIMIT], pause_step)
-    return status[episode, TERMINATED] == 0 and status[episode, STEP_COUNT] < limit
+    step_count = status[episode, STEP_COUNT]
+    is_below_limits = (step_count < status[episode, STEP_LIMIT]) & (step_count < pause_step)
+    return is_below_limits & (status[episode, TERMINATED] == 0)
+
+
+# These are formulas, since Numba compiles its own loops and indexing much more slowly.
+@formula
+def _copy_entries(count: Value, source: Strided, target: Strided) -> None:
+    with emit_loop(count) as (i, _):
+        target[0].store(target[1] + i * target[2], source[0].load(source[1] + i * source[2]))
+
+
+@formula
+def _fill_entries(count: Value, value: Value, target: Strided) -> None:
+    with emit_loop(count) as (i, _):
+        target[0].store(target[1] + i * target[2], value)
 
 
 @functools.cache
@@ -39,8 +63,14 @@ def compile_lane_loop() -> Callable[..., int]:
         *(numba.int64, numba.int64, floats),
         *(integers, integers, integers, make_input_type(float, 2), numba.float64),
         *(make_output_type(float, 2), make_output_type(np.int64, 2)),
-        *(make_output_type(float, 3), make_output_type(float), *[numba.int64] * 7),
+        *(
+            make_output_type(float, 3),
+            make_output_type(float),
+            make_output_type(np.int64, 2),
+            *[numba.int64] * 7,
+        ),
         nogil=True,
+        optimizes_loops=False,
     )
     def run_lanes(
         steps_address: int,
@@ -55,6 +85,7 @@ def compile_lane_loop() -> Callable[..., int]:
         status: Any,
         records: Any,
         workspace: Any,
+        lane_status: Any,
         memory_size: int,
         bias_index: int,
         episode_size: int,
@@ -69,81 +100,74 @@ def compile_lane_loop() -> Callable[..., int]:
         per episode and step, then the last state, and then NaN.
         """
         memory = workspace[find_aligned_index(workspace) :]
-        lane_states = memory[memory_size * lanes :]
-        lane_records = lane_states[episode_size * lanes :]
-        record_size, is_recording = records.shape[2], len(records) > 0
-        counters = lane_records[record_size * lanes :].view(np.int64)
-        lane_episodes, start_iterations, stop_iterations = (
-            counters,
-            counters[lanes:],
-            counters[2 * lanes :],
-        )
-        arrays = parameters, code, memory, lane_states, lane_records
-        for lane in range(lanes):
-            memory[bias_index * lanes + lane] = bias_input
-        iteration = next_episode = active_mask = active_count = 0
+        state_offset, recurrent_offset = memory_size * lanes, (bias_index + 1) * lanes
+        record_offset = state_offset + episode_size * lanes
+        _, row_count, record_size = records.shape
+        row_size, is_recording = episode_states.shape[1], len(records) > 0
+        arrays = parameters, code, memory, memory[state_offset:], memory[record_offset:]
+        _fill_entries(lanes, bias_input, (memory, bias_index * lanes, 1))
+        iteration = next_episode = active_mask = active_count = result = 0
         is_done = False
-        while not is_done:
-            stop_iteration = iteration + 1 if is_recording else max_iterations
+        while True:
+            stop_iteration = iteration + RECORDED_STEPS_PER_CALL if is_recording else max_iterations
             for lane in range(lanes):
-                while not active_mask >> lane & 1 and next_episode < len(status):
+                lane_state = memory, state_offset + lane, lanes
+                lane_recurrent_state = memory, recurrent_offset + lane, lanes
+                has_ended = result >> lane & 1 | (iteration >= lane_status[lane, _STOP])
+                if (has_ended | is_done) & active_mask >> lane:
+                    episode = lane_status[lane, _EPISODE]
+                    status[episode, STEP_COUNT] = step_count = iteration - lane_status[lane, _START]
+                    status[episode, TERMINATED] = result >> lane & 1
+                    first = episode * row_size
+                    _copy_entries(episode_size, lane_state, (episode_states, first, 1))
+                    recurrent_state = episode_states, first + episode_size, 1
+                    _copy_entries(row_size - episode_size, lane_recurrent_state, recurrent_state)
+                    active_mask, active_count = active_mask ^ 1 << lane, active_count - 1
+                    if is_recording & has_ended:
+                        call_address(steps_address, arrays, (0, 0, is_recording))
+                        row = step_count - first_recorded_step
+                        rest = records, (episode * row_count + row) * record_size, 1
+                        _fill_entries((row_count - row) * record_size, np.nan, rest)
+                        lane_record = memory, record_offset + lane, lanes
+                        _copy_entries(record_size - _OUTCOME_SIZE, lane_record, rest)
+                while not (active_mask >> lane & 1 or is_done) and next_episode < len(status):
                     if _is_active(status, next_episode, pause_step):
-                        lane_episodes[lane] = next_episode
-                        start = start_iterations[lane] = (
-                            iteration - status[next_episode, STEP_COUNT]
-                        )
-                        limit = min(status[next_episode, STEP_LIMIT], pause_step)
-                        stop_iterations[lane] = start + limit
+                        start = iteration - status[next_episode, STEP_COUNT]
+                        limit = _minimum(status[next_episode, STEP_LIMIT], pause_step)
+                        lane_status[lane, _EPISODE] = next_episode
+                        lane_status[lane, _START], lane_status[lane, _STOP] = start, start + limit
                         policy_index = status[next_episode, POLICY_INDEX]
                         for i in range(len(weight_offsets)):
                             weight = weights[policy_index, np.uint64(weight_indices[i])]
                             memory[np.uint64(weight_offsets[i] * lanes + lane)] = weight
-                        for i in range(episode_states.shape[1]):
-                            row = i + (
-                                memory_size if i < episode_size else bias_index + 1 - episode_size
-                            )
-                            memory[np.uint64(row * lanes + lane)] = episode_states[next_episode, i]
+                        first = next_episode * row_size
+                        _copy_entries(episode_size, (episode_states, first, 1), lane_state)
+                        recurrent_state = episode_states, first + episode_size, 1
+                        _copy_entries(
+                            row_size - episode_size, recurrent_state, lane_recurrent_state
+                        )
                         active_mask, active_count = active_mask | 1 << lane, active_count + 1
                     next_episode += 1
                 if active_mask >> lane & 1:
-                    stop_iteration = min(stop_iteration, stop_iterations[lane])
+                    stop_iteration = _minimum(stop_iteration, lane_status[lane, _STOP])
                 else:
                     # NaN keeps an idle lane from taking every lane into the rare branches.
-                    for i in range(episode_size):
-                        lane_states[i * lanes + lane] = np.nan
-
-            is_done, result = active_count < min_active_lanes, 0
-            if not is_done:
-                limits = stop_iteration - iteration, active_mask, is_recording
-                result = call_address(steps_address, arrays, limits)
-                for lane in range(lanes * is_recording):
-                    if active_mask >> lane & 1:
-                        row = iteration - start_iterations[lane] - first_recorded_step
-                        for i in range(record_size):
-                            records[lane_episodes[lane], row, i] = lane_records[i * lanes + lane]
-                iteration += result >> MASK_BITS
-                is_done = iteration >= max_iterations
-
-            for lane in range(lanes):
-                has_ended = result >> lane & 1 or iteration >= stop_iterations[lane]
-                if (has_ended or is_done) and active_mask >> lane & 1:
-                    episode = lane_episodes[lane]
-                    status[episode, STEP_COUNT] = step_count = iteration - start_iterations[lane]
-                    status[episode, TERMINATED] = result >> lane & 1
-                    for i in range(episode_states.shape[1]):
-                        row = i + (
-                            memory_size if i < episode_size else bias_index + 1 - episode_size
-                        )
-                        episode_states[episode, i] = memory[np.uint64(row * lanes + lane)]
-                    active_mask, active_count = active_mask ^ 1 << lane, active_count - 1
-                    if is_recording and has_ended:
-                        call_address(steps_address, arrays, (0, 0, is_recording))
-                        last_row = step_count - first_recorded_step
-                        for row in range(last_row, records.shape[1]):
-                            for i in range(record_size):
-                                records[episode, row, i] = np.nan
-                        for i in range(record_size - _OUTCOME_SIZE):
-                            records[episode, last_row, i] = lane_records[i * lanes + lane]
+                    _fill_entries(episode_size, np.nan, lane_state)
+            if is_done:
+                break
+            if active_count < min_active_lanes:
+                is_done, result = True, 0
+                continue
+            limits = stop_iteration - iteration, active_mask, is_recording
+            result = call_address(steps_address, arrays, limits)
+            for lane in range(lanes * is_recording):
+                if active_mask >> lane & 1:
+                    row = iteration - lane_status[lane, _START] - first_recorded_step
+                    rows = records, (lane_status[lane, _EPISODE] * row_count + row) * record_size, 1
+                    size = (result >> MASK_BITS) * record_size
+                    _copy_entries(size, (memory, record_offset + lane, lanes), rows)
+            iteration += result >> MASK_BITS
+            is_done = iteration >= max_iterations
         remaining_count = 0
         for episode in range(len(status)):
             remaining_count += _is_active(status, episode, pause_step)

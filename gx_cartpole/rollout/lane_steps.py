@@ -40,7 +40,7 @@ def compile_lane_steps(
     ) -> Value:
         """Take `max_steps` steps, or stop after one that terminates a lane of `active_mask`.
 
-        If `is_recording`, `lane_records` gets the last step's row of `record_layout`. If
+        If `is_recording`, `lane_records` gets a row of `record_layout` per step. If
         `max_steps` is 0, it gets only the state and the observation.
         """
         builder, parameters = memory.builder, load_parameters(dynamics, parameter_buffer, 0)
@@ -50,11 +50,12 @@ def compile_lane_steps(
         result = Variable(max_steps & 0)
         with emit_loop(max_steps + (max_steps == 0)) as (index, break_if):
             env_state = [x.load() for x in state]
+            record_offset = index * (dynamics.record_layout.size * lanes)
             observation = get_observation(dynamics, parameters, env_state)
             store(memory, 0, lanes, observation)
             with builder.if_then((is_recording != 0).code, likely=False):
                 named_state = env_state[: dynamics.named_state_size]
-                store(lane_records, 0, lanes, [*named_state, *observation])
+                store(lane_records, record_offset, lanes, [*named_state, *observation])
                 break_if(max_steps == 0)
             action = forward_pass(width, code, memory)
             env_state, reward, mask, force = step_state(dynamics, parameters, env_state, action)
@@ -62,7 +63,7 @@ def compile_lane_steps(
                 variable.store(value)
             episode_return.advance(reward)
             with builder.if_then((is_recording != 0).code, likely=False):
-                offset = dynamics.record_layout.get_offset("action") * lanes
+                offset = record_offset + dynamics.record_layout.get_offset("action") * lanes
                 outcome = dynamics.normalize_action(action), reward, force
                 store(lane_records, offset, lanes, outcome)
             result.store((index + 1) << MASK_BITS | mask & active_mask)
