@@ -16,12 +16,12 @@ from ..tasks.dynamics import Dynamics
 from ..tasks.perturbed import PerturbedDynamics
 from . import backend
 from .values import FloatBits, Integer, Value, get_array, materialize
-from .words import Words, get_float_type
+from .words import Uint64Pair, get_float_type
 
 # They switch work on, so they are constants where they are zero.
 _SWITCH_KEYWORDS = ("observation_noise", "force_noise", "start_spread")
 
-type Entries = list[Any]  # an array for a number, and `Words` for a key
+type Entries = list[Any]  # an array for a number, and `Uint64Pair` for a key
 
 
 def _wrap_number(value: Any) -> Value:
@@ -117,12 +117,12 @@ class JaxDynamics:
 
     def _bind_episode(self, params: Mapping[str, Any], entries: Entries) -> tuple[Numbers, Numbers]:
         """The parameters, and the whole env state."""
-        values = [FloatBits(x) if isinstance(x, Words) else _wrap_number(x) for x in entries]
+        values = [FloatBits(x) if isinstance(x, Uint64Pair) else _wrap_number(x) for x in entries]
         first = self._first_parameter_column
         parameters = self._bind_parameters(params, values[first:])
         return parameters, values[:first] + parameters[: self.dynamics.env_state_size - first]
 
-    def sample_initial_state(self, params: Mapping[str, Any], key: Words) -> Entries:
+    def sample_initial_state(self, params: Mapping[str, Any], key: Uint64Pair) -> Entries:
         state = self.dynamics.sample_initial_state(
             self._bind_parameters(params, None), Integer(key)
         )
@@ -140,7 +140,7 @@ class JaxDynamics:
         episode = self._bind_episode(params, entries)
         state, reward, terminated, _ = self.dynamics.step_state(*episode, _wrap_number(action))
         updated = [
-            backend.float_to_bits(x).words if isinstance(entry, Words) else get_array(x)
+            backend.float_to_bits(x).words if isinstance(entry, Uint64Pair) else get_array(x)
             for x, entry in zip(state[: self.dynamics.mutable_state_size], entries, strict=False)
         ]
         updated, is_terminated = materialize((updated, terminated.array))

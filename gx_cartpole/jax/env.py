@@ -15,7 +15,7 @@ from ..utils.validation import validate_integer
 from .dynamics import Entries, JaxDynamics, get_parameters
 from .records import EnvParams, EnvState
 from .spaces import get_space_classes
-from .words import Words, get_float_type
+from .words import Uint64Pair, get_float_type
 
 _RESERVED_NAMES = {
     "time",
@@ -33,7 +33,7 @@ def convert_scenarios(scenario_ids: Any) -> jax.Array:
     return jax.random.wrap_key_data(jnp.asarray(data), impl="threefry2x32")
 
 
-def _get_episode_key(key: jax.Array) -> Words:
+def _get_episode_key(key: jax.Array) -> Uint64Pair:
     """Return 64 bits of `key`. The formulas hash them, so JAX's default generator need not run."""
     data = jax.random.key_data(key)
     if data.ndim != 1:
@@ -43,7 +43,7 @@ def _get_episode_key(key: jax.Array) -> Words:
         # under vmap, all draws come from the batch's first key.
         hashed = jax.random.key(0, impl="threefry2x32")
         data = jax.random.key_data(functools.reduce(jax.random.fold_in, data, hashed))
-    return Words(data[0], data[1])
+    return Uint64Pair(data[0], data[1])
 
 
 class JaxEnv:

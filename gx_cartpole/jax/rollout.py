@@ -13,7 +13,7 @@ from ..rollout.lane_loop import POLICY_INDEX, STEP_COUNT, STEP_LIMIT, TERMINATED
 from ..utils.validation import FloatArray, IntArray
 from .dynamics import Entries, JaxDynamics, get_parameters
 from .networks import run_wiring
-from .words import Words, get_float_type, split_integer
+from .words import Uint64Pair, get_float_type, split_integer
 
 # Each block size compiles once, so they are powers of this. A block runs until its active
 # episodes fit the next smaller size.
@@ -74,12 +74,12 @@ def _advance_episodes(
 @functools.lru_cache(maxsize=64)
 def _find_key_columns(dynamics: JaxDynamics, task: Any) -> list[bool]:
     sample_state = functools.partial(dynamics.sample_initial_state, get_parameters(task))
-    return [isinstance(x, Words) for x in jax.eval_shape(sample_state, split_integer(0))]
+    return [isinstance(x, Uint64Pair) for x in jax.eval_shape(sample_state, split_integer(0))]
 
 
 def _convert_column(column: FloatArray, is_key: bool) -> Any:
     if is_key:
-        return Words(*(x.astype(np.uint32) for x in np.divmod(column.view(np.uint64), 2**32)))
+        return Uint64Pair(*(x.astype(np.uint32) for x in np.divmod(column.view(np.uint64), 2**32)))
     return column.astype(get_float_type())
 
 
@@ -108,7 +108,7 @@ def _run_block(batch: EpisodeBatch, rows: IntArray, size: int, min_active_count:
         dynamics.columns[: task.dynamics.mutable_state_size], episodes.entries, strict=False
     )
     for index, x in (*entries, *zip(memory_columns, episodes.memory, strict=True)):
-        is_words = isinstance(x, Words)
+        is_words = isinstance(x, Uint64Pair)
         batch.states[rows, index] = (
             (x.high.astype(np.uint64) << 32 | x.low).view(float) if is_words else x
         )

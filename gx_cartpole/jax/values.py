@@ -11,7 +11,7 @@ import numpy as np
 
 from ..compiler.symbolic import Symbolic, is_condition, is_integer_operation
 from . import words
-from .words import Words
+from .words import Uint64Pair
 
 
 def get_array(operand: Any) -> Any:
@@ -30,12 +30,12 @@ def get_condition(operand: Any) -> Any:
     return operand.array if isinstance(operand, Value) else bool(operand)
 
 
-def get_words(operand: Any) -> Words:
+def get_words(operand: Any) -> Uint64Pair:
     """Convert an integer or a condition."""
     if isinstance(operand, Integer):
         return operand.words
     if isinstance(operand, Value):
-        return Words(jnp.zeros_like(operand.array, np.uint32), operand.array.astype(np.uint32))
+        return Uint64Pair(jnp.zeros_like(operand.array, np.uint32), operand.array.astype(np.uint32))
     return words.split_integer(int(operand))
 
 
@@ -53,7 +53,7 @@ def _make_bitwise(function: Callable[[Any, Any], Any]) -> Any:
     def apply(*operands: Any) -> Value:
         if all(map(is_condition, operands)):
             return Value(function(*map(get_condition, operands)))
-        return Integer(Words(*map(function, *map(get_words, operands), strict=True)))
+        return Integer(Uint64Pair(*map(function, *map(get_words, operands), strict=True)))
 
     return apply
 
@@ -92,14 +92,14 @@ class Value(Symbolic):
         return self.array.dtype
 
 
-class _WordsValue(Value):
+class _PairValue(Value):
     """It has a float's `array` only once arithmetic needs that."""
 
-    def __init__(self, content: Words) -> None:
+    def __init__(self, content: Uint64Pair) -> None:
         self.words, self.upper_bound = content, None
 
 
-class Integer(_WordsValue):
+class Integer(_PairValue):
     dtype = np.dtype(np.uint64)
 
     def divide_integer(self, divisor: int) -> list[Integer]:
@@ -116,7 +116,7 @@ class Integer(_WordsValue):
         return Integer(words.shift_right(self.words, count))
 
 
-class FloatBits(_WordsValue):
+class FloatBits(_PairValue):
     """A float64 as its bits, so that a float32 state can hold an episode's whole key."""
 
     dtype = np.dtype(np.float64)

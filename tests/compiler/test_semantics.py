@@ -11,7 +11,7 @@ import gx_cartpole as gx
 from gx_cartpole.compiler.jit import kernel, make_output_type
 from gx_cartpole.compiler.lowering import Width, formula, load, store
 lazy from gx_cartpole.jax.values import Integer, Value, get_array
-lazy from gx_cartpole.jax.words import Words
+lazy from gx_cartpole.jax.words import Uint64Pair
 
 m = gx.math
 SIZE = 64
@@ -43,7 +43,7 @@ def run_numpy(function, a, b, keys):
 def run_jax(function, a, b, keys):
     import gx_cartpole.jax  # noqa: F401 (registers the back end)
 
-    key = Integer(Words(*(x.astype(np.uint32) for x in np.divmod(keys, 2**32))))
+    key = Integer(Uint64Pair(*(x.astype(np.uint32) for x in np.divmod(keys, 2**32))))
     outputs = function(Value(a), Value(b), key)
     return np.array([np.broadcast_to(get_array(x), len(a)) for x in outputs])
 

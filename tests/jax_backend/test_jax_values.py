@@ -5,7 +5,7 @@ import pytest
 
 import gx_cartpole as gx
 lazy from gx_cartpole.jax.values import Integer, Value
-lazy from gx_cartpole.jax.words import Words
+lazy from gx_cartpole.jax.words import Uint64Pair
 
 pytestmark = pytest.mark.needs("jax")
 EDGES = np.array([0, 1, 2**31, 2**32 - 1, 2**32, 2**63, 2**64 - 1], np.uint64)
@@ -16,7 +16,7 @@ A, B = (
 
 
 def wrap_integers(values):
-    return Integer(Words(*(x.astype(np.uint32) for x in np.divmod(values, 2**32))))
+    return Integer(Uint64Pair(*(x.astype(np.uint32) for x in np.divmod(values, 2**32))))
 
 
 def unwrap_integers(value):
