@@ -1,5 +1,6 @@
 """Any network's wiring on JAX arrays."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,12 +20,13 @@ _MAX_UNROLLED_WEIGHTS = 128
 
 
 def _compute_layer(
-    layer: Layer, weights: jax.Array, activations: list[Any], skips_zero_weights: bool
+    wiring: Wiring, weights: jax.Array, layer: Layer, activations: list[Any]
 ) -> list[jax.Array]:
     """No matrix product, which a GPU would compute at a lower precision."""
 
     def multiply(weight: jax.Array, source: jax.Array) -> jax.Array:
-        if skips_zero_weights:  # Only where it matters, so that a zero weight keeps its gradient.
+        # Only a non-finite source is masked, so that a zero weight keeps its gradient.
+        if wiring.kernel_features.skips_zero_weights:
             source = jnp.where((weight == 0) & ~jnp.isfinite(source), 0, source)
         return weight * source
 
@@ -46,18 +48,12 @@ def run_wiring(
 ) -> tuple[jax.Array, list[jax.Array]]:
     """The action and the next memory. Each weight and entry may be an array over episodes."""
     activations = [*observation, jnp.full_like(observation[0], wiring.bias_input), *memory]
-    state = slice(wiring.n_inputs + 1, len(activations))
     for source, target in wiring.initial_state_updates:
-        has_started = activations[state.start] > 0
+        has_started = activations[wiring.state_indices.start] > 0
         activations[target] = jnp.where(has_started, activations[target], activations[source])
-    for layer in wiring.layers:
-        activations += _compute_layer(
-            layer, weights, activations, wiring.kernel_features.skips_zero_weights
-        )
-    action = wiring.gain * activations[-1] + wiring.offset
-    for source, target in wiring.state_updates:
-        activations[target] = activations[source]
-    return action, activations[state]
+    compute_layer = functools.partial(_compute_layer, wiring, weights)
+    output, next_memory = wiring.run_step(activations, compute_layer)
+    return wiring.gain * output + wiring.offset, next_memory
 
 
 def initialize_memory(network: Network) -> jax.Array:

@@ -18,7 +18,6 @@ from ..compiler.jit import (
     make_input_type,
     make_output_type,
 )
-from ..compiler.layouts import Layout
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import format_task_label, serialize_task
 from ..utils import storage
@@ -32,9 +31,10 @@ lazy from .onnx_export import serialize_onnx_model
 MAX_UNITS = 4096
 MAX_WEIGHTS = 1_000_000
 _FLOAT = np.dtype(np.float64)
-# A policy's buffer is this header, its memory, and its code. It is one array, since each kernel
-# argument costs more than a small network. The padding aligns the memory.
-_HEADER = Layout(code_offset=1, padding=7)
+# A policy's buffer is a header, its memory, and its code. It is one array, since each kernel
+# argument costs more than a small network. The header is the code's offset, and then padding that
+# aligns the memory.
+_HEADER_SIZE = 8
 
 
 class Network(ABC):
@@ -105,8 +105,7 @@ _get_shared_wiring = functools.lru_cache(maxsize=256)(_build_wiring)
 
 @functools.cache
 def _compile_policy(features: KernelFeatures) -> Callable[..., float]:
-    width, memory_offset = NetworkWidth(1, features), _HEADER.size
-    code_offset_index = _HEADER.get_offset("code_offset")
+    width = NetworkWidth(1, features)
 
     @kernel(make_output_type(float), make_input_type(float))
     def compute_action(buffer: Any, observation: Any) -> float:
@@ -114,7 +113,7 @@ def _compile_policy(features: KernelFeatures) -> Callable[..., float]:
 
         It holds the GIL and returns the action itself, so threads can share the buffer.
         """
-        memory, code = buffer[memory_offset:], buffer[int(buffer[code_offset_index]) :]
+        memory, code = buffer[_HEADER_SIZE:], buffer[int(buffer[0]) :]
         for i in range(len(observation)):
             if not np.isfinite(observation[i]):
                 return np.nan
@@ -137,7 +136,7 @@ class Policy:
         self._network, self.task = network, task
         self._weights = validate_array("weights", weights, network.n_weights).tobytes()
         self._runtime: tuple[Any, ...] | None = None
-        self._batch: BatchRunner | None = None
+        self._batch: tuple[BatchRunner, FloatArray] | None = None  # with a recurrent state per row
 
     @property
     def network(self) -> Network:
@@ -153,21 +152,21 @@ class Policy:
         """The `observation_scale` of the policy's task, if it has one."""
         return self.task.get_observation_scale() if self.task else None
 
-    def _allocate_buffer(self, saved_buffer: FloatArray | None = None) -> tuple[Any, ...]:
+    def _allocate_buffer(self) -> tuple[Any, ...]:
         wiring = self.network.wiring
         code, memory = wiring.get_program(1).code, wiring.allocate_memory(self.weights, 1)
-        layout = Layout(header=_HEADER.size, memory=len(memory), code=len(code))
-        buffer = allocate_aligned_zeros(layout.size)
-        buffer[_HEADER["code_offset"]] = layout.get_offset("code")
-        buffer[layout["code"]], buffer[layout["memory"]] = code.view(np.float64), memory
-        if saved_buffer is not None:
-            buffer[:] = saved_buffer
-        self._runtime = runtime = (
-            _compile_policy(wiring.kernel_features),
-            buffer,
-            (self.network.n_inputs,),
-        )
+        buffer = allocate_aligned_zeros(_HEADER_SIZE + len(memory) + len(code))
+        buffer[0] = _HEADER_SIZE + len(memory)
+        np.concatenate([memory, code.view(np.float64)], out=buffer[_HEADER_SIZE:])
+        compute_action = _compile_policy(wiring.kernel_features)
+        self._runtime = runtime = compute_action, buffer, (self.network.n_inputs,)
         return runtime
+
+    def _allocate_batch(self, row_count: int) -> tuple[BatchRunner, FloatArray]:
+        wiring = self.network.wiring
+        runner = BatchRunner(wiring, self.weights, row_count, wiring.state_indices)
+        self._batch = batch = runner, np.zeros((row_count, wiring.recurrent_size))
+        return batch
 
     def __call__(self, observation: ArrayLike) -> FloatArray:
         compute_action, buffer, shape = self._runtime or self._allocate_buffer()
@@ -183,29 +182,29 @@ class Policy:
         return action
 
     def _compute_batch(self, observations: FloatArray) -> FloatArray:
-        batch = self._batch  # Another thread may replace the attribute.
-        if not batch or len(batch.states) != len(observations):
-            if batch and batch.states.size:
+        runner, states = self._batch or self._allocate_batch(len(observations))
+        if len(states) != len(observations):
+            if states.size:
                 raise ValueError(
-                    f"the policy has a recurrent state for {len(batch.states)} rows, but got "
+                    f"the policy has a recurrent state for {len(states)} rows, but got "
                     f"{len(observations)}; call reset() first"
                 )
-            self._batch = batch = BatchRunner(self.network.wiring, self.weights, len(observations))
-        return batch.compute_actions(observations)
+            runner, states = self._allocate_batch(len(observations))
+        return runner.compute_actions(observations, states, states)
 
     def reset(self, rows: ArrayLike | None = None) -> None:
         """Clear the recurrent state, or only that of a batch's `rows`: a mask, or indices."""
         if rows is None:
             self._runtime = self._batch = None
         elif self._batch and np.size(rows):
-            self._batch.states[np.asarray(rows)] = 0.0
+            self._batch[1][np.asarray(rows)] = 0.0
 
     def get_definition(self) -> tuple[Any, ...]:
         """Return all that determines the policy's actions from an episode's start."""
         return self.network.wiring, self.weights, self.task
 
     def __getstate__(self) -> tuple[Any, ...]:
-        states = self._runtime and self._runtime[1], self._batch and self._batch.states
+        states = self._runtime and self._runtime[1], self._batch and self._batch[1]
         return self.network, self.weights, self.task, *states
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
@@ -213,10 +212,9 @@ class Policy:
         *arguments, buffer, batch_states = state
         Policy.__init__(self, *arguments)
         if buffer is not None:
-            self._allocate_buffer(buffer)
+            self._allocate_buffer()[1][:] = buffer
         if batch_states is not None:
-            self._batch = BatchRunner(self.network.wiring, self.weights, len(batch_states))
-            self._batch.states[:] = batch_states
+            self._allocate_batch(len(batch_states))[1][:] = batch_states
 
     def serialize(self, has_env: bool = True) -> dict[str, Any]:
         return {

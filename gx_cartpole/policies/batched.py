@@ -1,7 +1,7 @@
 """A policy's actions for many observations at once."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,24 @@ def _compile_batch(lanes: int, features: KernelFeatures) -> Callable[..., None]:
     width = NetworkWidth(lanes, features)
 
     @kernel(
-        *(make_input_type(np.int64), make_output_type(float), make_input_type(float, 2)),
-        *(make_output_type(float, 2), make_output_type(float)),
+        make_input_type(np.int64),
+        make_output_type(float),
+        make_input_type(np.int64),
+        make_input_type(float, 2),
+        make_output_type(float, 2),
+        make_output_type(float, 2),
+        make_output_type(float),
     )
     def compute_actions(
-        code: Any, memory: Any, observations: Any, states: Any, actions: Any
+        code: Any,
+        memory: Any,
+        output_indices: Any,
+        observations: Any,
+        states: Any,
+        outputs: Any,
+        actions: Any,
     ) -> None:
-        """`actions` is padded to a multiple of `lanes`."""
+        """Fill `outputs`, and `actions`, which is padded to a multiple of `lanes`."""
         row_count, input_count = observations.shape
         state_memory = memory[(input_count + 1) * lanes :]
         for first in range(0, row_count, lanes):
@@ -36,23 +47,35 @@ def _compile_batch(lanes: int, features: KernelFeatures) -> Callable[..., None]:
                     state_memory[i * lanes + lane] = states[first + lane, i]
             store(actions, first, 0, (forward_pass(width, code, memory),))
             for lane in range(lane_count):
-                for i in range(states.shape[1]):
-                    states[first + lane, i] = state_memory[i * lanes + lane]
+                for i in range(len(output_indices)):
+                    # An unsigned index needs no test for wraparound.
+                    index = np.uint64(output_indices[i] * lanes + lane)
+                    outputs[first + lane, i] = memory[index]
 
     return compute_actions
 
 
 class BatchRunner:
-    """Has a recurrent state for each of `row_count` rows."""
+    """Runs a network on rows, and reads the activations at `output_indices` after each row."""
 
-    def __init__(self, wiring: Wiring, weights: FloatArray, row_count: int) -> None:
+    def __init__(
+        self, wiring: Wiring, weights: FloatArray, row_count: int, output_indices: Sequence[int]
+    ) -> None:
         self._lanes = lanes = select_width(row_count, len(weights))[0]
-        self._code = wiring.get_program(lanes).code
-        self._memory = wiring.allocate_memory(weights, lanes)
-        self._compute = _compile_batch(lanes, wiring.kernel_features)
-        self.states = np.zeros((row_count, wiring.recurrent_size))
+        self._compute = functools.partial(
+            _compile_batch(lanes, wiring.kernel_features),
+            wiring.get_program(lanes).code,
+            wiring.allocate_memory(weights, lanes),
+            np.array(output_indices, np.int64),
+        )
 
-    def compute_actions(self, observations: FloatArray) -> FloatArray:
+    def compute_actions(
+        self, observations: FloatArray, states: FloatArray, outputs: FloatArray
+    ) -> FloatArray:
+        """Return a column of actions, and fill `outputs`, which may be `states` itself.
+
+        If `states` has no columns, a row starts from the recurrent state that its lane has.
+        """
         actions = np.empty(len(observations) + self._lanes)
-        self._compute(self._code, self._memory, observations, self.states, actions)
+        self._compute(observations, states, outputs, actions)
         return actions[: len(observations), None]

@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -15,7 +14,7 @@ class Elman(Network):
     Weights run unit by unit: input weights, context weights, then the bias if there is one.
     """
 
-    kind: ClassVar[str] = "elman"
+    kind = "elman"
 
     n_inputs: int
     n_hidden: int

@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -19,7 +18,7 @@ class FrameStack(Network):
     are each entry's factor and bias, and then those of the `Mlp`.
     """
 
-    kind: ClassVar[str] = "frame_stack"
+    kind = "frame_stack"
 
     n_inputs: int
     frames: int

@@ -4,7 +4,6 @@ import functools
 import graphlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -25,7 +24,7 @@ class Graph(Network):
     2 · output − 1. In a recurrent graph a signal moves one link a step.
     """
 
-    kind: ClassVar[str] = "graph"
+    kind = "graph"
 
     n_inputs: int
     links: Sequence[Link]

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class LayeredGraph(Network):
     `has_readout` it is the action, and reads current values. Without, the action is 2 · unit − 1.
     """
 
-    kind: ClassVar[str] = "layered"
+    kind = "layered"
 
     n_inputs: int
     layers: tuple[tuple[int, str], ...]

@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -16,7 +15,7 @@ class Linear(Network):
     and its action. Before the episode, actions count as zero and observations as the first one.
     """
 
-    kind: ClassVar[str] = "linear"
+    kind = "linear"
 
     n_inputs: int
     history: int = 0

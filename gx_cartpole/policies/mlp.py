@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Mlp(Network):
     straight from the inputs to the output come last.
     """
 
-    kind: ClassVar[str] = "mlp"
+    kind = "mlp"
 
     sizes: Sequence[int]
     activation: str | Sequence[str] = "tanh"

@@ -16,33 +16,17 @@ from ..tasks.dynamics import normalize_action
 from ..tasks.registry import serialize_task
 from ..utils.validation import FloatArray, import_extra
 from .activations import ACTIVATIONS
-from .wiring import NO_WEIGHT, Wiring
+from .wiring import NO_WEIGHT, Layer, Wiring, copy_activations
 
 # Old enough for embedded runtimes. The IR version is the one released with it.
 _OPSET, _IR_VERSION = 17, 8
-_OPERATORS = (
-    {"gt": "Greater", "lt": "Less", "eq": "Equal", "truediv": "Div"}
-    | {"ge": "GreaterOrEqual", "le": "LessOrEqual", "and_": "And", "or_": "Or"}
-    | {
-        name: name.title()
-        for name in (
-            "add",
-            "sub",
-            "mul",
-            "neg",
-            "abs",
-            "where",
-            "tanh",
-            "exp",
-            "log",
-            "sin",
-            "cos",
-            "sqrt",
-            "floor",
-            "xor",
-        )
-    }
-)
+# ONNX's operator, by the name of a traced operation.
+_OPERATORS = frozendict(
+    add="Add", sub="Sub", mul="Mul", truediv="Div", neg="Neg", abs="Abs",
+    gt="Greater", ge="GreaterOrEqual", lt="Less", le="LessOrEqual", eq="Equal",
+    and_="And", or_="Or", xor="Xor", where="Where",
+    tanh="Tanh", exp="Exp", log="Log", sin="Sin", cos="Cos", sqrt="Sqrt", floor="Floor",
+)  # fmt: skip
 
 type Column = tuple[str, int]  # a tensor of shape (batch, n), and an index into its columns
 
@@ -94,13 +78,6 @@ class _GraphBuilder:
         return self.onnx.helper.make_tensor_value_info(name, element_type, ["batch", width])
 
 
-def _copy_columns(columns: list[Column], updates: Sequence[tuple[int, int]]) -> list[Column]:
-    columns = list(columns)
-    for source, target in updates:
-        columns[target] = columns[source]
-    return columns
-
-
 def _add_sparse_sums(
     graph: _GraphBuilder, sources: str, factors: FloatArray, biases: FloatArray
 ) -> str:
@@ -114,21 +91,21 @@ def _add_sparse_sums(
     return graph.add_node("Add", sums, graph.add_constant(biases))
 
 
-def _add_layers(graph: _GraphBuilder, wiring: Wiring, weights: FloatArray, columns: list) -> None:
-    for sources, indices, activation in wiring.layers:
-        matrix = np.append(weights, 0.0)[np.where(indices == NO_WEIGHT, len(weights), indices)]
-        is_bias = np.array(sources, int) == wiring.n_inputs
-        inputs = [columns[x] for x in sources if x != wiring.n_inputs]
-        factors = matrix[:, ~is_bias].T if inputs else np.zeros((1, len(matrix)))
-        values = graph.gather_columns(inputs or columns[:1])
-        biases = wiring.bias_input * matrix[:, is_bias].sum(1)
-        if wiring.kernel_features.skips_zero_weights:
-            total = _add_sparse_sums(graph, values, factors, biases)
-        else:
-            total = graph.add_node("Gemm", values, *map(graph.add_constant, (factors, biases)))
-        columns += graph.declare_columns(
-            graph.apply_formula(ACTIVATIONS[activation], total), len(matrix)
-        )
+def _add_layer(
+    graph: _GraphBuilder, wiring: Wiring, weights: FloatArray, layer: Layer, columns: list[Column]
+) -> list[Column]:
+    sources, indices, activation = layer
+    matrix = np.append(weights, 0.0)[np.where(indices == NO_WEIGHT, len(weights), indices)]
+    is_bias = np.array(sources, int) == wiring.n_inputs
+    inputs = [columns[x] for x in sources if x != wiring.n_inputs]
+    factors = matrix[:, ~is_bias].T if inputs else np.zeros((1, len(matrix)))
+    values = graph.gather_columns(inputs or columns[:1])
+    biases = wiring.bias_input * matrix[:, is_bias].sum(1)
+    if wiring.kernel_features.skips_zero_weights:
+        total = _add_sparse_sums(graph, values, factors, biases)
+    else:
+        total = graph.add_node("Gemm", values, *map(graph.add_constant, (factors, biases)))
+    return graph.declare_columns(graph.apply_formula(ACTIVATIONS[activation], total), len(matrix))
 
 
 def _convert_to_command(task: CompiledTask | None, action: Number) -> Number:
@@ -155,7 +132,7 @@ def serialize_onnx_model(
 ) -> bytes:
     graph, input_count, state_size = _GraphBuilder(dtype), wiring.n_inputs, wiring.recurrent_size
     inputs, outputs = {"observation": input_count}, {"action": 1}
-    state = slice(input_count + 1, input_count + 1 + state_size)
+    state = slice(input_count + 1, None)  # of the columns before the layers' are appended
     observation = "observation"
     if task:
         bound = task.observation_bound
@@ -169,12 +146,13 @@ def serialize_onnx_model(
     else:
         columns.append(("", 0))  # Layers add their biases without a column of ones.
     if wiring.initial_state_updates:
-        initial = _copy_columns(columns, wiring.initial_state_updates)[state]
+        initial = copy_activations(columns, wiring.initial_state_updates)[state]
         choices = map(graph.gather_columns, (columns[state][:1], columns[state], initial))
         selected = graph.apply_formula(lambda flag, a, b: where(flag > 0, a, b), *choices)
         columns[state] = graph.declare_columns(selected, state_size)
-    _add_layers(graph, wiring, weights, columns)
-    action = graph.gather_columns(columns[-1:])
+    add_layer = functools.partial(_add_layer, graph, wiring, weights)
+    output, next_state = wiring.run_step(columns, add_layer)
+    action = graph.gather_columns([output])
     if (wiring.gain, wiring.offset) != (1, 0):
         action = graph.apply_formula(lambda x: wiring.gain * x + wiring.offset, action)
     action = graph.apply_formula(
@@ -191,8 +169,7 @@ def serialize_onnx_model(
             "Identity", graph.apply_formula(task.nominal.get_force, action), output="force"
         )
     if state_size:
-        next_state = graph.gather_columns(_copy_columns(columns, wiring.state_updates)[state])
-        graph.add_node("Identity", next_state, output="next_state")
+        graph.add_node("Identity", graph.gather_columns(next_state), output="next_state")
     helper = graph.onnx.helper
     tensors = ([graph.describe_tensor(*x) for x in group.items()] for group in (inputs, outputs))
     model = helper.make_model(

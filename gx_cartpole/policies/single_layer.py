@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -31,7 +30,7 @@ class SingleLayer(Network):
     `bias_input` unless that is 0.
     """
 
-    kind: ClassVar[str] = "single_layer"
+    kind = "single_layer"
 
     n_inputs: int
     n_units: int

@@ -7,7 +7,7 @@ new network compiles nothing.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple
@@ -47,6 +47,14 @@ class Program(NamedTuple):
     memory_layout: Layout  # per lane
 
 
+def copy_activations[T](activations: list[T], updates: Sequence[tuple[int, int]]) -> list[T]:
+    """Return a copy of `activations` with each (source, target) of `updates` applied in order."""
+    activations = list(activations)
+    for source, target in updates:
+        activations[target] = activations[source]
+    return activations
+
+
 @dataclass(eq=False)
 class Wiring:
     """What `Network.wire` returns."""
@@ -54,25 +62,48 @@ class Wiring:
     n_inputs: int
     recurrent_size: int
     layers: Sequence[Layer]
-    # Copies between activations, as (source, target), made in this order after each step.
     state_updates: Sequence[tuple[int, int]] = ()
-    # Copies made before a step while the first entry of the recurrent state is 0.
     initial_state_updates: Sequence[tuple[int, int]] = ()
-    # The action is gain · (the last unit) + offset.
     gain: float = 1
     offset: float = 0
     bias_input: float = 1.0
-    # Whether a weight of zero stands for an absent link, as NO_WEIGHT does.
     is_sparse: bool = False
-    _programs: dict[int, Program] = field(default_factory=dict)
+    _programs: dict[int, Program] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def state_indices(self) -> range:
+        """The activation indices of the recurrent state. The first unit's index is their `stop`."""
+        return range(self.n_inputs + 1, int(self.n_inputs + 1 + self.recurrent_size))
+
+    def enumerate_layers(self) -> Iterator[tuple[range, Layer]]:
+        """Yield the activation indices of each layer's units, and the layer."""
+        units = self.state_indices
+        for layer in self.layers:
+            units = range(units.stop, units.stop + len(layer.weights))
+            yield units, layer
+
+    def run_step[T](
+        self, activations: list[T], compute_layer: Callable[[Layer, list[T]], list[T]]
+    ) -> tuple[T, list[T]]:
+        """Run the layers and the state updates on the values of an array library.
+
+        Args:
+            activations: The inputs, the bias input and the recurrent state.
+            compute_layer: Takes a layer and all earlier activations, and returns its units' values.
+
+        Returns:
+            The value of the last unit, and the next recurrent state.
+        """
+        for layer in self.layers:
+            activations = activations + compute_layer(layer, activations)
+        updated = copy_activations(activations, self.state_updates)
+        return activations[-1], [updated[index] for index in self.state_indices]
 
     def validate(self, n_inputs: int, n_weights: int) -> None:
-        """Kernels have no bounds checks, so a new kind's invalid indices must be caught here."""
         for name in ("gain", "offset", "bias_input"):
             validate_number(f"a wiring's {name}", getattr(self, name))
-        activation_count = (
-            n_inputs + 1 + validate_integer("recurrent_size", self.recurrent_size, 0, 2**31)
-        )
+        state_size = validate_integer("recurrent_size", self.recurrent_size, 0, 2**31)
+        activation_count = n_inputs + 1 + state_size
         conditions = [self.n_inputs == n_inputs]
         for sources, weights, activation in self.layers:
             validate_choice("activation", activation, ACTIVATIONS)
@@ -126,10 +157,10 @@ class Wiring:
         code = [self.n_inputs + 1, len(self.initial_state_updates)]
         code += [*chain(*self.initial_state_updates), len(self.layers)]
         offsets, indices = [], []
-        first_unit, packed_count = self.n_inputs + 1 + self.recurrent_size, 0
-        for sources, weights, activation in self.layers:
+        packed_count = 0
+        for units, (sources, weights, activation) in self.enumerate_layers():
             group_count = -(-len(weights) // group_size)
-            code += [list(ACTIVATIONS).index(activation), first_unit, group_count]
+            code += [list(ACTIVATIONS).index(activation), units.start, group_count]
             code += [len(sources), *sources]
             unit, source = np.nonzero(weights != NO_WEIGHT)
             # The units that are summed together, a block or a group, have adjacent weights.
@@ -138,13 +169,12 @@ class Wiring:
             in_layer = (unit // size * len(sources) + source) * size + unit % size
             offsets.append(packed_count + in_layer)
             indices.append(weights[unit, source])
-            first_unit += len(weights)
             packed_count += group_count * group_size * len(sources)
-        code += [first_unit - 1, *np.array([self.gain, self.offset], float).view(np.int64).tolist()]
+        code += [units[-1], *np.array([self.gain, self.offset], float).view(np.int64).tolist()]
         code += [len(self.state_updates), *chain(*self.state_updates)]
         # A group's padding units overwrite later layers' activations, before those are computed.
         # Whole groups keep the weights aligned.
-        padded_count = (first_unit // group_size + 2) * group_size
+        padded_count = (units.stop // group_size + 2) * group_size
         layout = Layout(activations=padded_count, weights=packed_count)
         first_weight = layout.get_offset("weights")
         return Program(

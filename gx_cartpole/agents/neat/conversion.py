@@ -124,7 +124,8 @@ def stack_genomes(
     links: list[tuple[int, ...]] = []
     values: list[float] = []
     for row, genome in enumerate(genomes):
-        (incoming, depths), units, sizes = _sort_nodes(genome, config), dict(inputs), Counter[int]()
+        incoming, depths = _sort_nodes(genome, config)
+        units, sizes = dict(inputs), Counter[int]()
         for node, depth in depths.items():
             gene = genome.nodes[node]
             if (names := (gene.activation, gene.aggregation)) not in activations:
@@ -159,9 +160,9 @@ def stack_genomes(
 
 def _list_outputs(policy: Policy) -> list[int]:
     """The activation indices of the outputs."""
-    wiring, network = policy.network.wiring, policy.network
-    last = wiring.n_inputs + wiring.recurrent_size + sum(len(x.weights) for x in wiring.layers)
-    if not getattr(network, "has_readout", False):
+    wiring = policy.network.wiring
+    last = wiring.state_indices.stop + sum(len(x.weights) for x in wiring.layers) - 1
+    if not getattr(policy.network, "has_readout", False):
         return [last]
     sources, (indices,), activation = wiring.layers[-1]
     weights = dict(zip(sources, policy.weights[indices], strict=True))
@@ -178,7 +179,7 @@ def create_genome(policy: Policy) -> neat.DefaultGenome:
     if not isinstance(network, Graph | layered.LayeredGraph):
         raise ValueError(f"only a policy of neat converts to a genome, not {policy!r}")
     wiring, outputs = network.wiring, _list_outputs(policy)
-    constant, first_unit = wiring.n_inputs, wiring.n_inputs + 1 + wiring.recurrent_size
+    constant, first_unit = wiring.n_inputs, wiring.state_indices.stop
     current = {state: unit for unit, state in wiring.state_updates}
     units = [(x.sources, row, x.activation) for x in wiring.layers for row in x.weights]
     keys = {index: -1 - index for index in range(constant)} | {x: i for i, x in enumerate(outputs)}
@@ -189,7 +190,8 @@ def create_genome(policy: Policy) -> neat.DefaultGenome:
         sources, indices, activation = units[index - first_unit] if is_unit else ([], [], "linear")
         pairs = zip(sources, indices, strict=True)
         weights = {current.get(x, x): float(policy.weights[i]) for x, i in pairs if i != NO_WEIGHT}
-        (node.activation, node.response), node.aggregation = _STOCK_ACTIVATIONS[activation], "sum"
+        node.activation, node.response = _STOCK_ACTIVATIONS[activation]
+        node.aggregation = "sum"
         node.time_constant = 1.0  # of continuous-time networks, which every gene must have
         node.bias = node.response * weights.pop(constant, 0.0)
         weights = {source: weight for source, weight in weights.items() if weight}
@@ -210,10 +212,8 @@ def convert_to_genome(policy: Policy) -> tuple[neat.DefaultGenome, neat.Config]:
     """
     if not isinstance(policy, Policy):
         raise ValueError(f"expected a policy, such as result.policy, not {policy!r}")
-    genome, config = (
-        create_genome(policy),
-        neat.Config(*STOCK_TYPES, Path(__file__).with_name("stock.ini")),
-    )
+    genome = create_genome(policy)
+    config = neat.Config(*STOCK_TYPES, Path(__file__).with_name("stock.ini"))
     settings, network = config.genome_config, policy.network
     settings.num_inputs, settings.num_outputs = network.n_inputs, len(_list_outputs(policy))
     settings.input_keys = [-1 - index for index in range(settings.num_inputs)]

@@ -17,14 +17,13 @@ class NeuronLayout:
 
     def __init__(self, wiring: Wiring) -> None:
         neurons = dict[int, list[int]]()
-        first_unit = unit = wiring.n_inputs + 1 + wiring.recurrent_size
+        first_unit = wiring.state_indices.stop
         owners: dict[int, int] = {}
-        for layer in wiring.layers:
-            for indices in layer.weights.tolist():
+        for units, layer in wiring.enumerate_layers():
+            for unit, indices in zip(units, layer.weights.tolist(), strict=True):
                 for source, index in zip(layer.sources, indices, strict=True):
                     is_output_weight = layer is wiring.layers[-1] and source >= first_unit
                     owners.setdefault(index, source if is_output_weight else unit)
-                unit += 1
         for index in sorted(owners.keys() - {NO_WEIGHT}):
             neurons.setdefault(owners[index], []).append(index)
         if not neurons:

@@ -1,49 +1,13 @@
 """A policy's activations along an episode, from the compiled forward pass."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from ...compiler.jit import kernel, make_input_type, make_output_type
 from ...policies.base import Policy
-from ...policies.forward_pass import KernelFeatures, NetworkWidth, forward_pass
+from ...policies.batched import BatchRunner
 from ...utils.validation import FloatArray
-
-
-@functools.cache
-def _compile_recorder(features: KernelFeatures) -> Callable[..., None]:
-    width, indices_type = NetworkWidth(1, features), make_input_type(np.int64)
-
-    @kernel(
-        *(indices_type, indices_type, make_output_type(float), make_input_type(float, 2)),
-        *(indices_type, indices_type, make_output_type(float, 2)),
-    )
-    def record_activations(
-        code: Any,
-        code_without_updates: Any,
-        memory: Any,
-        observations: Any,
-        is_recorded: Any,
-        indices: Any,
-        activations: Any,
-    ) -> None:
-        row = 0
-        for step in range(len(observations)):
-            for i in range(observations.shape[1]):
-                memory[i] = observations[step, i]
-            # The state updates overwrite values that the units read, so a recorded step first
-            # has a pass without them.
-            for is_recording_pass in range(is_recorded[step], -1, -1):
-                forward_pass(width, code_without_updates if is_recording_pass else code, memory)
-                if is_recording_pass:
-                    for i in range(len(indices)):
-                        activations[row, i] = memory[indices[i]]
-                    row += 1
-
-    return record_activations
 
 
 class ActivationRecorder:
@@ -51,15 +15,23 @@ class ActivationRecorder:
 
     def __init__(self, policy: Policy, activation_indices: Sequence[int]) -> None:
         wiring = policy.network.wiring
-        without_updates = dataclasses.replace(wiring, state_updates=(), _programs={})
-        self._codes = wiring.get_program(1).code, without_updates.get_program(1).code
-        self._memory = wiring.allocate_memory(policy.weights, 1)
-        self._indices = np.array(activation_indices, np.int64)
-        self._record = _compile_recorder(wiring.kernel_features)
+        # It has one lane, so each row continues from the recurrent state of the previous row.
+        self._state_runner = BatchRunner(wiring, policy.weights, 1, wiring.state_indices)
+        # The state updates would overwrite values that the units read.
+        without_updates = dataclasses.replace(wiring, state_updates=())
+        self._unit_runner = BatchRunner(without_updates, policy.weights, 1, activation_indices)
+        self._state = np.zeros(wiring.recurrent_size)
+        self._activation_count = len(activation_indices)
 
     def record_steps(self, observations: FloatArray, is_recorded: np.ndarray) -> FloatArray:
-        """A row of activations for each observation that the mask `is_recorded` selects."""
-        activations = np.empty((is_recorded.sum(), len(self._indices)))
-        inputs = np.ascontiguousarray(observations), is_recorded.astype(np.int64), self._indices
-        self._record(*self._codes, self._memory, *inputs, activations)
+        """Return a row of activations for each observation that the mask `is_recorded` selects."""
+        observations = np.ascontiguousarray(observations)
+        states = np.empty((len(observations) + 1, len(self._state)))
+        if states.size:
+            states[0] = self._state
+            self._state_runner.compute_actions(observations, states[:, :0], states[1:])
+            self._state = states[-1]
+        activations = np.empty((is_recorded.sum(), self._activation_count))
+        inputs = observations[is_recorded], states[:-1][is_recorded]
+        self._unit_runner.compute_actions(*inputs, activations)
         return activations

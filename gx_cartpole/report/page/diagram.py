@@ -32,15 +32,13 @@ def _list_links(policy: Policy) -> tuple[IntArray, IntArray, FloatArray]:
 
     The order is by rank of magnitude within a layer, so that any prefix has links of every layer.
     """
-    wiring, parts = policy.network.wiring, []
-    first_unit = wiring.n_inputs + 1 + wiring.recurrent_size
-    for sources, weight_indices, _ in wiring.layers:
-        units, columns = np.nonzero(weight_indices != NO_WEIGHT)
-        weights = policy.weights[weight_indices[units, columns]]
+    parts = []
+    for units, (sources, weight_indices, _) in policy.network.wiring.enumerate_layers():
+        rows, columns = np.nonzero(weight_indices != NO_WEIGHT)
+        weights = policy.weights[weight_indices[rows, columns]]
         order = np.argsort(-abs(weights), kind="stable")[: np.count_nonzero(weights)]
-        ends = np.array(sources, np.int64)[columns[order]], first_unit + units[order]
+        ends = np.array(sources, np.int64)[columns[order]], units.start + rows[order]
         parts.append((*ends, weights[order], np.arange(len(order))))
-        first_unit += len(weight_indices)
     all_sources, targets, weights, ranks = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(ranks, kind="stable")
     return all_sources[order], targets[order], weights[order]
@@ -51,7 +49,7 @@ def _find_state_origins(wiring: Wiring) -> dict[int, tuple[int, int]]:
     copied: dict[int, int] = {}
     for source, target in wiring.state_updates:
         copied[target] = copied.get(source, source)
-    state, origins = range(wiring.n_inputs + 1, wiring.n_inputs + 1 + wiring.recurrent_size), {}
+    state, origins = wiring.state_indices, {}
     for index in state:
         origin, visited = index, set()
         while origin in state and origin in copied and origin not in visited:
@@ -66,19 +64,16 @@ def _list_nodes(wiring: Wiring, input_names: Sequence[str]) -> dict[int, Node]:
     """By activation index. The output is last."""
     nodes = {i: Node("input", 0, x, f"observation {i}") for i, x in enumerate(input_names)}
     nodes[wiring.n_inputs] = Node("bias", 0, "bias", f"the constant {wiring.bias_input:g}")
-    first_unit = index = wiring.n_inputs + 1 + wiring.recurrent_size
-    for column, (_, weight_indices, activation) in enumerate(wiring.layers, 1):
-        for _ in weight_indices:
-            nodes[index] = Node(
-                "hidden", column, f"h{index - first_unit + 1}", f"{activation} unit"
-            )
-            index += 1
-    description = nodes[index - 1].description
+    for column, (units, layer) in enumerate(wiring.enumerate_layers(), 1):
+        description = f"{layer.activation} unit"
+        for index in units:
+            label = f"h{index - wiring.state_indices.stop + 1}"
+            nodes[index] = Node("hidden", column, label, description)
     if (wiring.gain, wiring.offset) != (1, 0):
         description += f"; the action is {wiring.gain} × out + {wiring.offset}".replace("+ -", "− ")
-    nodes[index - 1] = Node("output", len(wiring.layers) + 1, "out", description)
+    nodes[units[-1]] = Node("output", len(wiring.layers) + 1, "out", description)
     origins = _find_state_origins(wiring)
-    for number, index in enumerate(range(wiring.n_inputs + 1, first_unit), 1):
+    for number, index in enumerate(wiring.state_indices, 1):
         label, description = f"state {number}", "an entry of the recurrent state"
         if index in origins:
             name, delay = nodes[origins[index][0]].label, origins[index][1]
@@ -102,7 +97,8 @@ def _select_nodes(nodes: dict[int, Node], candidates: Sequence[int]) -> list[int
 def build_diagram(policy: Policy, input_names: Sequence[str]) -> Diagram:
     """A large network is reduced to each layer's strongest links. Unconnected units are omitted."""
     wiring = policy.network.wiring
-    nodes, (sources, targets, weights) = _list_nodes(wiring, input_names), _list_links(policy)
+    nodes = _list_nodes(wiring, input_names)
+    sources, targets, weights = _list_links(policy)
     ends = np.column_stack([sources, targets]).ravel().tolist()
     candidates = list(dict.fromkeys([len(nodes) - 1, *range(wiring.n_inputs), *ends]))
     indices = _select_nodes(nodes, candidates)
