@@ -1,11 +1,10 @@
 from ...policies.base import Network
 from ...utils.validation import FloatArray
-from ..initialization import validate_population
-from .neurons import get_neuron_layout
-from .operators import BurstMutation, Operators, rank_by_fitness
+from .burst import BurstSearch
+from .operators import Operators, rank_by_fitness
 
 
-class Cne:
+class Cne(BurstSearch):
     """Conventional neuroevolution (Gomez et al. 2008): ESP's operators on whole networks."""
 
     def __init__(
@@ -20,23 +19,15 @@ class Cne:
         stagnation: int = 10,
         burst_scale: float = 0.3,
     ) -> None:
-        self._operators = Operators(seed, bound, mutation_rate, mutation_scale)
-        self._burst = BurstMutation(self._operators, stagnation, burst_scale)
-        self._layout = get_neuron_layout(network.wiring)
-        # One subpopulation, whose chromosomes hold neuron after neuron.
-        shape = validate_population(population, 8), 1, self._layout.shape[0] * self._layout.shape[1]
-        self._networks = self._operators.draw_weights(*shape)
+        operators = Operators(seed, bound, mutation_rate, mutation_scale)
+        super().__init__(network, operators, population, stagnation, burst_scale)
+        # There is one subpopulation, whose chromosomes hold neuron after neuron.
+        gene_count = self._layout.shape[0] * self._layout.shape[1]
+        self._population = operators.draw_weights(self._size, 1, gene_count)
 
     def ask(self) -> FloatArray:
-        return self._layout.assemble_weights(self._networks)
+        return self._layout.assemble_weights(self._population)
 
-    def tell(self, fitness: FloatArray) -> None:
-        if self._burst.record_generation(self._networks, fitness):
-            self._networks = self._burst.draw_population(len(self._networks))
-        else:
-            ranked = self._networks[rank_by_fitness(fitness)]
-            self._networks = self._operators.breed_subpopulations(ranked, ranked.shape[-1])
-
-    @property
-    def restarts(self) -> int:
-        return self._burst.count
+    def _breed_population(self, fitness: FloatArray) -> FloatArray:
+        ranked = self._population[rank_by_fitness(fitness)]
+        return self._operators.breed_subpopulations(ranked, ranked.shape[-1])

@@ -8,7 +8,6 @@ import numpy as np
 from ...utils.validation import (
     FloatArray,
     IntArray,
-    validate_integer,
     validate_number,
     validate_positive,
 )
@@ -53,13 +52,6 @@ class Operators:
         mutated = np.where(draws[0] < _NEGATION_PROBABILITY, -chromosomes, perturbed)
         return np.where(draws[1] < 2 * self._rate, mutated, chromosomes)
 
-    def mutate_one_gene(self, chromosomes: FloatArray, sizes: Any) -> None:
-        """In place, in a fraction `mutation_rate` of them. Genes from `sizes` on are padding."""
-        shape = chromosomes.shape[:-1]
-        noise = self.draw_noise(shape) * (self.rng.random(shape) < self._rate)
-        positions = (self.rng.random(shape) * sizes).astype(int)
-        chromosomes += noise[..., None] * (np.arange(chromosomes.shape[-1]) == positions[..., None])
-
     def select_better_mates(self, count: int, *shape: int) -> IntArray:
         """For each of the first `count` ranks, a better one. The best gets any of them."""
         limits = np.maximum(np.arange(count), 1)
@@ -77,27 +69,9 @@ class Operators:
         parents = ranked[: len(ranked) // 4]
         mates = self.select_better_mates(*parents.shape[:2])
         children = self.apply_crossover(parents, parents[mates, np.arange(parents.shape[1])], sizes)
-        self.mutate_one_gene(children, sizes)
+        # A fraction `mutation_rate` of the children have one gene mutated.
+        shape = children.shape[:-1]
+        noise = self.draw_noise(shape) * (self.rng.random(shape) < self._rate)
+        positions = (self.rng.random(shape) * sizes).astype(int)
+        children += noise[..., None] * (np.arange(children.shape[-1]) == positions[..., None])
         return np.concatenate([ranked[: -len(children)], children])
-
-
-class BurstMutation:
-    """Keeps the best network, and restarts around it after `stagnation` generations."""
-
-    def __init__(self, operators: Operators, stagnation: Any, scale: Any) -> None:
-        self._operators, self._scale = operators, validate_positive("burst_scale", scale)
-        self._max_stagnant_generations = validate_integer("stagnation", stagnation, 1, 10**9)
-        self._best_fitness, self._stagnant_generations, self.count = -math.inf, 0, 0
-
-    def record_generation(self, networks: FloatArray, fitness: FloatArray) -> bool:
-        """Whether a burst is due."""
-        self._stagnant_generations += 1
-        if fitness[best := fitness.argmax()] > self._best_fitness:
-            self._best_fitness, self._best_network = fitness[best], networks[best].copy()
-            self._stagnant_generations = 0
-        return self._stagnant_generations >= self._max_stagnant_generations
-
-    def draw_population(self, size: int) -> FloatArray:
-        self._stagnant_generations, self.count = 0, self.count + 1
-        shape = size, *self._best_network.shape
-        return self._best_network + self._operators.draw_noise(shape, self._scale)

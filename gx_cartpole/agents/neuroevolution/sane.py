@@ -38,12 +38,11 @@ class Sane:
         )
         self._layout, size = get_neuron_layout(network.wiring), validate_population(population, 8)
         shape = validate_integer("blueprints", blueprints, 8, MAX_POPULATION), self._layout.shape[0]
+        neuron_shape = size, self._layout.shape[1]
         if bound is None:
-            self._neurons = self._operators.rng.normal(
-                0, _INITIAL_STD, (size, self._layout.shape[1])
-            )
+            self._neurons = self._operators.rng.normal(0, _INITIAL_STD, neuron_shape)
         else:
-            self._neurons = self._operators.draw_weights(size, self._layout.shape[1])
+            self._neurons = self._operators.draw_weights(*neuron_shape)
         self._blueprints = self._operators.rng.integers(size, size=shape)
 
     def ask(self) -> FloatArray:
