@@ -8,7 +8,7 @@ computed eagerly, so a formula can also be run and debugged as plain Python.
 from collections.abc import Callable, Iterable, Sequence
 from math import pi, tau
 from types import SimpleNamespace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -39,27 +39,6 @@ _LOG_COEFFICIENTS = [
 ]  # fmt: skip
 
 
-class Backend(Protocol):
-    """The primitives. Each is specified by the function of the same name below."""
-
-    fma: Callable[..., Number]
-    fmod: Callable[..., Number]
-    where: Callable[..., Number]
-    sqrt: Callable[..., Number]
-    floor: Callable[..., Number]
-    tanh: Callable[..., Number]
-    exp: Callable[..., Number]
-    log: Callable[..., Number]
-    sin_cos: Callable[..., Numbers]
-    branch_if_any: Callable[..., Numbers]
-    repeat: Callable[..., Numbers]
-    broadcast_like: Callable[..., Number]
-    round_to_float32: Callable[..., Number]
-    to_integer: Callable[..., Number]
-    float_from_bits: Callable[..., Number]
-    float_to_bits: Callable[..., Number]
-
-
 def _repeat_eagerly(count: Number, body: Callable[[Numbers], Numbers], values: Numbers) -> Numbers:
     for iteration in range(1, int(np.max(count)) + 1):
         if np.ndim(count):  # Copies, since `body` may use += on its arguments.
@@ -70,7 +49,8 @@ def _repeat_eagerly(count: Number, body: Callable[[Numbers], Numbers], values: N
     return values
 
 
-_NUMPY: Any = SimpleNamespace(
+# The primitives of a back end. Each is specified by the function of the same name below.
+_NUMPY = SimpleNamespace(
     fma=lambda a, b, c: a * b + c,
     fmod=np.fmod,
     where=np.where,
@@ -90,14 +70,14 @@ _NUMPY: Any = SimpleNamespace(
     float_from_bits=lambda x: np.asarray(x, np.uint64).view(np.float64),
     float_to_bits=lambda x: np.asarray(x, np.float64).view(np.uint64),
 )
-_BACKENDS: dict[type, Backend] = {}
+_BACKENDS: dict[type, Any] = {}
 
 
-def register_backend(operand_type: type, backend: Backend) -> None:
+def register_backend(operand_type: type, backend: Any) -> None:
     _BACKENDS[operand_type] = backend
 
 
-def _get_backend(*operands: Number) -> Backend:
+def _get_backend(*operands: Number) -> Any:
     for operand in operands:
         if backend := _BACKENDS.get(type(operand)):
             return backend

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..policies.base import Network
 from ..utils.validation import FloatArray, import_extra
-from .initialization import make_bounded_initial_weights, validate_bound, validate_population
+from .initialization import make_initial_weights, validate_bound, validate_population
 from .protocols import Exhausted
 
 _WORST_LOSS = 1e30
@@ -31,10 +31,11 @@ class BiteOpt:
         population: int = 8,
     ) -> None:
         self._bound, rng = validate_bound(bound), np.random.default_rng(seed)
-        initial_weights = make_bounded_initial_weights(initial, network.n_weights, self._bound, rng)
-        library, upper = _import_library(), np.full(len(initial_weights), self._bound)
+        upper = np.full(network.n_weights, self._bound)
+        initial_weights = make_initial_weights(initial, network.n_weights, rng, (-upper, upper))
+        library = _import_library()
         self._optimizer = library.Bite_C(
-            len(initial_weights),
+            network.n_weights,
             library.Bounds(-upper, upper),
             initial_weights,
             max_evaluations=2**31 - 1,  # unreachable: `solve` enforces the budget

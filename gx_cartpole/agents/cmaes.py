@@ -15,17 +15,7 @@ from ..utils.validation import (
     validate_positive,
 )
 from .cmaes_options import cma, validate_options
-from .initialization import (
-    make_initial_weights,
-    validate_bound,
-    validate_initial_bounds,
-    validate_population,
-)
-
-
-def _get_decomposition_interval(n_weights: int) -> int | None:
-    """In generations. At these sizes, decomposing in each one costs much and gains little."""
-    return 3 if 30 <= n_weights <= 100 else None
+from .initialization import make_initial_weights, validate_bound, validate_population
 
 
 @functools.lru_cache(maxsize=64)
@@ -84,7 +74,8 @@ class Cmaes:
             "randn": lambda *shape: self._rng.standard_normal(shape),
             "signals_filename": "",
             "verbose": -9,
-            "updatecovwait": _get_decomposition_interval(self._n_weights),
+            # At these sizes, a decomposition in each generation costs much and gains little.
+            "updatecovwait": 3 if 30 <= self._n_weights <= 100 else None,
             **options,
             **self._resolve_deviation_limits(min_sigma, options),
         }
@@ -149,15 +140,17 @@ class Cmaes:
         low, high, span = self._low, self._high, 2 * self._bound
         low = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high - span, -span / 2))
         high = np.where(np.isfinite(high), high, low + span)
-        mean = make_initial_weights(self._initial, self._n_weights, low, high, self._rng)
-        setting = "bound" if self._is_bounded else "the option bounds"
-        validate_initial_bounds(mean, self._low, self._high, setting)
-        is_given = not isinstance(self._initial, str)
-        return (
-            invert_bounds(mean, self._bound, self._margin)
-            if self._is_bounded and is_given
-            else mean
+        mean = make_initial_weights(
+            self._initial,
+            self._n_weights,
+            self._rng,
+            (self._low, self._high),
+            uniform_range=(low, high),
+            setting="bound" if self._is_bounded else "the option bounds",
         )
+        if self._is_bounded and not isinstance(self._initial, str):
+            return invert_bounds(mean, self._bound, self._margin)
+        return mean
 
     def _start_strategy(self, population: int) -> None:
         options = {**self._options, "popsize": population}

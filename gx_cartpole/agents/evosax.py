@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ..utils.validation import (
     validate_number,
     validate_positive,
 )
-from .initialization import make_bounded_initial_weights, validate_bound, validate_population
+from .initialization import make_initial_weights, validate_bound, validate_population
 from .protocols import Exhausted
 
 # Of a sample's rank in bound violation, beside 1 for its rank in fitness. Ranks make it scale-free.
@@ -44,24 +44,20 @@ def _configure_jax() -> Iterator[Any]:
         yield jax
 
 
-class _AdamSchedule(NamedTuple):
-    learning_rate: float
-    decay: float
-    decay_generations: int
-
-
-class _CompiledAlgorithm(NamedTuple):
-    """Both return the search's state, and then a generation with the mean as an extra last row."""
-
-    initialize: Callable[..., Any]
-    update: Callable[..., Any]
-
-
 @functools.lru_cache(maxsize=64)
 def _compile_algorithm(
-    name: str, population: int, n_weights: int, schedule: _AdamSchedule | None, ranking: bool
-) -> _CompiledAlgorithm:
-    """A generation is one JAX call, since a call costs more than a small update."""
+    name: str,
+    population: int,
+    n_weights: int,
+    schedule: tuple[float, float, int] | None,
+    ranking: bool,
+) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Return the functions that start and update a search.
+
+    Both return the search's state, and then a generation with the mean as an extra last row. A
+    generation is one JAX call, since a call costs more than a small update. `schedule` is Adam's
+    learning rate, its decay factor, and the number of generations between decays.
+    """
     algorithms, shaping, optax, jax = _import_libraries()
     arguments = {} if ranking else {"fitness_shaping_fn": shaping.identity_fitness_shaping_fn}
     if schedule:
@@ -87,13 +83,7 @@ def _compile_algorithm(
         state, _ = algorithm.tell(key, samples, loss, state, params)
         return sample(key, state.replace(mean=state.mean.clip(-bound, bound)), params)
 
-    return _CompiledAlgorithm(jax.jit(initialize), jax.jit(update))
-
-
-def _validate_population(population: Any) -> int:
-    if validate_population(population, 4) % 2:
-        raise ValueError(f"population must be even, since samples come in pairs; got {population}")
-    return int(population)
+    return jax.jit(initialize), jax.jit(update)
 
 
 class _Adapter:
@@ -101,17 +91,26 @@ class _Adapter:
 
     def __init__(
         self,
-        algorithm: tuple[Any, ...],
-        n_weights: int,
+        name: str,
+        network: Network,
         seed: int,
-        initial: Any,
+        sigma: float,
         bound: float,
+        initial: Any,
+        population: int,
+        schedule: tuple[float, float, int] | None = None,
+        ranking: bool = True,
         **overrides: float,
     ) -> None:
+        if (size := validate_population(population, 4)) % 2:
+            raise ValueError(
+                f"population must be even, since samples come in pairs; got {population}"
+            )
+        overrides["std_init"] = validate_positive("sigma", sigma)
         self._bound, rng = validate_bound(bound), np.random.default_rng(seed)
-        mean = make_bounded_initial_weights(initial, n_weights, self._bound, rng)
+        mean = make_initial_weights(initial, network.n_weights, rng, (-self._bound, self._bound))
         with _configure_jax():
-            initialize, self._update = _compile_algorithm(*algorithm)
+            initialize, self._update = _compile_algorithm(name, size, len(mean), schedule, ranking)
             key_data = rng.integers(2**32, size=2, dtype=np.uint32)
             self._search, rows = initialize(key_data, mean, overrides)
         self._rows, self._mean = np.asarray(rows), mean
@@ -150,16 +149,15 @@ class Pgpe(_Adapter):
         decay: float = 1.0,
         decay_generations: int = 1000,
     ) -> None:
-        schedule = _AdamSchedule(
+        schedule = (
             validate_positive("learning_rate", learning_rate) * validate_bound(bound),
             validate_number("decay", decay, 0, 1),
             validate_integer("decay_generations", decay_generations, 1, 2**31 - 1),
         )
-        size, ranking = _validate_population(population), validate_boolean("ranking", ranking)
         super().__init__(
-            ("PGPE", size, network.n_weights, schedule, ranking),
-            *(network.n_weights, seed, initial, bound),
-            std_init=validate_positive("sigma", sigma),
+            *("PGPE", network, seed, sigma, bound, initial, population),
+            schedule=schedule,
+            ranking=validate_boolean("ranking", ranking),
             std_lr=validate_number("sigma_learning_rate", sigma_learning_rate, 0),
         )
 
@@ -175,11 +173,7 @@ class Crfmnes(_Adapter):
         initial: Any = "uniform",
         population: int = 32,
     ) -> None:
-        super().__init__(
-            ("CR_FM_NES", _validate_population(population), network.n_weights, None, True),
-            *(network.n_weights, seed, initial, bound),
-            std_init=validate_positive("sigma", sigma),
-        )
+        super().__init__("CR_FM_NES", network, seed, sigma, bound, initial, population)
 
     def tell(self, fitness: FloatArray) -> None:
         """Without a penalty, steps past the bound accumulate until the distribution diverges."""

@@ -26,28 +26,34 @@ def validate_bound(bound: Any) -> float:
 
 
 def make_initial_weights(
-    initial: Any, n_weights: int, low: Any, high: Any, rng: np.random.Generator
+    initial: Any,
+    n_weights: int,
+    rng: np.random.Generator,
+    bounds: tuple[Any, Any],
+    *,
+    uniform_range: tuple[Any, Any] | None = None,
+    setting: str = "bound",
 ) -> FloatArray:
-    """`initial` is "uniform" (from `low` to `high`), "zero", or the weights themselves."""
+    """Return the weights from which a search starts.
+
+    Args:
+        initial: "uniform", "zero", or the weights themselves.
+        n_weights: The number of weights.
+        rng: The generator of uniform weights.
+        bounds: The lowest and the highest valid value, for all weights or for each.
+        uniform_range: The range of uniform weights. The default is `bounds`.
+        setting: The setting that gave `bounds`, for the error message.
+    """
     if not isinstance(initial, str):
-        return validate_array("initial", initial, n_weights)
-    if validate_choice("initial", initial, ("uniform", "zero")) == "zero":
-        return np.zeros(n_weights)
-    return rng.uniform(low, high, n_weights)
-
-
-def validate_initial_bounds(weights: FloatArray, low: Any, high: Any, setting: str) -> None:
-    low, high = np.broadcast_to(low, weights.shape), np.broadcast_to(high, weights.shape)
+        weights = validate_array("initial", initial, n_weights)
+    elif validate_choice("initial", initial, ("uniform", "zero")) == "zero":
+        weights = np.zeros(n_weights)
+    else:
+        weights = rng.uniform(*(uniform_range or bounds), n_weights)
+    low, high = (np.broadcast_to(x, n_weights) for x in bounds)
     for index in np.flatnonzero((weights < low) | (weights > high)):
         raise ValueError(
             f"initial has {weights[index]:g} at index {index}, outside the range "
             f"[{low[index]:g}, {high[index]:g}] that {setting} sets; widen {setting}"
         )
-
-
-def make_bounded_initial_weights(
-    initial: Any, n_weights: int, bound: float, rng: np.random.Generator
-) -> FloatArray:
-    weights = make_initial_weights(initial, n_weights, -bound, bound, rng)
-    validate_initial_bounds(weights, -bound, bound, "bound")
     return weights

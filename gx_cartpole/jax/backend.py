@@ -38,12 +38,8 @@ def where(condition: Any, if_true: Any, if_false: Any) -> Value:
     return Value(jnp.where(mask, get_array(if_true), get_array(if_false)))
 
 
-def fmod(dividend: Any, divisor: Any) -> Value:
-    return Value(jnp.fmod(get_array(dividend), get_array(divisor)))
-
-
-def _wrap_function(function: Callable[[Any], Any]) -> Callable[[Value], Value]:
-    return lambda x: Value(function(get_array(x)))
+def _wrap_function(function: Callable[..., Any]) -> Callable[..., Value]:
+    return lambda *operands: Value(function(*map(get_array, operands)))
 
 
 def _limit_gradient_to_positive(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -51,7 +47,7 @@ def _limit_gradient_to_positive(function: Callable[[Any], Any]) -> Callable[[Any
     return lambda x: function(jnp.where(x > 0, x, jax.lax.stop_gradient(x)))
 
 
-floor, tanh, exp = map(_wrap_function, (jnp.floor, jnp.tanh, jnp.exp))
+floor, tanh, exp, fmod = map(_wrap_function, (jnp.floor, jnp.tanh, jnp.exp, jnp.fmod))
 sqrt, log = (_wrap_function(_limit_gradient_to_positive(x)) for x in (jnp.sqrt, jnp.log))
 round_to_float32 = _wrap_function(lambda x: x.astype(np.float32))
 

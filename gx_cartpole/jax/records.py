@@ -40,11 +40,8 @@ class _Record:
         raise AttributeError(f"{type(self).__name__} is immutable; use replace({name}=...)")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _create_record, (
-            type(self).__bases__[-1],
-            self._fields,
-            (*self.get_fields().values(),),
-        )
+        values = tuple(self.get_fields().values())
+        return _create_record, (type(self).__bases__[-1], self._fields, values)
 
 
 @functools.cache

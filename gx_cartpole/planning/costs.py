@@ -22,7 +22,7 @@ _WIDTH = Width(LANES)
 class _ModelStructure(Static):
     name: str
     state_size: int
-    features: Features = field(repr=False)
+    features: Features = field(repr=False, compare=False)  # `name` identifies it
 
 
 @formula
@@ -50,6 +50,7 @@ def _step_model(
     return next_state, cost
 
 
+@functools.lru_cache(maxsize=32)
 def _compile_cost_kernel(structure: _ModelStructure, cache: bool) -> Callable[..., None]:
     @kernel(
         make_input_type(float, 2),
@@ -71,17 +72,10 @@ def _compile_cost_kernel(structure: _ModelStructure, cache: bool) -> Callable[..
     return compute_costs
 
 
-@functools.cache
-def _compile_built_in(features: Features, state_size: int) -> Callable[..., None]:
-    structure = _ModelStructure(features.__name__, state_size, features)
-    return _compile_cost_kernel(structure, cache=True)
-
-
 @functools.lru_cache(maxsize=32)
 def get_cost_kernel(model: Model) -> Callable[..., None]:
-    features, state_size = model.features, model.coefficients.shape[1]
-    if features in (linear_features, physics_features):
-        return _compile_built_in(features, state_size)
-    # A user's function may be edited, so it is compiled for each model and not cached.
-    structure = _ModelStructure(uuid.uuid4().hex, state_size, features)
-    return _compile_cost_kernel(structure, cache=False)
+    # A user's function may be edited, so it is compiled for each model and not cached on disk.
+    is_built_in = model.features in (linear_features, physics_features)
+    name = model.features.__name__ if is_built_in else uuid.uuid4().hex
+    structure = _ModelStructure(name, model.coefficients.shape[1], model.features)
+    return _compile_cost_kernel(structure, cache=is_built_in)

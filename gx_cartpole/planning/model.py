@@ -88,8 +88,7 @@ class Model:
         state_size = validate_array("coefficients", self.coefficients, None, None).shape[1]
         with np.errstate(all="ignore"):
             terms = _compute_terms(self.features, np.ones((1, state_size)), np.ones(1))
-            term_count = terms.shape[1]
-        coefficients = validate_array("coefficients", self.coefficients, term_count, state_size)
+        coefficients = validate_array("coefficients", self.coefficients, terms.shape[1], state_size)
         delay = validate_integer("action_delay", self.action_delay, 0, MAX_ACTION_DELAY)
         set_fields(self, coefficients=coefficients, action_delay=delay)
 

@@ -104,9 +104,8 @@ class LayeredGraph(Network):
         sources -= first_units[source_layers]
         for layers in (targets, source_layers):
             layers[layers == len(self.layers)] = -1
-        return np.column_stack([rows, targets, positions, source_layers, sources]), weights[
-            rows, columns
-        ]
+        links = np.column_stack([rows, targets, positions, source_layers, sources])
+        return links, weights[rows, columns]
 
 
 _intern_graph = functools.lru_cache(maxsize=1024)(LayeredGraph)

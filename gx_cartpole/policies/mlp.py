@@ -78,7 +78,8 @@ class Mlp(Network):
 
     def wire(self) -> Wiring:
         inputs = list(range(self.n_inputs))
-        layers, previous, first_unit, first_weight = [], inputs, self.n_inputs + 1, 0
+        layers, previous = [], inputs
+        first_unit, first_weight = self.n_inputs + 1, 0
         hidden, hidden_count = self.activation, len(self.sizes) - 2
         activations = [hidden] * hidden_count if isinstance(hidden, str) else list(hidden)
         activations.append(self.output_activation)

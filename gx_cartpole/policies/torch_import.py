@@ -104,8 +104,8 @@ def _add_module(builder: _MlpBuilder, module: Any) -> None:
     elif name not in _IDENTITY_MODULES:
         known = ", ".join(["Linear", *_ACTIVATIONS, *_CLIPPING_MODULES, *_IDENTITY_MODULES])
         raise ValueError(
-            f"cannot import the module {name}({module.extra_repr()}). These can be, activations "
-            f"with their default arguments: {known}. gx.verify also takes any callable"
+            f"cannot import the module {name}({module.extra_repr()}). Supported modules, with "
+            f"default arguments for activations: {known}. gx.verify also takes any callable"
         )
 
 
@@ -189,10 +189,8 @@ def import_torch_policy(model: Any, *, vec_normalize: Any = None, env: Any = Non
     sizes = [x.in_features for x in modules if hasattr(x, "in_features")]
     if not sizes:
         raise ValueError("the model has no Linear module")
-    builder, (transforms, task) = (
-        _MlpBuilder(sizes[0]),
-        read_training_env(model, env, vec_normalize),
-    )
+    builder = _MlpBuilder(sizes[0])
+    transforms, task = read_training_env(model, env, vec_normalize)
     stacking = next((x for x in transforms if isinstance(x, Stacking)), None)
     before_stacking: Any = None
     if stacking:

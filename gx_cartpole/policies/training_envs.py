@@ -28,9 +28,8 @@ class Stacking(NamedTuple):
     frames: int
 
 
-class TrainingEnv(NamedTuple):
-    transforms: list[Normalization | Stacking]  # in the order in which an observation meets them
-    task: CompiledTask | None  # that of the first copy, unless the env is another package's
+# The transforms in the order in which they apply, and the task if the env is this package's.
+type TrainingEnv = tuple[list[Normalization | Stacking], CompiledTask | None]
 
 
 def _list_subclass_names(base: type) -> set[str]:
@@ -89,7 +88,7 @@ def _read_single_envs(env: Any) -> TrainingEnv:
         raise ValueError(
             f"the training envs differ in observation_scale: {sorted(scales, key=str)}"
         )
-    return TrainingEnv(transforms, tasks[0])
+    return transforms, tasks[0]
 
 
 def _iterate_vec_envs(env: Any) -> Iterator[Any]:
@@ -148,7 +147,7 @@ def read_training_env(model: Any, env: Any, vec_normalize: Any) -> TrainingEnv:
         else:
             transforms, task = _read_single_envs(layer)
     if not is_sb3:
-        return TrainingEnv(transforms, task)
+        return transforms, task
     if vec_normalize is None and not (has_normalizer or _has_unnormalized_record(model)):
         raise ValueError(
             "the model may have been trained in a VecNormalize, whose statistics its file lacks; "
@@ -160,4 +159,4 @@ def read_training_env(model: Any, env: Any, vec_normalize: Any) -> TrainingEnv:
             "the model's observations are unbounded, as those of NormalizeObservation are, whose "
             "statistics its file lacks; pass the training env, with its wrappers, as env"
         )
-    return TrainingEnv(transforms, task)
+    return transforms, task

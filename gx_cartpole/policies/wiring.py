@@ -51,7 +51,7 @@ def copy_activations[T](activations: list[T], updates: Sequence[tuple[int, int]]
     """Return a copy of `activations` with each (source, target) of `updates` applied in order."""
     activations = list(activations)
     for source, target in updates:
-        activations[target] = activations[source]
+        activations[int(target)] = activations[int(source)]
     return activations
 
 
@@ -74,6 +74,11 @@ class Wiring:
     def state_indices(self) -> range:
         """The activation indices of the recurrent state. The first unit's index is their `stop`."""
         return range(self.n_inputs + 1, int(self.n_inputs + 1 + self.recurrent_size))
+
+    @property
+    def output_index(self) -> int:
+        """The activation index of the last unit, from which the action is computed."""
+        return self.state_indices.stop + sum(len(layer.weights) for layer in self.layers) - 1
 
     def enumerate_layers(self) -> Iterator[tuple[range, Layer]]:
         """Yield the activation indices of each layer's units, and the layer."""

@@ -46,13 +46,13 @@ def _get_activation(gene: Any, config: Any) -> str:
     built_in = getattr(neat.activations, f"{name}_activation", None)
     if name not in _ACTIVATION_NAMES or config.activation_defs.get(name) is not built_in:
         raise ValueError(
-            f"cannot compile the activation {name!r}; neat-python's own can be: "
+            f"cannot compile the activation {name!r}; neat-python's built-in ones are supported: "
             f"{', '.join(_ACTIVATION_NAMES)}"
         )
     built_in = getattr(neat.aggregations, f"{aggregation}_aggregation", None)
     is_own = config.aggregation_function_defs.get(aggregation) is built_in
     if aggregation not in ("sum", "mean") or not is_own:
-        raise ValueError(f"cannot compile the aggregation {aggregation!r}; sum and mean can be")
+        raise ValueError(f"cannot compile the aggregation {aggregation!r}; use sum or mean")
     return _ACTIVATION_NAMES[name]
 
 
@@ -161,16 +161,16 @@ def stack_genomes(
 def _list_outputs(policy: Policy) -> list[int]:
     """The activation indices of the outputs."""
     wiring = policy.network.wiring
-    last = wiring.state_indices.stop + sum(len(x.weights) for x in wiring.layers) - 1
     if not getattr(policy.network, "has_readout", False):
-        return [last]
+        return [wiring.output_index]
     sources, (indices,), activation = wiring.layers[-1]
     weights = dict(zip(sources, policy.weights[indices], strict=True))
     units = [source for source in sources if source > wiring.n_inputs]
     # An output that stays at 0 has no unit, and gets an index that nothing else has.
     tests = (lambda x: x < 0, lambda x: x > 0) if activation == "sign" else (bool,)
     return [
-        next((x for x in units if test(weights[x])), last + 1 + i) for i, test in enumerate(tests)
+        next((x for x in units if test(weights[x])), wiring.output_index + 1 + i)
+        for i, test in enumerate(tests)
     ]
 
 

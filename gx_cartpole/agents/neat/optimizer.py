@@ -103,12 +103,11 @@ class Neat:
             types = (PaperGenome, PaperReproduction, PaperSpeciesSet, neat.DefaultStagnation)
             config = neat.Config(*types, Path(__file__).with_name("paper.ini"))
             config.pop_size = validate_population(population)
-            threshold = validate_positive("threshold", threshold)
-            config.species_set_config.compatibility_threshold = threshold
+            species, reproduction = config.species_set_config, config.reproduction_config
+            species.compatibility_threshold = validate_positive("threshold", threshold)
             stagnation = validate_integer("stagnation", stagnation, 1, 10**9)
             config.stagnation_config.max_stagnation = stagnation
-            survival = validate_number("survival", survival, 1e-6, 1)
-            config.reproduction_config.survival_threshold = survival
+            reproduction.survival_threshold = validate_number("survival", survival, 1e-6, 1)
             noise = validate_choice("mutation_noise", mutation_noise, ("normal", "uniform"))
             limit = (
                 math.inf

@@ -13,6 +13,7 @@ _MODULES = (
     *(neat.genome, neat.population, neat.reproduction),
 )
 _FUNCTIONS = {name: getattr(random, name) for name in random.__all__ if name.islower()}
+_IMPORTED_NAMES = [(x, name) for x in _MODULES for name in _FUNCTIONS.keys() & vars(x).keys()]
 
 
 def _make_dispatcher(name: str, generator: random.Random, thread_id: int) -> Callable[..., Any]:
@@ -32,12 +33,6 @@ class RedirectedRandom:
 
     def __init__(self) -> None:
         self._generator = random.Random()
-        self._names = [
-            (module, name)
-            for module in _MODULES
-            for name in _FUNCTIONS.keys() & vars(module).keys()
-        ]
-        self._originals: list[Any] = []
 
     def __enter__(self) -> None:
         self._lock.acquire()
@@ -45,13 +40,13 @@ class RedirectedRandom:
         functions = {
             name: _make_dispatcher(name, self._generator, thread_id) for name in _FUNCTIONS
         }
-        self._originals = [getattr(module, name) for module, name in self._names]
-        for (module, name), original in zip(self._names, self._originals, strict=True):
+        self._originals = [(x, name, getattr(x, name)) for x, name in _IMPORTED_NAMES]
+        for module, name, original in self._originals:
             # A module imports either `random` itself, or some of its functions.
             replacement = functions[name] if callable(original) else SimpleNamespace(functions)
             setattr(module, name, replacement)
 
     def __exit__(self, *_: object) -> None:
-        for (module, name), original in zip(self._names, self._originals, strict=True):
+        for module, name, original in self._originals:
             setattr(module, name, original)
         self._lock.release()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...policies.base import Policy
-from ...policies.wiring import NO_WEIGHT, Wiring
+from ...policies.wiring import NO_WEIGHT, Wiring, copy_activations
 from ...utils.validation import FloatArray, IntArray
 
 MAX_LINKS = 300
@@ -46,13 +46,11 @@ def _list_links(policy: Policy) -> tuple[IntArray, IntArray, FloatArray]:
 
 def _find_state_origins(wiring: Wiring) -> dict[int, tuple[int, int]]:
     """By recurrent entry, the activation of which it is a copy, and the delay in steps."""
-    copied: dict[int, int] = {}
-    for source, target in wiring.state_updates:
-        copied[target] = copied.get(source, source)
     state, origins = wiring.state_indices, {}
+    copied = copy_activations(list(range(wiring.output_index + 1)), wiring.state_updates)
     for index in state:
         origin, visited = index, set()
-        while origin in state and origin in copied and origin not in visited:
+        while origin in state and origin not in visited:
             visited.add(origin)
             origin = copied[origin]
         if origin not in state:
@@ -71,7 +69,7 @@ def _list_nodes(wiring: Wiring, input_names: Sequence[str]) -> dict[int, Node]:
             nodes[index] = Node("hidden", column, label, description)
     if (wiring.gain, wiring.offset) != (1, 0):
         description += f"; the action is {wiring.gain} × out + {wiring.offset}".replace("+ -", "− ")
-    nodes[units[-1]] = Node("output", len(wiring.layers) + 1, "out", description)
+    nodes[wiring.output_index] = Node("output", len(wiring.layers) + 1, "out", description)
     origins = _find_state_origins(wiring)
     for number, index in enumerate(wiring.state_indices, 1):
         label, description = f"state {number}", "an entry of the recurrent state"
