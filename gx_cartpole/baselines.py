@@ -1,4 +1,10 @@
-"""The three published baseline policies of the swing-up task."""
+"""The swing-up task has three published baseline policies.
+
+Attributes:
+    SWING_UP: The baselines by name: "zero action", "initial weights" and "energy heuristic".
+    SWING_UP_NETWORK: The published network of the task.
+    INITIAL_POLICY: That network with the published initial weights.
+"""
 
 import math
 from collections.abc import Callable
@@ -14,7 +20,16 @@ INITIAL_POLICY = SWING_UP_NETWORK.policy(tasks.SWING_UP_INITIAL_WEIGHTS)
 
 
 def apply_energy_heuristic(observation: FloatArray) -> FloatArray:
-    """Stay on the track; balance when near upright; otherwise pump the pole's energy."""
+    """Return the cart to the track's centre, balance the pole, or pump its energy.
+
+    The first applies far from the centre, and the second when the pole is nearly upright.
+
+    Args:
+        observation: An observation of the swing-up task, of shape (5,).
+
+    Returns:
+        The action, of shape (1,).
+    """
     x, velocity, sin, cos, angular_velocity = observation.tolist()
     angle, angular_velocity = math.atan2(sin, cos), 6 * angular_velocity
     if abs(x) > 0.55:

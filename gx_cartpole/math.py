@@ -1,4 +1,4 @@
-"""The functions that a task's formulas use, besides arithmetic and comparison operators.
+"""A task's formulas use these functions, besides arithmetic and comparison operators.
 
 Each call goes to the back end of its operands. Compiled kernels pass symbolic values, for which
 `compiler.backend` emits instructions, and `jax.backend` has JAX's. Floats and NumPy arrays are
@@ -74,6 +74,7 @@ _BACKENDS: dict[type, Any] = {}
 
 
 def register_backend(operand_type: type, backend: Any) -> None:
+    """Send calls with an operand of `operand_type` to `backend`, which has `_NUMPY`'s names."""
     _BACKENDS[operand_type] = backend
 
 
@@ -85,7 +86,7 @@ def _get_backend(*operands: Number) -> Any:
 
 
 def fma(a: Number, b: Number, c: Number) -> Number:
-    """a · b + c. Compiled code rounds it once."""
+    """Return `a` · `b` + `c`. Compiled code rounds the result once."""
     return _get_backend(a, b, c).fma(a, b, c)
 
 
@@ -95,6 +96,7 @@ def fmod(a: Number, b: Number) -> Number:
 
 
 def validate_condition(name: str, condition: Number) -> Number:
+    """Return `condition`, or raise a `TypeError` that mentions `name` if it is not boolean."""
     if not isinstance(condition, bool) and getattr(condition, "dtype", None) != np.bool_:
         raise TypeError(
             f"{name} must be a comparison or a bool, not a number; negate a Python bool with not"
@@ -103,78 +105,90 @@ def validate_condition(name: str, condition: Number) -> Number:
 
 
 def where(condition: Number, if_true: Number, if_false: Number) -> Number:
-    """Replaces `if`. Combine conditions with &, | and ~."""
+    """Select between two numbers, which a formula cannot do with `if`.
+
+    Args:
+        condition: A comparison or a bool. Combine conditions with &, | and ~.
+        if_true: The result where `condition` holds.
+        if_false: The result elsewhere.
+
+    Raises:
+        TypeError: `condition` is a number.
+    """
     validate_condition("the condition of where", condition)
     return _get_backend(condition, if_true, if_false).where(condition, if_true, if_false)
 
 
 def sqrt(x: Number) -> Number:
-    """The square root."""
+    """Return the square root of `x`."""
     return _get_backend(x).sqrt(x)
 
 
 def floor(x: Number) -> Number:
-    """The largest integral float that is not above `x`."""
+    """Return the largest integral float that is not above `x`."""
     return _get_backend(x).floor(x)
 
 
 def tanh(x: Number) -> Number:
-    """The hyperbolic tangent."""
+    """Return the hyperbolic tangent of `x`."""
     return _get_backend(x).tanh(x)
 
 
 def exp(x: Number) -> Number:
-    """e to the power of `x`."""
+    """Return e to the power of `x`."""
     return _get_backend(x).exp(x)
 
 
 def log(x: Number) -> Number:
-    """The natural logarithm."""
+    """Return the natural logarithm of `x`."""
     return _get_backend(x).log(x)
 
 
 def sin_cos(angle: Number) -> Numbers:
-    """The sine and the cosine, for the cost of one."""
+    """Return the sine and the cosine of `angle`, in radians, for the cost of one."""
     return _get_backend(angle).sin_cos(angle)
 
 
 def sin(angle: Number) -> Number:
-    """The sine of an angle in radians."""
+    """Return the sine of `angle`, which is in radians."""
     return sin_cos(angle)[0]
 
 
 def cos(angle: Number) -> Number:
-    """The cosine of an angle in radians."""
+    """Return the cosine of `angle`, which is in radians."""
     return sin_cos(angle)[1]
 
 
 def minimum(a: Number, b: Number) -> Number:
-    """The smaller one; `b` if either is NaN."""
+    """Return the smaller of `a` and `b`, or `b` if either is NaN."""
     return where(a < b, a, b)
 
 
 def maximum(a: Number, b: Number) -> Number:
-    """The larger one; `b` if either is NaN."""
+    """Return the larger of `a` and `b`, or `b` if either is NaN."""
     return where(a > b, a, b)
 
 
 def clip(x: Number, low: Number, high: Number) -> Number:
-    """NaN becomes `low`."""
+    """Return `x` limited to the range from `low` to `high`. NaN becomes `low`."""
     return minimum(maximum(x, low), high)
 
 
 def sign(x: Number, magnitude: Number = 1.0) -> Number:
-    """`magnitude` with the sign of `x`, or 0 if `x` is 0."""
+    """Return `magnitude` with the sign of `x`, or 0 if `x` is 0."""
     return where(x > 0, magnitude, where(x < 0, -magnitude, 0.0))
 
 
 def wrap_angle(angle: Number) -> Number:
-    """The equivalent angle from −π to π."""
+    """Return the angle from −π to π that is equivalent to `angle`, in radians."""
     return fma(floor(fma(angle, 1 / tau, 0.5)), -tau, angle)
 
 
 def evaluate_polynomial(x: Number, coefficients: Numbers) -> Number:
-    """Estrin's scheme, lowest power first: its pairs have no data dependency."""
+    """Return the polynomial in `x` whose `coefficients` begin with the lowest power.
+
+    It uses Estrin's scheme, whose pairs of terms have no data dependency.
+    """
     pairs = [
         fma(x, high, low) for low, high in zip(coefficients[::2], coefficients[1::2], strict=False)
     ]
@@ -188,48 +202,64 @@ def branch_if_any(
     default: Numbers,
     is_likely: bool = False,
 ) -> Numbers:
-    """`compute()` if `condition` holds in any lane, else `default`, without evaluating both.
+    """Skip a computation unless a lane, which is one of the episodes run together, needs it.
 
-    `compute()` must equal `default` in the other lanes, or a lane would depend on its neighbours.
+    Args:
+        condition: Whether a lane needs the computation.
+        compute: A function without arguments that returns the numbers. They must equal `default`
+            in the lanes where `condition` is false, or a lane would depend on its neighbours.
+        default: The numbers to return if no lane needs the computation.
+        is_likely: A hint to the compiler that `condition` usually holds.
+
+    Returns:
+        The result of `compute()` if `condition` holds in any lane, and otherwise `default`.
     """
     return _get_backend(condition).branch_if_any(condition, compute, default, is_likely)
 
 
 def repeat(count: Number, body: Callable[[Numbers], Numbers], initial: Numbers) -> Numbers:
-    """Apply `body` to `initial` ⌊`count`⌋ times, or never if that is below 1.
+    """Apply a function repeatedly, which a formula cannot do with a loop of variable length.
 
-    `count` may be a float field, or depend on the state.
+    Args:
+        count: The number of iterations, which is rounded down. Below 1, there is none. It may be
+            a float field, or depend on the state.
+        body: A function that takes a sequence of numbers, and returns as many.
+        initial: The numbers that the first iteration takes.
+
+    Returns:
+        The result of the last iteration, or `initial` if there is none.
     """
     return _get_backend(count, *initial).repeat(count, body, initial)
 
 
 def broadcast_like(x: Number, reference: Number) -> Number:
-    """`x` as a float in each lane of `reference`."""
+    """Return `x` as a float in each lane of `reference`."""
     return _get_backend(x, reference).broadcast_like(x, reference)
 
 
 def round_to_float32(x: Number) -> Number:
+    """Return the float32 value that is nearest to `x`, in the type of `x`."""
     return _get_backend(x).round_to_float32(x)
 
 
 def to_integer(x: Number) -> Number:
-    """Convert an integral float to an unsigned 64-bit integer, such as a counter for `uniform`."""
+    """Convert the integral float `x` to an unsigned 64-bit integer, such as a draw's counter."""
     return _get_backend(x).to_integer(x)
 
 
 def float_from_bits(bits: Number) -> Number:
-    """A 64-bit integer's bits as a float, so that a state can hold its episode's key."""
+    """Return the float with the 64-bit pattern `bits`, so that a state can hold a random key."""
     return _get_backend(bits).float_from_bits(bits)
 
 
 def float_to_bits(x: Number) -> Number:
-    """The inverse of `float_from_bits`."""
+    """Return the bits of the float `x` as a 64-bit integer. It inverts `float_from_bits`."""
     return _get_backend(x).float_to_bits(x)
 
 
 @np.errstate(over="ignore")
 def compute_random_bits(key: Number, counter: Number) -> Number:
-    """SplitMix64 on wrapping 64-bit integers."""
+    """Return output number `counter` of SplitMix64 for `key`, on wrapping 64-bit integers."""
     if isinstance(key, int):  # A Python integer would not wrap.
         key = np.uint64(key) if isinstance(counter, int) else (counter & 0) + key
     z = (key ^ _GOLDEN_GAMMA) + ((key & 0) + counter) * _GOLDEN_GAMMA
@@ -239,12 +269,19 @@ def compute_random_bits(key: Number, counter: Number) -> Number:
 
 
 def uniform(key: Number, counter: Number, low: Number = -1.0, high: Number = 1.0) -> Number:
-    """Draw number `counter` of the stream of `key`. Equal counters give equal draws."""
+    """Return a uniform random number. Equal keys and counters give equal draws.
+
+    Args:
+        key: The 64-bit integer that selects the random stream, such as an episode's key.
+        counter: The integer index of the draw within that stream.
+        low: The lower end of the range.
+        high: The upper end of the range.
+    """
     return fma(compute_random_bits(key, counter) >> 11, (high - low) * 2.0**-53, low)
 
 
 def compute_normal_quantile(x: Number) -> Number:
-    """The standard normal quantile at probability (1 + x) / 2, with a relative error below 1e-5."""
+    """Return the standard normal quantile at (1 + `x`) / 2, with a relative error below 1e-5."""
     x = x * _NORMAL_COVERAGE
     bits = float_to_bits(maximum(fma(-x, x, 1.0), 3.9e-9))  # In float32, x can round to ±1.
     exponent, fraction = bits >> 52, float_from_bits(bits & (2**52 - 1) | 1023 << 52) - 1.0
@@ -256,5 +293,11 @@ def compute_normal_quantile(x: Number) -> Number:
 
 
 def normal(key: Number, counter: Number) -> Number:
-    """A standard normal draw, truncated at ±6. It shares its counters with `uniform`."""
+    """Return a standard normal random number, truncated at ±6.
+
+    Args:
+        key: The 64-bit integer that selects the random stream, such as an episode's key.
+        counter: The integer index of the draw. `uniform` reads the same stream, so independent
+            draws need different counters.
+    """
     return compute_normal_quantile(uniform(key, counter))

@@ -1,1 +1,1 @@
-"""Optimizers and model learners."""
+"""This package holds the optimizers and the model learners."""

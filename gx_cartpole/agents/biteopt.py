@@ -1,4 +1,4 @@
-"""BiteOpt: an adapter over fcmaes, which minimizes."""
+"""This module adapts the BiteOpt of fcmaes, which minimizes."""
 
 import functools
 from typing import Any
@@ -19,7 +19,7 @@ def _import_library() -> Any:
 
 
 class BiteOpt:
-    """`population` is the largest batch of candidates; BiteOpt sizes its own population."""
+    """BiteOpt sizes its own population, so `population` is only the largest batch of candidates."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class BiteOpt:
         )
 
     def ask(self) -> FloatArray:
-        """The batch's distinct rows. Until its population is full, fcmaes repeats one row."""
+        """Return the batch's distinct rows. fcmaes repeats one row until its population is full."""
         batch = self._optimizer.ask()
         if batch is None or not len(batch):
             raise Exhausted("the optimizer has stopped")

@@ -1,3 +1,5 @@
+"""This module adapts pycma, which minimizes, and adds restarts."""
+
 import functools
 import math
 from collections.abc import Mapping
@@ -20,12 +22,12 @@ from .initialization import make_initial_weights, validate_bound, validate_popul
 
 @functools.lru_cache(maxsize=64)
 def _evaluate_default_options(n_weights: int, population: int) -> dict[str, Any]:
-    """pycma would parse these expressions for each strategy, in a third of its setup time."""
+    """Evaluate the defaults once, since parsing them takes a third of a strategy's setup time."""
     return dict(cma.CMAOptions({"popsize": population}).complement().evalall({"N": n_weights}))
 
 
 class Cmaes:
-    """pycma's active CMA-ES. When it stops, a new one starts with `growth` times the population.
+    """This is pycma's active CMA-ES, which restarts with `growth` times the population.
 
     With `bounded`, weights stay within ±`bound`; without, the bound only spans a uniform start.
     Within `margin` times the bound of it, weights are sampled more densely; None is pycma's.
@@ -89,14 +91,14 @@ class Cmaes:
 
     @staticmethod
     def validate_given_settings(settings: Mapping[str, Any]) -> None:
-        """A pycma option overrides a default, but must not override a setting that was given."""
+        """Raise `ValueError` if a pycma option would override a setting that was given."""
         options = settings.get("options")
         for setting, option in (("bound", "bounds"), ("min_sigma", "minstd")):
             if setting in settings and isinstance(options, Mapping) and option in options:
                 raise ValueError(f"give either {setting} or the pycma option {option}, not both")
 
     def _resolve_bounds(self, options: dict[str, Any]) -> tuple[Any, Any]:
-        """The lowest and highest value of each weight."""
+        """Return the lowest and the highest value of each weight."""
         if "bounds" not in options:
             return (-self._bound, self._bound) if self._is_bounded else (-math.inf, math.inf)
         try:
@@ -107,7 +109,7 @@ class Cmaes:
             raise ValueError(f"the pycma option bounds must be [lower, upper]: {error}") from None
 
     def _resolve_deviation_limits(self, min_sigma: Any, options: dict[str, Any]) -> dict[str, Any]:
-        """pycma's minstd and maxstd. It would silently clip an initial deviation to them."""
+        """Return minstd and maxstd. Reject a `sigma` outside them, which pycma would clip."""
 
         def get_vector(name: str, default: Any) -> Any:
             if (value := options.get(name)) is None:
@@ -192,21 +194,22 @@ class Cmaes:
         return self._mean_fitness, self._strategy.to_phenotype(self._strategy.mean)
 
     def centre(self) -> FloatArray:
-        """The mean of the start whose last generation had the highest mean fitness."""
+        """Return the mean of the start whose last generation had the highest mean fitness."""
         return self._apply_bounds(self._select_best_centre()[1])
 
 
 def invert_bounds(weights: FloatArray, bound: float, margin: float) -> FloatArray:
-    """The point that `apply_bounds` maps to `weights`, which lie within ±`bound`."""
+    """Return the point that `apply_bounds` maps to `weights`, which lie within ±`bound`."""
     magnitude = np.abs(weights)
     on_parabola = bound + margin - 2 * np.sqrt(margin * (bound - magnitude))
     return np.where(magnitude > bound - margin, np.copysign(on_parabola, weights), weights)
 
 
 def apply_bounds(weights: FloatArray, bound: float, margin: float) -> FloatArray:
-    """pycma's bound transformation, for a whole generation; its own doubles a generation's time.
+    """Apply pycma's bound transformation to a whole generation at once.
 
     Weights are reflected `margin` outside ±`bound`, and a parabola smooths each reflection.
+    pycma's own implementation doubles a generation's time.
     """
     mirror_point = bound + margin
     phase = (weights - mirror_point) % (4 * mirror_point)

@@ -1,4 +1,4 @@
-"""Validation of the pycma options that users pass to `cmaes`."""
+"""This module validates the pycma options that users pass to `cmaes`."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""PGPE and CR-FM-NES: adapters over evosax, whose algorithms minimize."""
+"""This module adapts the PGPE and CR-FM-NES of evosax, whose algorithms minimize."""
 
 import contextlib
 import functools
@@ -19,20 +19,21 @@ from ..utils.validation import (
 from .initialization import make_initial_weights, validate_bound, validate_population
 from .protocols import Exhausted
 
-# Of a sample's rank in bound violation, beside 1 for its rank in fitness. Ranks make it scale-free.
+# The weight of a sample's rank in bound violation, relative to its rank in fitness. Ranks make the
+# penalty independent of scale.
 _PENALTY_WEIGHT = 0.3
 
 
 @functools.cache
 def _import_libraries() -> tuple[Any, ...]:
-    """Deferred, so that the settings of a stored study can be read without the extra."""
+    """Import on first use, so that a stored study's settings can be read without the extra."""
     names = "evosax.algorithms", "evosax.core.fitness_shaping", "optax", "jax"
     return tuple(import_extra(name, "evosax") for name in names)
 
 
 @contextlib.contextmanager
 def _configure_jax() -> Iterator[Any]:
-    """Thread-local settings: a search neither depends on the caller's config nor changes it."""
+    """Apply thread-local settings, so that a search neither reads nor changes the caller's."""
     jax = _import_libraries()[-1]
     with (
         jax.enable_x64(True),
@@ -127,12 +128,15 @@ class _Adapter:
         self._rows = np.asarray(rows)
 
     def centre(self) -> FloatArray:
-        """The mean of the generation that `ask` last returned."""
+        """Return the mean of the generation that `ask` last returned."""
         return self._mean
 
 
 class Pgpe(_Adapter):
-    """`sigma` is in units of the weights, and Adam's `learning_rate` is a fraction of `bound`."""
+    """PGPE follows parameter-exploring policy gradients with Adam.
+
+    `sigma` is in units of the weights, and `learning_rate` is a fraction of `bound`.
+    """
 
     def __init__(
         self,
@@ -163,6 +167,8 @@ class Pgpe(_Adapter):
 
 
 class Crfmnes(_Adapter):
+    """CR-FM-NES is the cost-reduced fast-moving natural evolution strategy."""
+
     def __init__(
         self,
         network: Network,
@@ -176,7 +182,7 @@ class Crfmnes(_Adapter):
         super().__init__("CR_FM_NES", network, seed, sigma, bound, initial, population)
 
     def tell(self, fitness: FloatArray) -> None:
-        """Without a penalty, steps past the bound accumulate until the distribution diverges."""
+        """Penalize steps past the bound, which would otherwise accumulate and diverge."""
         violation = np.square(np.maximum(np.abs(self._rows[:-1]) - self._bound, 0)).sum(1)
         fitness_rank, violation_rank = np.argsort([fitness, violation], stable=True).argsort()
         super().tell(fitness_rank - _PENALTY_WEIGHT * violation_rank * (violation > 0))

@@ -1,4 +1,4 @@
-"""The settings `population`, `bound` and `initial`, which several optimizers share."""
+"""Several optimizers share the settings `population`, `bound` and `initial`."""
 
 from typing import Any
 

@@ -1,3 +1,5 @@
+"""Random weight guessing is the baseline for the other agents."""
+
 import numpy as np
 
 from ..policies.base import Network
@@ -6,7 +8,7 @@ from .initialization import validate_bound
 
 
 class RandomSearch:
-    """Independent uniform weights."""
+    """Each weight of each candidate is drawn independently and uniformly within ±`bound`."""
 
     def __init__(self, network: Network, seed: int, *, bound: float = 1.0) -> None:
         self._n_weights, self._bound = network.n_weights, validate_bound(bound)
@@ -20,4 +22,4 @@ class RandomSearch:
         return self._rng.uniform(-self._bound, self._bound, (count, self._n_weights))
 
     def tell(self, fitness: FloatArray) -> None:
-        """Samples do not depend on earlier results."""
+        """Ignore `fitness`, since samples do not depend on earlier results."""

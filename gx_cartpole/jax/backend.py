@@ -1,4 +1,4 @@
-"""The primitives of `gx.math` for JAX arrays."""
+"""This module implements the primitives of `gx.math` for JAX arrays."""
 
 import math
 import sys
@@ -25,7 +25,10 @@ type Body = Callable[[Sequence[Value]], Sequence[Any]]
 
 
 def fma(a: Any, b: Any, c: Any) -> Any:
-    """XLA keeps a product with zero, and so the random draws of a start without spread."""
+    """Return `a` · `b` + `c`, without a constant zero product.
+
+    XLA would keep that product, and so the random draws of a start without spread.
+    """
     return c if isinstance(a, float) and a == 0 and isinstance(c, Value) else a * b + c
 
 
@@ -43,17 +46,18 @@ def _wrap_function(function: Callable[..., Any]) -> Callable[..., Value]:
 
 
 def _limit_gradient_to_positive(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Elsewhere it is zero, not infinite or NaN."""
+    """Make the gradient of `function` zero, not infinite or NaN, at non-positive arguments."""
     return lambda x: function(jnp.where(x > 0, x, jax.lax.stop_gradient(x)))
 
 
-floor, tanh, exp, fmod = map(_wrap_function, (jnp.floor, jnp.tanh, jnp.exp, jnp.fmod))
+floor, tanh, exp = map(_wrap_function, (jnp.floor, jnp.tanh, jnp.exp))
+fmod = _wrap_function(jnp.fmod)
 sqrt, log = (_wrap_function(_limit_gradient_to_positive(x)) for x in (jnp.sqrt, jnp.log))
 round_to_float32 = _wrap_function(lambda x: x.astype(np.float32))
 
 
 def sin_cos(angle: Value) -> list[Value]:
-    """In float32 by polynomials, which vectorize, unlike XLA's own functions on a CPU."""
+    """Return the sine and cosine, in float32 by polynomials, which vectorize unlike XLA's own."""
     x = get_array(angle)
     if x.dtype == np.float64:
         return [Value(jnp.sin(x)), Value(jnp.cos(x))]
@@ -75,7 +79,10 @@ def branch_if_any(
 
 
 def repeat(count: Any, body: Body, initial: Sequence[Any]) -> list[Value]:
-    """With an upper bound on `count` it is differentiable, and gives NaN past that bound."""
+    """Apply `body` `count` times.
+
+    If `count` has an upper bound, the loop is differentiable, and gives NaN past that bound.
+    """
     bound = count.upper_bound if isinstance(count, Value) else count
     limit = jnp.floor(get_array(count))
     # A loop carries floats only, which would lose a key's bits.
@@ -102,7 +109,7 @@ def repeat(count: Any, body: Body, initial: Sequence[Any]) -> list[Value]:
 
 
 def broadcast_like(x: Any, reference: Value) -> Value:
-    """Arrays broadcast by themselves, so this only converts."""
+    """Convert `x` to a value, since arrays broadcast by themselves."""
     return x if isinstance(x, FloatBits) else Value(get_array(x))
 
 

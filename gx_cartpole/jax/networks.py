@@ -1,4 +1,4 @@
-"""Any network's wiring on JAX arrays."""
+"""This module runs any network's wiring on JAX arrays."""
 
 import functools
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _MAX_UNROLLED_WEIGHTS = 128
 def _compute_layer(
     wiring: Wiring, weights: jax.Array, layer: Layer, activations: list[Any]
 ) -> list[jax.Array]:
-    """No matrix product, which a GPU would compute at a lower precision."""
+    """Compute the units without a matrix product, which has a lower precision on a GPU."""
 
     def multiply(weight: jax.Array, source: jax.Array) -> jax.Array:
         # Only a non-finite source is masked, so that a zero weight keeps its gradient.
@@ -46,7 +46,7 @@ def _compute_layer(
 def run_wiring(
     wiring: Wiring, weights: jax.Array, observation: Sequence[Any], memory: Sequence[Any]
 ) -> tuple[jax.Array, list[jax.Array]]:
-    """The action and the next memory. Each weight and entry may be an array over episodes."""
+    """Return the action and the next memory. Each weight and entry may be an array of episodes."""
     activations = [*observation, jnp.full_like(observation[0], wiring.bias_input), *memory]
     for source, target in wiring.initial_state_updates:
         has_started = activations[wiring.state_indices.start] > 0
@@ -57,16 +57,33 @@ def run_wiring(
 
 
 def initialize_memory(network: Network) -> jax.Array:
-    """The recurrent state at an episode's start. It is empty for a feed-forward network."""
+    """Return the recurrent state at an episode's start.
+
+    Args:
+        network: The architecture.
+
+    Returns:
+        A vector of zeros, which is empty for a feed-forward network.
+    """
     return jnp.zeros(network.wiring.recurrent_size, get_float_type())
 
 
 def apply_network(
     network: Network, weights: Any, observation: Any, memory: Any = ()
 ) -> tuple[jax.Array, jax.Array]:
-    """The action, of shape (1,), and the next memory, as `network.policy(weights)` gives them.
+    """Compute what `network.policy(weights)` does, as a pure JAX function.
 
-    A recurrent network needs `memory`, at first from `initialize_memory`.
+    Args:
+        network: The architecture, which must be static under `jax.jit`.
+        weights: The weights, of shape (n_weights,).
+        observation: One observation, of shape (n_inputs,).
+        memory: The state of a recurrent network, at first from `initialize_memory`.
+
+    Returns:
+        The action, of shape (1,), and the next memory.
+
+    Raises:
+        ValueError: `weights`, `observation` or `memory` has the wrong shape.
     """
     wiring = network.wiring
     sizes = {

@@ -1,4 +1,4 @@
-"""The pytrees that an env's functions take."""
+"""This module defines the pytrees that an env's functions take."""
 
 import functools
 from collections import namedtuple
@@ -24,7 +24,14 @@ class _Record:
         return dict(zip(self._fields, self, strict=True))  # type: ignore[call-overload]
 
     def replace(self, **fields: Any) -> Self:
-        """Return a copy with other values in these fields."""
+        """Return a copy with other values in some fields.
+
+        Args:
+            **fields: The new values, by field name.
+
+        Raises:
+            ValueError: A name is not a field, or a value is a distribution.
+        """
         validate_keywords(f"field of {type(self).__name__}", fields, self._fields)
         for name, value in fields.items():
             if any(isinstance(x, Uniform | Normal) for x in jax.tree.leaves(value)):
@@ -54,8 +61,22 @@ def _create_record(base: type, names: Iterable[str], values: Iterable[Any]) -> A
 
 
 class EnvParams(_Record):
-    """It has `max_steps_in_episode`, and a field for each of the task's float keywords."""
+    """The parameters of an env form an immutable pytree, which `replace` copies with changes.
+
+    It also has a field for each of the task's float keywords.
+
+    Attributes:
+        max_steps_in_episode: The number of steps after which an episode is truncated.
+    """
 
 
 class EnvState(_Record):
-    """It has `time`, the task's `state_names`, `has_terminated`, and `extra_entries`."""
+    """The state of an episode is an immutable pytree, which `replace` copies with changes.
+
+    It also has a field for each of the task's `state_names`.
+
+    Attributes:
+        time: The number of steps since the episode's start.
+        has_terminated: Whether the episode has terminated.
+        extra_entries: The rest of the simulation's state, such as pending actions and random keys.
+    """

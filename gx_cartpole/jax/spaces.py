@@ -1,4 +1,4 @@
-"""Spaces that sample from a JAX key, as gymnax's do."""
+"""These spaces sample from a JAX key, as gymnax's do."""
 
 import sys
 from collections.abc import Mapping
@@ -42,7 +42,7 @@ class Dict(NamedTuple):
         return {name: space.sample(subkey) for (name, space), subkey in pairs}
 
     def contains(self, x: Any) -> jax.Array:
-        """`x` is a mapping, or a state with an attribute for each name."""
+        """Test `x`, which is a mapping, or a state with an attribute for each name."""
         values = (x[k] if isinstance(x, Mapping) else getattr(x, k) for k in self.spaces)
         pairs = zip(self.spaces.values(), values, strict=True)
         return jnp.array([space.contains(value) for space, value in pairs]).all()

@@ -1,4 +1,4 @@
-"""JAX arrays as the numbers of formulas, with the semantics of the compiler's values."""
+"""These classes make JAX arrays the numbers of formulas, with the compiler's semantics."""
 
 import functools
 import operator
@@ -15,14 +15,14 @@ from .words import Uint64Pair
 
 
 def get_array(operand: Any) -> Any:
-    """As a float of the caller's precision. A Python number stays one."""
+    """Return `operand` as floats of the caller's precision. A Python number stays one."""
     if not isinstance(operand, Value):
         return float(operand)
     return operand.array.astype(words.get_float_type())
 
 
 def materialize[T](arrays: T) -> T:
-    """On a CPU, XLA would otherwise compute these again for each array that depends on them."""
+    """Keep XLA on a CPU from computing `arrays` again for each array that depends on them."""
     return jax.lax.optimization_barrier(arrays) if jax.default_backend() == "cpu" else arrays
 
 
@@ -31,7 +31,7 @@ def get_condition(operand: Any) -> Any:
 
 
 def get_words(operand: Any) -> Uint64Pair:
-    """Convert an integer or a condition."""
+    """Convert an integer or a condition to a `Uint64Pair`."""
     if isinstance(operand, Integer):
         return operand.words
     if isinstance(operand, Value):
@@ -68,7 +68,7 @@ def _make_comparison(function: Callable[[Any, Any], Any]) -> Any:
 
 
 class Value(Symbolic):
-    """Floats or booleans. `upper_bound`, if it is known, lets `repeat` unroll that count."""
+    """A value holds floats or booleans. A known `upper_bound` lets `repeat` unroll that count."""
 
     def __init__(self, array: Any, upper_bound: float | None = None) -> None:
         self.array, self.upper_bound = jnp.asarray(array), upper_bound
@@ -93,7 +93,7 @@ class Value(Symbolic):
 
 
 class _PairValue(Value):
-    """It has a float's `array` only once arithmetic needs that."""
+    """This value holds a `Uint64Pair`, and computes `array` only once arithmetic needs it."""
 
     def __init__(self, content: Uint64Pair) -> None:
         self.words, self.upper_bound = content, None
@@ -117,7 +117,7 @@ class Integer(_PairValue):
 
 
 class FloatBits(_PairValue):
-    """A float64 as its bits, so that a float32 state can hold an episode's whole key."""
+    """This value holds a float64's bits, so that a float32 state can hold an episode's key."""
 
     dtype = np.dtype(np.float64)
 

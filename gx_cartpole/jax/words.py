@@ -1,4 +1,4 @@
-"""64-bit integers as pairs of uint32, since JAX has no wider type unless the caller enables it."""
+"""A 64-bit integer is a pair of uint32, since JAX has no wider type by default."""
 
 from typing import Any, NamedTuple
 
@@ -12,12 +12,14 @@ _BIAS_DIFFERENCE = 1023 - 127
 
 
 class Uint64Pair(NamedTuple):
+    """An unsigned 64-bit integer is stored as its high and low 32-bit words."""
+
     high: Any
     low: Any
 
 
 def get_float_type() -> np.dtype:
-    """The caller's precision."""
+    """Return float32, or float64 if the caller has enabled that in JAX."""
     return jax.dtypes.canonicalize_dtype(np.float64)
 
 
@@ -35,7 +37,7 @@ def negate_words(a: Uint64Pair) -> Uint64Pair:
 
 
 def multiply_words(a: Uint64Pair, b: Uint64Pair) -> Uint64Pair:
-    """The high word of the low words' product is summed from their 16-bit halves."""
+    """Multiply modulo 2⁶⁴. The carry of the low words' product comes from their 16-bit halves."""
     (a1, a0), (b1, b0) = ((x.low >> 16, x.low & 0xFFFF) for x in (a, b))
     middle = a1 * b0 + (a0 * b0 >> 16)
     carry = a1 * b1 + (middle >> 16) + ((middle & 0xFFFF) + a0 * b1 >> 16)
@@ -93,7 +95,7 @@ def convert_from_float(x: jax.Array) -> Uint64Pair:
 
 
 def encode_float(x: jax.Array) -> Uint64Pair:
-    """The bits of `x` as a float64."""
+    """Return the bits of `x` as a float64."""
     if x.dtype == np.float64:
         bits = _bitcast(x, np.uint64)
         return Uint64Pair((bits >> 32).astype(np.uint32), bits.astype(np.uint32))
@@ -103,7 +105,7 @@ def encode_float(x: jax.Array) -> Uint64Pair:
 
 
 def decode_float(a: Uint64Pair) -> jax.Array:
-    """The inverse of `encode_float`, for a number within the range of the caller's precision."""
+    """Invert `encode_float`, for a number within the range of the caller's precision."""
     if get_float_type() == np.float64:
         return _bitcast(a.high.astype(np.uint64) << 32 | a.low.astype(np.uint64), np.float64)
     magnitude = jnp.maximum(a.high << 1 >> 1, _BIAS_DIFFERENCE << 20) - (_BIAS_DIFFERENCE << 20)

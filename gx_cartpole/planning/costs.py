@@ -1,4 +1,4 @@
-"""The compiled cost of force sequences on a learned model."""
+"""This module compiles the cost of force sequences on a learned model."""
 
 import functools
 import uuid
@@ -61,7 +61,7 @@ def _compile_cost_kernel(structure: _ModelStructure, cache: bool) -> Callable[..
         cache=cache,
     )
     def compute_costs(coefficients: Any, weights: Any, start: Any, forces: Any, costs: Any) -> None:
-        """`forces` has a column per sequence, and a multiple of LANES columns."""
+        """Fill `costs`. `forces` has a column per sequence, padded to a multiple of `LANES`."""
         for first in range(0, len(costs), LANES):
             state, cost = _broadcast_state(structure, start)
             for step in range(len(forces)):

@@ -1,4 +1,4 @@
-"""Transitions, and least-squares models of them."""
+"""This module records transitions, and fits models to them by least squares."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,15 +15,19 @@ from .features import Features, physics_features
 
 
 class _TransitionArrays(NamedTuple):
-    states: FloatArray  # a row per transition
-    forces: FloatArray  # as fractions of the force limit
+    states: FloatArray
+    forces: FloatArray
     next_states: FloatArray
 
 
 class Transitions(_TransitionArrays):
-    """Unscaled `states` and `next_states` of steps, and the `forces` that acted in those steps.
+    """Transitions are recorded steps, with a row per step in each array.
 
-    `action_delay` is the number of steps by which each force followed its action.
+    Attributes:
+        states: The unscaled state before each step.
+        forces: The force that acted in each step, as a fraction of the force limit.
+        next_states: The unscaled state after each step.
+        action_delay: The number of steps by which each force followed its action.
     """
 
     action_delay = 0
@@ -35,7 +39,14 @@ class Transitions(_TransitionArrays):
 
 
 def observation_scale(env: EnvLike) -> FloatArray:
-    """The factors that convert an env's observation to metres, radians and seconds."""
+    """Return the factors that convert an observation to metres, radians and seconds.
+
+    Args:
+        env: An env, or its id.
+
+    Raises:
+        ValueError: The env is not a balancing task with velocities and a continuous force.
+    """
     task = resolve_task(env)
     if not isinstance(task, Balancing) or not task.observes_velocities or task.discrete:
         raise ValueError(f"planning needs the whole state and a continuous force; not {task.id}")
@@ -45,9 +56,21 @@ def observation_scale(env: EnvLike) -> FloatArray:
 def record(
     env: gym.Env, scale: ArrayLike, *, episodes: int = 30, steps: int = 40, seed: int = 0
 ) -> Transitions:
-    """Run short episodes of uniformly random actions. A state is an observation times `scale`.
+    """Run short episodes of uniformly random actions.
 
-    With an `action_delay`, a transition has the earlier action that took effect in its step.
+    Args:
+        env: The env, which is reset and stepped.
+        scale: The factors that convert an observation to a state, as `observation_scale` gives.
+        episodes: The number of episodes.
+        steps: The largest number of steps in an episode.
+        seed: The seed of the actions and of the episodes' starts.
+
+    Returns:
+        A transition per step. If the env has an `action_delay`, each has the earlier action that
+        took effect in its step.
+
+    Raises:
+        ValueError: A count is out of range, or `scale` does not have the observation's shape.
     """
     delay = getattr(getattr(env, "unwrapped", env), "action_delay", 0)
     shape = (
@@ -78,11 +101,22 @@ def _compute_terms(features: Features, states: FloatArray, forces: Any) -> Float
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The change of state over one step is the features times `coefficients`."""
+    """A model predicts the change of state over one step, as its features times `coefficients`.
+
+    Attributes:
+        features: A function of the state's components and the force, which returns the terms.
+        coefficients: An array with a row per feature and a column per state component.
+        action_delay: The number of steps until an action is the force. A planner looks that far
+            ahead.
+
+    Raises:
+        ValueError: `coefficients` is not finite or does not have a row per feature, or
+            `action_delay` is out of range.
+    """
 
     features: Features
-    coefficients: FloatArray  # [feature, state component]
-    action_delay: int = 0  # steps until an action is the force; a planner looks that far ahead
+    coefficients: FloatArray
+    action_delay: int = 0
 
     def __post_init__(self) -> None:
         state_size = validate_array("coefficients", self.coefficients, None, None).shape[1]
@@ -93,17 +127,38 @@ class Model:
         set_fields(self, coefficients=coefficients, action_delay=delay)
 
     def predict(self, states: ArrayLike, forces: ArrayLike) -> FloatArray:
-        """The next state, for one state or for a row of each."""
+        """Predict the state after one step.
+
+        Args:
+            states: One state, or an array with a state per row.
+            forces: The force for each state, as a fraction of the force limit.
+
+        Returns:
+            The next states, in the shape of `states`.
+        """
         current_states = np.asarray(states, dtype=np.float64)
         terms = _compute_terms(self.features, current_states, np.asarray(forces))
         return current_states + terms @ self.coefficients
 
     def errors(self, transitions: Transitions) -> FloatArray:
+        """Return the predicted minus the recorded next state for each row of `transitions`."""
         return self.predict(transitions.states, transitions.forces) - transitions.next_states
 
 
 def fit(transitions: Transitions, features: Features = physics_features) -> Model:
-    """The least-squares model of a step's change of state, as a linear function of `features`."""
+    """Fit a step's change of state as a linear function of `features`, by least squares.
+
+    Args:
+        transitions: The recorded steps.
+        features: A function of the state's components and the force, which returns the terms.
+
+    Returns:
+        The model, with the `action_delay` of `transitions`.
+
+    Raises:
+        ValueError: The arrays or the features are not finite or do not match in shape, or there
+            are fewer transitions than features.
+    """
     states = validate_array("states", transitions.states, None, None)
     forces = validate_array("forces", transitions.forces, len(states))
     changes = validate_array("next_states", transitions.next_states, *states.shape) - states

@@ -1,3 +1,5 @@
+"""This module implements model predictive control by the cross-entropy method."""
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -17,13 +19,29 @@ MAX_DRAWS = 10**7
 
 
 class Planner:
-    """A policy that plans by the cross-entropy method, applies the first force, and plans again.
+    """A planner is a policy that plans by the cross-entropy method, and applies the first force.
 
-    A plan's cost is the sum over its steps of `state_costs` times the squared state, and of
-    `effort` times the squared force. The seed is applied again at each `reset`.
+    It plans again at each step. A plan's cost is the sum over its steps of `state_costs` times the
+    squared state, and of `effort` times the squared force.
 
-    With an `action_delay`, by default the model's, a plan starts from the state to which the
-    pending actions will lead.
+    Args:
+        model: The model on which plans are simulated.
+        scale: The factors that convert an observation to the model's state.
+        horizon: The number of steps in a plan.
+        samples: The number of force sequences that an iteration draws.
+        elites: The number of cheapest sequences to which the distribution is refitted.
+        iterations: The number of refits for each plan.
+        spread: The initial standard deviation of each force, as a fraction of the force limit.
+        state_costs: The cost of each squared state component. The default is 1 and 0.3 for the
+            cart, and 10 and 0.1 for each pole.
+        effort: The cost of the squared force.
+        seed: The seed of the samples, which each `reset` applies again.
+        action_delay: The number of steps until an action is the force, by default the model's. A
+            plan starts from the state to which the pending actions will lead.
+
+    Raises:
+        ValueError: An argument is out of range or has the wrong shape, or `horizon` × `samples` ×
+            `iterations` exceeds 10,000,000.
     """
 
     def __init__(
@@ -61,19 +79,36 @@ class Planner:
 
     @property
     def expected_observation_scale(self) -> tuple[float, ...]:
+        """Return the `observation_scale` in which the planner must be given observations."""
         return tuple(self.scale.tolist())
 
     def reset(self) -> None:
+        """Start an episode: clear the last plan and the pending actions, and reapply the seed."""
         self._pending_forces = [0.0] * self.action_delay  # the oldest first
         self._rng, self._mean = np.random.default_rng(self.seed), np.zeros(self.horizon)
 
     def sample_noise(self) -> FloatArray:
-        """Standard normal noise for one plan: [iteration, step, sample], in antithetic pairs."""
+        """Return one plan's standard normal noise, in antithetic pairs of samples.
+
+        Its shape is (iterations, horizon, samples).
+        """
         half = self._rng.standard_normal((self.iterations, self.horizon, -(-self.samples // 2)))
         return np.concatenate([half, -half], axis=2)[:, :, : self.samples]
 
     def plan(self, state: FloatArray, mean: FloatArray, noise: FloatArray) -> FloatArray:
-        """The force sequence that refitting to the elites gives, starting from `mean`."""
+        """Optimize a force sequence by refitting a Gaussian distribution to the elites.
+
+        Args:
+            state: The unscaled state from which the plan starts.
+            mean: The initial mean of the `horizon` forces.
+            noise: The standard normal draws, as `sample_noise` returns them.
+
+        Returns:
+            The final mean of the forces, as fractions of the force limit.
+
+        Raises:
+            ValueError: `state` has the wrong shape, or is not finite.
+        """
         state = validate_array("state", state, len(self.scale))
         padded = np.zeros((self.horizon, -(-self.samples // LANES) * LANES))
         forces, costs = padded[:, : self.samples], np.empty(padded.shape[1])
@@ -92,6 +127,7 @@ class Planner:
         return mean[:, 0]
 
     def __call__(self, observation: ArrayLike) -> FloatArray:
+        """Plan from `observation`, and return the first force as an action of shape (1,)."""
         state = validate_array("observation", observation, len(self.scale)) * self.scale
         for force in self._pending_forces:
             state = self.model.predict(state, force)

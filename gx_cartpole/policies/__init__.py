@@ -1,4 +1,4 @@
-"""Network kinds, and policies."""
+"""This package holds the built-in network kinds, and the policies that give them weights."""
 
 from .base import Network, Policy
 from .elman import Elman

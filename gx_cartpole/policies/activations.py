@@ -1,4 +1,4 @@
-"""Activation functions, as formulas."""
+"""The activation functions are formulas, so every back end shares them."""
 
 from collections.abc import Callable
 
@@ -16,7 +16,7 @@ def _compute_elu(x: Number, alpha: float = 1.0) -> Number:
 
 
 def _clamp(x: Number, limit: float = 60.0) -> Number:
-    """As in neat-python, NaN becomes `limit`."""
+    """Clip `x` to ±`limit`. As in neat-python, NaN becomes `limit`."""
     return maximum(minimum(x, limit), -limit)
 
 

@@ -38,9 +38,15 @@ _HEADER_SIZE = 8
 
 
 class Network(ABC):
-    """A network's architecture. Subclass it as a frozen dataclass; a policy file stores its fields.
+    """A network is an architecture without weights.
 
-    `kind` names the class in files, after `register_network`. Its default is the class's name.
+    Subclass it as a frozen dataclass that defines `n_inputs`, `n_weights` and `wire`. A policy
+    file stores its fields.
+
+    Attributes:
+        kind: The name of the class in files, after `register_network`. The default is the
+            class's name.
+        n_inputs: The number of entries in an observation.
     """
 
     kind: ClassVar[str]
@@ -52,15 +58,16 @@ class Network(ABC):
 
     @property
     @abstractmethod
-    def n_weights(self) -> int: ...
+    def n_weights(self) -> int:
+        """Return the number of weights that a policy of this network has."""
 
     @abstractmethod
     def wire(self) -> Wiring:
-        """The layers, with the index of each connection's weight."""
+        """Return the layers, with the index of each connection's weight."""
 
     @functools.cached_property
     def wiring(self) -> Wiring:
-        """The validated result of `wire`, which an instance keeps from its first use on."""
+        """Return the validated result of `wire`, which an instance keeps from its first use on."""
         # A user's `wire` may read a global, so equal instances can differ.
         return _get_shared_wiring(self) if is_built_in(type(self)) else _build_wiring(self)
 
@@ -71,10 +78,18 @@ class Network(ABC):
         return network
 
     def policy(self, weights: ArrayLike) -> Policy:
-        """This network with these weights."""
+        """Return a policy of this network.
+
+        Args:
+            weights: The `n_weights` weights, which are copied.
+
+        Raises:
+            ValueError: `weights` has another shape, or an entry that is not a finite number.
+        """
         return Policy(self, weights)
 
     def serialize(self) -> dict[str, Any]:
+        """Return the kind and the fields, as a policy file stores them."""
         fields = dataclasses.fields(self)  # type: ignore[arg-type]
         return {"kind": self.kind, **{field.name: getattr(self, field.name) for field in fields}}
 
@@ -83,10 +98,11 @@ class Network(ABC):
         return self.kind
 
     def format_summary(self) -> str:
-        """One line, however large the network is."""
+        """Return a description of one line, however large the network is."""
         return f"{textwrap.shorten(repr(self), 160, placeholder=' …')}, {self.n_weights:,} weights"
 
     def validate_for_task(self, task: CompiledTask) -> None:
+        """Raise `ValueError` unless `n_inputs` is the size of an observation of `task`."""
         if self.n_inputs != task.observation_size:
             raise ValueError(
                 f"the network takes {self.n_inputs} inputs, but {task.id} has "
@@ -109,7 +125,7 @@ def _compile_policy(features: KernelFeatures) -> Callable[..., float]:
 
     @kernel(make_output_type(float), make_input_type(float))
     def compute_action(buffer: Any, observation: Any) -> float:
-        """NaN, with the recurrent state unchanged, if the observation is not finite.
+        """Return NaN, with the recurrent state unchanged, if the observation is not finite.
 
         It holds the GIL and returns the action itself, so threads can share the buffer.
         """
@@ -124,10 +140,22 @@ def _compile_policy(features: KernelFeatures) -> Callable[..., float]:
 
 
 class Policy:
-    """Call it with an observation to get an action of shape (1,); `reset` it between episodes.
+    """A policy is a network with weights, which maps observations to actions.
 
+    Call it with an observation to get an action of shape (1,), and `reset` it between episodes.
     Observations of shape (n, n_inputs) give actions of shape (n, 1), with a recurrent state per
-    row. `task` is the task that it was trained on, if that is known.
+    row.
+
+    Args:
+        network: The architecture.
+        weights: The `network.n_weights` weights, which are copied.
+        task: The task on which the policy was trained, if that is known.
+
+    Attributes:
+        task: The task on which the policy was trained, or None.
+
+    Raises:
+        ValueError: `weights` has another shape, or an entry that is not a finite number.
     """
 
     def __init__(
@@ -140,16 +168,17 @@ class Policy:
 
     @property
     def network(self) -> Network:
+        """Return the architecture to which the weights belong."""
         return self._network
 
     @property
     def weights(self) -> FloatArray:
-        """Read-only: other weights make another policy."""
+        """Return the weights as a read-only array. For other weights, create another policy."""
         return np.frombuffer(self._weights)
 
     @property
     def expected_observation_scale(self) -> tuple[float, ...] | None:
-        """The `observation_scale` of the policy's task, if it has one."""
+        """Return the `observation_scale` of the policy's task, or None if it has none."""
         return self.task.get_observation_scale() if self.task else None
 
     def _allocate_buffer(self) -> tuple[Any, ...]:
@@ -169,6 +198,18 @@ class Policy:
         return batch
 
     def __call__(self, observation: ArrayLike) -> FloatArray:
+        """Compute the action, and advance the recurrent state.
+
+        Args:
+            observation: An array of shape (n_inputs,), or a batch of shape (n, n_inputs).
+
+        Returns:
+            The action, of shape (1,), or of shape (n, 1) for a batch.
+
+        Raises:
+            ValueError: `observation` has another shape or a non-finite entry, or the size of a
+                recurrent policy's batch has changed without a `reset`.
+        """
         compute_action, buffer, shape = self._runtime or self._allocate_buffer()
         values = np.asarray(observation, _FLOAT, "C")
         if values.shape != shape:
@@ -193,7 +234,11 @@ class Policy:
         return runner.compute_actions(observations, states, states)
 
     def reset(self, rows: ArrayLike | None = None) -> None:
-        """Clear the recurrent state, or only that of a batch's `rows`: a mask, or indices."""
+        """Clear the recurrent state.
+
+        Args:
+            rows: The rows of a batch to clear, as a mask or as indices. None clears all state.
+        """
         if rows is None:
             self._runtime = self._batch = None
         elif self._batch and np.size(rows):
@@ -208,7 +253,7 @@ class Policy:
         return self.network, self.weights, self.task, *states
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        """A copy continues from the same recurrent state, in its own buffer."""
+        """Continue from the same recurrent state, in a separate buffer."""
         *arguments, buffer, batch_states = state
         Policy.__init__(self, *arguments)
         if buffer is not None:
@@ -217,6 +262,7 @@ class Policy:
             self._allocate_batch(len(batch_states))[1][:] = batch_states
 
     def serialize(self, has_env: bool = True) -> dict[str, Any]:
+        """Return the content of a policy file, with the task's keywords if `has_env` is true."""
         return {
             "env": serialize_task(self.task) if self.task and has_env else None,
             "network": self.network.serialize(),
@@ -224,7 +270,14 @@ class Policy:
         }
 
     def save(self, path: storage.PathLike) -> None:
-        """Write the policy as JSON, which `gx.load` reads."""
+        """Write the policy as JSON, which `gx.load` reads.
+
+        Args:
+            path: The file to write. Missing directories are created.
+
+        Raises:
+            OSError: The file cannot be written.
+        """
         storage.write_json(path, "policy", self.serialize())
 
     def export_onnx(self, path: storage.PathLike, dtype: str = "float32") -> None:
@@ -234,6 +287,15 @@ class Policy:
         and −1 or 1 on a discrete task. Times the force limit, it is the force. The model's metadata
         describe the observation and the action. A recurrent model also takes "state", zeros at an
         episode's start, and gives "next_state".
+
+        Args:
+            path: The file to write. Missing directories are created.
+            dtype: The type of the model's numbers, "float32" or "float64".
+
+        Raises:
+            ValueError: `dtype` is unknown.
+            ModuleNotFoundError: The extra `onnx` is not installed.
+            OSError: The file cannot be written.
         """
         dtype = validate_choice("dtype", dtype, ("float32", "float64"))
         content = serialize_onnx_model(self.network.wiring, self.weights, self.task, dtype)

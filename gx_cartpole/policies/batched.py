@@ -1,4 +1,4 @@
-"""A policy's actions for many observations at once."""
+"""This module runs a network on many observations in one kernel call."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -56,7 +56,7 @@ def _compile_batch(lanes: int, features: KernelFeatures) -> Callable[..., None]:
 
 
 class BatchRunner:
-    """Runs a network on rows, and reads the activations at `output_indices` after each row."""
+    """A runner applies a network to rows, and reads each row's activations at `output_indices`."""
 
     def __init__(
         self, wiring: Wiring, weights: FloatArray, row_count: int, output_indices: Sequence[int]

@@ -1,3 +1,5 @@
+"""This module defines the Elman network, whose hidden layer is recurrent."""
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +11,19 @@ from .wiring import Layer, Wiring
 
 @dataclass(frozen=True)
 class Elman(Network):
-    """One tanh layer that also reads its own last values (the context), then a tanh output.
+    """An Elman network has a tanh layer that also reads its own last values, and a tanh output.
 
-    Weights run unit by unit: input weights, context weights, then the bias if there is one.
+    Those last values are the context. Weights run unit by unit: input weights, context weights,
+    and then the bias if there is one.
+
+    Attributes:
+        n_inputs: The number of entries in an observation.
+        n_hidden: The number of hidden units.
+        n_outputs: The number of outputs, which must be 1.
+        bias: Whether each unit has a bias.
+
+    Raises:
+        ValueError: A field is invalid, or the network has more than 1,000,000 weights.
     """
 
     kind = "elman"

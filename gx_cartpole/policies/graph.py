@@ -1,4 +1,4 @@
-"""Networks of any topology, as NEAT evolves them."""
+"""This module defines networks of any topology, as NEAT evolves them."""
 
 import functools
 import graphlib
@@ -17,11 +17,20 @@ Link = tuple[int, int]
 
 @dataclass(frozen=True)
 class Graph(Network):
-    """Nodes connected by (source, target) links, with one weight per link.
+    """A graph has nodes that are connected by links, with one weight per link.
 
     Nodes 0 to n_inputs − 1 are the inputs, n_inputs is a constant 1, n_inputs + 1 is the output,
-    and any higher number is hidden. Nodes apply 1 / (1 + exp(−4.9 x)); the action is
-    2 · output − 1. In a recurrent graph a signal moves one link a step.
+    and any higher number is hidden. Nodes apply 1 / (1 + exp(−4.9 x)), and the action is
+    2 · output − 1.
+
+    Attributes:
+        n_inputs: The number of entries in an observation.
+        links: The (source, target) nodes of each link, in the order of the weights.
+        recurrent: Whether a signal moves one link a step. Only then may links form a cycle or
+            start at the output.
+
+    Raises:
+        ValueError: A field or a link is invalid, or a link appears twice.
     """
 
     kind = "graph"
@@ -54,10 +63,12 @@ class Graph(Network):
 
     @property
     def output(self) -> int:
+        """Return the number of the output node."""
         return self.n_inputs + 1
 
     @functools.cached_property
     def hidden(self) -> list[int]:
+        """Return the numbers of the hidden nodes, in ascending order."""
         return sorted({node for link in self.links for node in link if node > self.output})
 
     @property
@@ -66,7 +77,7 @@ class Graph(Network):
 
     @functools.cached_property
     def layers(self) -> list[list[int]]:
-        """The nodes that can be computed together, in order. The output is last."""
+        """Return the groups of nodes that can be computed together, in order, the output last."""
         if self.recurrent or not self.hidden:
             return [[*self.hidden, self.output]]
         sorter = graphlib.TopologicalSorter(dict.fromkeys(self.hidden, ()))
@@ -85,7 +96,7 @@ class Graph(Network):
 
     @functools.cached_property
     def _links_by_position(self) -> list[Link]:
-        """The links, with hidden nodes renumbered by layer and position, in the same order."""
+        """Return the links in the same order, with hidden nodes numbered by layer and position."""
         node_numbers = {
             node: self.output + 1 + depth * MAX_UNITS + position
             for depth, layer in enumerate(self.layers)
@@ -115,14 +126,14 @@ class Graph(Network):
 
 
 def can_stack_policies(policies: Sequence[object]) -> bool:
-    """Whether they share a network, or are graphs of one type."""
+    """Return whether `policies` share a network, or are graphs of one type."""
     networks = {policy.network if isinstance(policy, Policy) else None for policy in policies}
     types = {(x.n_inputs, x.recurrent) if isinstance(x, Graph) else x for x in networks}
     return len(types) == 1 and None not in types
 
 
 def stack_policies(policies: Sequence[Policy]) -> tuple[Network, FloatArray]:
-    """One network, and a row of weights per policy with which it acts exactly as that policy.
+    """Return one network, and for each policy a row of weights that gives exactly its actions.
 
     Graphs are merged into their union, and a link that one lacks has weight zero in its row.
     """

@@ -1,4 +1,4 @@
-"""Dense networks into which graphs of many topologies fit, with zeros for the absent links."""
+"""Graphs of many topologies fit into one dense network, with zeros for the absent links."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ LINK_COLUMNS = ROW, TARGET_LAYER, TARGET_POSITION, SOURCE_LAYER, SOURCE_POSITION
 
 
 class _Offsets(NamedTuple):
-    """By layer, the inputs being layer 0."""
+    """Each array has an entry per layer, and layer 0 holds the inputs."""
 
     first_units: IntArray
     source_counts: IntArray
@@ -33,7 +33,7 @@ class _Offsets(NamedTuple):
 
 @dataclass(frozen=True)
 class LayeredGraph(Network):
-    """Layers, each a (size, activation), that read the inputs, a constant 1 and all earlier units.
+    """Each layer, a (size, activation), reads the inputs, a constant 1 and all earlier units.
 
     If `recurrent`, they read all units' previous values instead. The last layer is one unit. With
     `has_readout` it is the action, and reads current values. Without, the action is 2 · unit − 1.
@@ -95,7 +95,7 @@ class LayeredGraph(Network):
         )
 
     def list_links(self, weights: FloatArray) -> tuple[IntArray, FloatArray]:
-        """The nonzero entries of rows of weights, as `build_layered_graph` takes them."""
+        """Return the nonzero entries of rows of `weights`, as `build_layered_graph` takes them."""
         first_units, source_counts, first_weights = self.offsets
         rows, columns = np.nonzero(weights)
         targets = np.searchsorted(first_weights, columns, "right") - 1
@@ -119,7 +119,10 @@ def build_layered_graph(
     values: FloatArray,
     **options: bool,
 ) -> tuple[LayeredGraph, FloatArray]:
-    """The smallest network for a table of links, and its rows. `activations` is by layer."""
+    """Return the smallest network for a table of `links`, and its rows of weights.
+
+    `activations` has an entry per layer, and `values` has the weight of each link.
+    """
     rows, targets, positions, source_layers, sources = links.T
     sizes = np.ones(len(activations) + 1, np.int64)
     np.maximum.at(sizes, targets, positions + 1)
@@ -136,21 +139,24 @@ def build_layered_graph(
 def build_sigmoid_graph(
     n_inputs: int, row_count: int, links: IntArray, values: FloatArray, recurrent: bool
 ) -> tuple[LayeredGraph, FloatArray]:
-    """With the nodes and the action of a `Graph`."""
+    """Build a layered graph whose nodes and action are computed as in a `Graph`."""
     depth = max(links[:, TARGET_LAYER].max(initial=0), links[:, SOURCE_LAYER].max(initial=0))
     activations = ["sigmoid49"] * (depth + 1)
     return build_layered_graph(n_inputs, activations, row_count, links, values, recurrent=recurrent)
 
 
 def can_rebuild(network: Network) -> bool:
-    """Whether `rebuild_graphs` can move its running episodes to another network."""
+    """Return whether `rebuild_graphs` can move running episodes of `network` to another one."""
     if not isinstance(network, LayeredGraph) or network.recurrent or network.has_readout:
         return False
     return all(activation == "sigmoid49" for _, activation in network.layers)
 
 
 def rebuild_graphs(parts: Sequence[tuple[Any, FloatArray]]) -> tuple[Network, FloatArray]:
-    """The smallest network that holds the rows of several. Its sums keep their order and bits."""
+    """Return the smallest network that holds the rows of all `parts`, and those rows.
+
+    Its sums keep their order, and so their bits.
+    """
     tables, row_count = [], 0
     for network, weights in parts:
         tables.append(network.list_links(weights))
@@ -162,7 +168,7 @@ def rebuild_graphs(parts: Sequence[tuple[Any, FloatArray]]) -> tuple[Network, Fl
 
 @dataclass(frozen=True)
 class StackedPolicies(Sequence[Policy]):
-    """Policies that are already rows of one network. Each is made only when it is needed."""
+    """These policies are already rows of one network. Each is made only when it is needed."""
 
     network: Network
     weights: FloatArray

@@ -1,3 +1,5 @@
+"""This module defines the linear controller, which can also read earlier steps."""
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +11,18 @@ from .wiring import Layer, Wiring
 
 @dataclass(frozen=True)
 class Linear(Network):
-    """A linear controller on the observation and the last `history` steps, clipped to ±1.
+    """A linear controller gives a weighted sum of its inputs, clipped to ±1.
 
-    Weights: the observation; then, for each earlier step from the latest back, its observation
-    and its action. Before the episode, actions count as zero and observations as the first one.
+    The weights apply to the observation, and then to the observation and the action of each
+    earlier step, from the latest back. Before the episode, actions count as zero and observations
+    as the first one.
+
+    Attributes:
+        n_inputs: The number of entries in an observation.
+        history: The number of earlier steps that the controller reads, from 0 to 100.
+
+    Raises:
+        ValueError: A field is not an integer within its range.
     """
 
     kind = "linear"

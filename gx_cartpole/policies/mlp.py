@@ -1,3 +1,5 @@
+"""This module defines the multilayer perceptron."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,11 +15,20 @@ from .wiring import Layer, Wiring
 
 @dataclass(frozen=True)
 class Mlp(Network):
-    """A feed-forward network: `activation` in the hidden layers, and `output_activation` last.
+    """A multilayer perceptron is a fully connected feed-forward network.
 
-    `activation` is one name, or one per hidden layer.
-    Weights run unit by unit, each unit's bias after its input weights. With `skip`, weights
-    straight from the inputs to the output come last.
+    Weights run unit by unit, with each unit's bias after its input weights. The weights of `skip`
+    come last.
+
+    Attributes:
+        sizes: The number of inputs, the size of each hidden layer, and then 1 for the output.
+        activation: The activation of all hidden layers, or one name for each.
+        bias: Whether each unit has a bias.
+        skip: Whether the output also reads the inputs directly.
+        output_activation: The activation of the output.
+
+    Raises:
+        ValueError: A field is invalid, or the network has more than 1,000,000 weights.
     """
 
     kind = "mlp"
@@ -42,7 +53,7 @@ class Mlp(Network):
         validate_integer("the number of weights", self.n_weights, 1, MAX_WEIGHTS)
 
     def _validate_activation(self) -> str | tuple[str, ...]:
-        """One name, unless the layers differ."""
+        """Validate `activation`, and return one name unless the layers differ."""
         is_list = isinstance(self.activation, list | tuple)
         if is_list and not 0 < len(self.activation) == len(self.sizes) - 2:
             raise ValueError(

@@ -1,4 +1,4 @@
-"""Any wiring as an ONNX model."""
+"""This module exports any wiring as an ONNX model."""
 
 import functools
 import json
@@ -63,7 +63,7 @@ class _GraphBuilder:
         return self.add_node("Gather", joined, indices, axis=1)
 
     def apply_formula(self, function: Callable[..., Any], *inputs: str) -> str:
-        """The kernels' own formula, so that no activation is written twice."""
+        """Add the nodes of a formula that the kernels also use, and return its output's name."""
         operations, constants = trace_function(function, len(inputs))
         nodes: dict[str, Any] = {
             k: functools.partial(self.add_node, x) for k, x in _OPERATORS.items()

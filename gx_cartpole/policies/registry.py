@@ -1,4 +1,4 @@
-"""The registered network kinds, and reading networks and policies from files."""
+"""This module registers network kinds, and reads networks and policies from files."""
 
 import dataclasses
 from typing import Any
@@ -19,7 +19,18 @@ _NETWORK_KINDS: dict[str, type[Network]] = {}
 
 
 def register_network[T: type[Network]](network_class: T) -> T:
-    """Make files of a `Network` subclass loadable. It can be used as a class decorator."""
+    """Make the files of a network kind loadable. It can be used as a class decorator.
+
+    Args:
+        network_class: A dataclass that subclasses `Network`. It replaces a user's earlier class
+            of the same `kind`.
+
+    Returns:
+        The same class.
+
+    Raises:
+        ValueError: `network_class` is not such a dataclass, or its `kind` is built in.
+    """
     is_network = isinstance(network_class, type) and issubclass(network_class, Network)
     has_kind = hasattr(network_class, "kind")
     if not (is_network and dataclasses.is_dataclass(network_class) and has_kind):
@@ -48,7 +59,7 @@ def deserialize_network(document: dict[str, Any]) -> Network:
 
 
 def _convert_lists_to_tuples(value: Any) -> Any:
-    """JSON turns tuples into lists, and a network must be hashable."""
+    """Restore the tuples that JSON made lists, since a network must be hashable."""
     return tuple(map(_convert_lists_to_tuples, value)) if isinstance(value, list) else value
 
 
@@ -64,6 +75,17 @@ def deserialize_policy(document: dict[str, Any]) -> Policy:
 
 
 def load(path: storage.PathLike) -> Policy:
-    """Read a policy that `Policy.save` wrote, or that of a study's result."""
+    """Read a policy from a file.
+
+    Args:
+        path: A file that `Policy.save` wrote, or the file of a result in a study's directory.
+
+    Returns:
+        The policy, with the task on which it was trained if the file names one.
+
+    Raises:
+        ValueError: The content is invalid, or names a network kind or task that is not registered.
+        OSError: The file cannot be read.
+    """
     with storage.read_json(path, "policy", "result") as content:
         return deserialize_policy(content.get("policy", content))

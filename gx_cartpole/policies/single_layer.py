@@ -1,3 +1,5 @@
+"""This module defines the network of the papers on CoSyNE, ESP and CMA-ES."""
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,15 +21,24 @@ _LOGISTIC_ACTIVATIONS = ("sigmoid", "sigmoid49", "neat_sigmoid")
 
 @dataclass(frozen=True)
 class SingleLayer(Network):
-    """One layer of units, as in the papers on CoSyNE, ESP and CMA-ES.
+    """This network has one layer of units, as in the papers on CoSyNE, ESP and CMA-ES.
 
-    If `recurrent`, each unit reads all units' last values, the layer is computed `passes` times a
-    step, and its last unit is the output. Otherwise an output unit without a bias reads the layer.
-    The output has `activation` too. The action is 2 · output − 1 for a sigmoid, and else the
-    output, so any other activation must take both signs, as tanh and softsign do.
-
-    Weights run unit by unit: input weights, recurrent weights, then a weight on the constant
+    Weights run unit by unit: input weights, recurrent weights, and then a weight on the constant
     `bias_input` unless that is 0.
+
+    Attributes:
+        n_inputs: The number of entries in an observation.
+        n_units: The number of units in the layer.
+        activation: The activation of the units and of the output. The action is 2 · output − 1
+            for a sigmoid, and otherwise the output, so any other activation must take both
+            signs, as tanh and softsign do.
+        bias_input: The constant input of each unit in the layer, or 0 for none.
+        recurrent: Whether each unit reads all units' last values, and the last unit is the
+            output. Otherwise an output unit without a bias reads the layer.
+        passes: The number of times that a recurrent layer is computed in a step, up to 16.
+
+    Raises:
+        ValueError: A field is invalid, or `n_weights` times `passes` exceeds 1,000,000.
     """
 
     kind = "single_layer"

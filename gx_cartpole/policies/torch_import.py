@@ -1,4 +1,4 @@
-"""PyTorch and Stable-Baselines3 models as compiled policies."""
+"""This module imports PyTorch and Stable-Baselines3 models as compiled policies."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -69,7 +69,7 @@ class _MlpBuilder:
 
 
 def _get_class_name(value: Any, package: str) -> str:
-    """A user's subclass may compute something else, so its name is qualified."""
+    """Return the class name, qualified unless it is from `package`, since subclasses can differ."""
     name, module = type(value).__name__, type(value).__module__
     return name if module.startswith(f"{package}.") else f"{module}.{name}"
 
@@ -110,7 +110,7 @@ def _add_module(builder: _MlpBuilder, module: Any) -> None:
 
 
 def _get_sb3_actor(policy: Any) -> tuple[list[Any], str | None]:
-    """The modules of the deterministic action, and the activation that bounds a continuous one."""
+    """Return the modules of the deterministic action, and the activation that bounds it."""
     match name := _get_class_name(policy, "stable_baselines3"):
         case "ActorCriticPolicy":
             extractor = policy.pi_features_extractor
@@ -155,7 +155,10 @@ def _add_normalization(builder: _MlpBuilder, normalization: Normalization | Stac
 
 
 def _prepend_frame_stack(head: Policy, frames: int, normalization: Normalization | None) -> Policy:
-    """`head` reads the stacked frames, after they are divided by a finite `normalization.limit`."""
+    """Return a policy that stacks normalized frames, and then applies `head`.
+
+    If `normalization.limit` is finite, `head` gets the frames divided by that limit.
+    """
     network: Any = head.network
     size = network.n_inputs // frames
     mean, std, limit = normalization or (np.zeros(size), np.ones(size), np.inf)
@@ -172,13 +175,22 @@ def _prepend_frame_stack(head: Policy, frames: int, normalization: Normalization
 def import_torch_policy(model: Any, *, vec_normalize: Any = None, env: Any = None) -> Policy:
     """Compile a copy of a `torch.nn.Sequential`, or of a Stable-Baselines3 model's actor.
 
-    It computes in float64 what the model does in evaluation mode, or with `deterministic=True`.
-    Of two outputs the larger wins: the first gives the action −1 (left), and the second 1 (right).
+    The policy computes in float64 what the model does in evaluation mode, or with
+    `deterministic=True`. Of two outputs the larger wins: the first gives the action −1 (left), and
+    the second 1 (right).
 
-    The policy takes the observation of the env without wrappers. It includes what the training
-    env's `NormalizeObservation`, `VecNormalize` and `VecFrameStack` do, and a wrapper of unknown
-    effect is refused. That env is `env`, by default the model's own. `vec_normalize` is the
-    `VecNormalize` of a loaded model, or False if it had none.
+    Args:
+        model: A `torch.nn.Sequential`, or a PPO, A2C, SAC, TD3 or DQN model with an `MlpPolicy`.
+        vec_normalize: The `VecNormalize` of a loaded model, or False if it had none.
+        env: The training env, with its wrappers. The default is the model's own env.
+
+    Returns:
+        A policy that takes the observation of the env without wrappers. It includes what the
+        training env's `NormalizeObservation`, `VecNormalize` and `VecFrameStack` do.
+
+    Raises:
+        ValueError: The model has an unsupported module or action space, the training env has a
+            wrapper of unknown effect, or the statistics of a normalization are missing.
     """
     modules, bound = [model], None
     if _get_class_name(model, "torch") != "Sequential":

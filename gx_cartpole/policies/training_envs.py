@@ -1,4 +1,4 @@
-"""What the wrappers of a Stable-Baselines3 model's training env did to its observations."""
+"""This module reads how the wrappers of a model's training env transform observations."""
 
 import re
 from collections.abc import Iterator
@@ -53,7 +53,7 @@ def _validate_estimated(count: float) -> None:
 
 
 def _pool_statistics(statistics: list[Any], epsilon: float) -> Normalization:
-    """Each env of a vector env has its own estimate of the same mean and variance."""
+    """Pool the estimates of the same mean and variance that the envs of a vector env have."""
     means, counts = np.array([x.mean for x in statistics], float), [x.count for x in statistics]
     _validate_estimated(sum(counts))
     mean = np.average(means, 0, counts)
@@ -124,7 +124,10 @@ def _has_unnormalized_record(model: Any) -> bool:
 
 
 def read_training_env(model: Any, env: Any, vec_normalize: Any) -> TrainingEnv:
-    """`env` replaces the model's own env, and `vec_normalize` the `VecNormalize` in it."""
+    """Return the observation transforms and the task of the env in which `model` was trained.
+
+    `env` replaces the model's own env, and `vec_normalize` the `VecNormalize` in it.
+    """
     if not (vec_normalize is None or vec_normalize is False or _is_vec_normalize(vec_normalize)):
         raise ValueError(f"vec_normalize must be a VecNormalize or False, not {vec_normalize!r}")
     if not (env is None or isinstance(env, gym.Env) or hasattr(env, "env_method")):

@@ -1,4 +1,4 @@
-"""The one form in which compiled code runs every kind of network.
+"""A wiring is the one form in which compiled code runs every kind of network.
 
 A network's *activations* are numbered: its inputs, the bias input, its recurrent state, and then
 each layer's units. A layer's units take weighted sums of the same list of earlier activations.
@@ -30,21 +30,34 @@ NO_WEIGHT = -1
 
 
 class Layer(NamedTuple):
-    """Units that read the same earlier activations."""
+    """A layer is a group of units that read the same earlier activations.
 
-    sources: Sequence[int]  # activation indices
-    weights: IntArray  # [unit, source]: an index into the network's weights, or NO_WEIGHT
+    Attributes:
+        sources: The indices of the activations that the units read.
+        weights: An integer array with a row per unit and a column per source. Each entry is an
+            index into the network's weights, or `NO_WEIGHT` for an absent link.
+        activation: The name of the units' activation function, such as "tanh" or "relu".
+    """
+
+    sources: Sequence[int]
+    weights: IntArray
     activation: str
 
 
 class Program(NamedTuple):
-    """A wiring encoded for `forward_pass` at one width."""
+    """A program is a wiring encoded for the compiled forward pass at one lane count.
+
+    Attributes:
+        code: The integers that the forward pass interprets.
+        weight_offsets: The offset in a lane's memory of each use of a weight.
+        weight_indices: The index into the network's weights of each such use.
+        memory_layout: The ranges of one lane's memory.
+    """
 
     code: IntArray
-    # For each use of a weight: where it goes in the memory, and its index in the network's weights.
     weight_offsets: IntArray
     weight_indices: IntArray
-    memory_layout: Layout  # per lane
+    memory_layout: Layout
 
 
 def copy_activations[T](activations: list[T], updates: Sequence[tuple[int, int]]) -> list[T]:
@@ -57,7 +70,21 @@ def copy_activations[T](activations: list[T], updates: Sequence[tuple[int, int]]
 
 @dataclass(eq=False)
 class Wiring:
-    """What `Network.wire` returns."""
+    """A wiring describes the computation of a network. `Network.wire` returns one.
+
+    Attributes:
+        n_inputs: The number of entries in an observation.
+        recurrent_size: The number of entries in the recurrent state, which starts as zeros.
+        layers: The layers, in the order of computation.
+        state_updates: The (source, target) copies between activations that are made, in this
+            order, after each step.
+        initial_state_updates: The copies that are made before a step while the first entry of
+            the recurrent state is 0.
+        gain: The factor on the last unit. The action is that product plus `offset`.
+        offset: The constant term of the action.
+        bias_input: The value of the constant activation that follows the inputs.
+        is_sparse: Whether a weight of zero stands for an absent link, as `NO_WEIGHT` does.
+    """
 
     n_inputs: int
     recurrent_size: int
@@ -72,12 +99,12 @@ class Wiring:
 
     @property
     def state_indices(self) -> range:
-        """The activation indices of the recurrent state. The first unit's index is their `stop`."""
+        """Return the activation indices of the recurrent state, which the first unit follows."""
         return range(self.n_inputs + 1, int(self.n_inputs + 1 + self.recurrent_size))
 
     @property
     def output_index(self) -> int:
-        """The activation index of the last unit, from which the action is computed."""
+        """Return the activation index of the last unit, from which the action is computed."""
         return self.state_indices.stop + sum(len(layer.weights) for layer in self.layers) - 1
 
     def enumerate_layers(self) -> Iterator[tuple[range, Layer]]:
@@ -105,6 +132,16 @@ class Wiring:
         return activations[-1], [updated[index] for index in self.state_indices]
 
     def validate(self, n_inputs: int, n_weights: int) -> None:
+        """Check all indices, since the kernels have no bounds checks.
+
+        Args:
+            n_inputs: The network's number of inputs.
+            n_weights: The network's number of weights.
+
+        Raises:
+            ValueError: A field is invalid, a layer reads an activation that is not earlier, or
+                the layers do not use exactly the network's weights.
+        """
         for name in ("gain", "offset", "bias_input"):
             validate_number(f"a wiring's {name}", getattr(self, name))
         state_size = validate_integer("recurrent_size", self.recurrent_size, 0, 2**31)
@@ -129,6 +166,7 @@ class Wiring:
 
     @functools.cached_property
     def kernel_features(self) -> KernelFeatures:
+        """Return the optional features that a kernel needs in order to run this wiring."""
         activations = {layer.activation for layer in self.layers}
         has_absent_link = self.is_sparse or any(NO_WEIGHT in x.weights for x in self.layers)
         return KernelFeatures(
@@ -144,12 +182,13 @@ class Wiring:
         return *(x.tobytes() for x in arrays), activations, float(self.bias_input), self.is_sparse
 
     def get_program(self, lanes: int) -> Program:
+        """Return the wiring encoded for a kernel with `lanes` lanes."""
         if lanes not in self._programs:
             self._programs[lanes] = self._encode(get_group_size(lanes))
         return self._programs[lanes]
 
     def allocate_memory(self, weights: FloatArray, lanes: int) -> FloatArray:
-        """For `forward_pass`, with the same `weights` in each lane."""
+        """Return the memory of a forward pass, with the same `weights` in each of `lanes` lanes."""
         program = self.get_program(lanes)
         memory = allocate_aligned_zeros(program.memory_layout.size * lanes)
         columns = memory.reshape(-1, lanes)
@@ -158,7 +197,7 @@ class Wiring:
         return memory
 
     def _encode(self, group_size: int) -> Program:
-        """In the order in which `forward_pass` reads it."""
+        """Encode the wiring in the order in which `forward_pass` reads it."""
         code = [self.n_inputs + 1, len(self.initial_state_updates)]
         code += [*chain(*self.initial_state_updates), len(self.layers)]
         offsets, indices = [], []

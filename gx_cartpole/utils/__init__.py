@@ -1,1 +1,1 @@
-"""Helpers that know nothing of tasks: validation, files, labels and process state."""
+"""These modules handle validation, files, labels and process state, independently of tasks."""

@@ -1,4 +1,4 @@
-"""Tables as HTML, for notebooks."""
+"""This module formats tables as HTML, for notebooks."""
 
 import html
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,5 +20,5 @@ def format_html_table(title: str, names: Sequence[str], rows: Iterable[Iterable[
 
 
 def format_html_fields(title: str, fields: Mapping[str, Any]) -> str:
-    """A row per field that is not None."""
+    """Return a table with a row for each field that is not None."""
     return format_html_table(title, [], (x for x in fields.items() if x[1] is not None))

@@ -1,4 +1,4 @@
-"""Context managers that protect process-wide state."""
+"""These context managers protect process-wide state."""
 
 import contextlib
 import os
@@ -46,7 +46,10 @@ class GlobalRandomState:
     _lock = threading.RLock()
 
     def __init__(self, seed: int, *, is_nested: bool = False) -> None:
-        """A nested one is used only within a block of another, which may be another thread's."""
+        """Seed the states. With `is_nested`, they are used only in a block of another instance.
+
+        That block may be another thread's.
+        """
         self._is_nested = is_nested
         self._python_state = random.Random(seed).getstate()
         self._bit_generator: np.random.BitGenerator = np.random.MT19937(seed)

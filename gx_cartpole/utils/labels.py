@@ -1,4 +1,4 @@
-"""One-line labels that name a search's non-default keywords and settings."""
+"""This module formats one-line labels that name a search's non-default keywords and settings."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -28,7 +28,7 @@ def find_common_items(mappings: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
 
 def format_changes(changes: Mapping[str, Any]) -> str:
     def collapse_uniform(name: str, value: Any) -> Any:
-        """These keywords take one number for all entries."""
+        """Return one number for equal entries, if the keyword `name` accepts that."""
         is_broadcast = name in ("pole_mass", "half_length", "start_spread", "observation_scale")
         is_uniform = isinstance(value, tuple) and len(set(value)) == 1
         return value[0] if is_broadcast and is_uniform else value

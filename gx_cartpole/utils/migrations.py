@@ -1,4 +1,4 @@
-"""Upgrades of stored documents: one function per format version."""
+"""This module upgrades stored documents, with one function per format version."""
 
 import math
 import re
@@ -21,7 +21,7 @@ _VERSION_3_SETTINGS: frozendict[str, Document] = frozendict(
 
 
 def _add_observation_scale(env: Document | None) -> None:
-    """Version 1 divided the position by `track_limit`, and the angles by `failure_angle`."""
+    """Add version 1's scale: `track_limit` for the position, and `failure_angle` for angles."""
     if env is None or not env["id"].startswith("Gomez"):
         return
     pole_count, default_degrees = (2, 36) if "DoublePole" in env["id"] else (1, 12)
@@ -54,7 +54,7 @@ def _migrate_version_1(kind: str, document: Document) -> None:
 
 
 def _update_unused_heat(setup: Document, setups: list[Document]) -> None:
-    """With one start, `heat` has no effect. Its default in release 0.1.0 was 50, and is now 100."""
+    """Update `heat` from the default of release 0.1.0 where one start leaves it without effect."""
     settings = setup["settings"]
     is_old_default = "release" in setup and setup["agent"] == "tuned" and settings["heat"] == 50
     if is_old_default and settings["starts"] == 1:

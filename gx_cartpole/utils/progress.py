@@ -1,3 +1,5 @@
+"""This module shows a progress bar on terminals."""
+
 import contextlib
 import sys
 import threading
@@ -10,7 +12,7 @@ lazy from tqdm import tqdm
 def show_progress(
     label: str, total: int, unit: str, is_enabled: bool
 ) -> Iterator[Callable[[int], None]]:
-    """Yield a function that takes the count so far. Shows on a terminal, after a second."""
+    """Yield a function that takes the count so far. The bar shows on a terminal after a second."""
     if not (is_enabled and sys.stderr and sys.stderr.isatty()):
         yield lambda _: None
         return

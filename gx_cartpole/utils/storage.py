@@ -1,4 +1,4 @@
-"""Files on disk: atomic writes, and versioned JSON documents."""
+"""This module writes files atomically, and reads and writes versioned JSON documents."""
 
 import contextlib
 import json
@@ -18,7 +18,7 @@ MAX_FILE_BYTES = 2**30
 
 
 def expand_path(path: PathLike) -> Path:
-    """A user's path with ~ expanded, which neither Python nor a shell does after `--out=`."""
+    """Return `path` with ~ expanded, which neither Python nor a shell does after `--out=`."""
     return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for a name such as ~x)
 
 
@@ -46,7 +46,7 @@ def write_text(path: PathLike, text: str) -> None:
 
 
 def write_json(path: PathLike, kind: str, content: dict[str, Any]) -> None:
-    """Python prints the shortest digits that read back as the same float, so nothing is lost."""
+    """Write a versioned document. Each float has the shortest digits that read back exactly."""
     document = {"format": f"gx-cartpole {kind}", "version": FORMAT_VERSION, **content}
     lines = (f" {json.dumps(k)}: {json.dumps(v, allow_nan=False)}" for k, v in document.items())
     write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")

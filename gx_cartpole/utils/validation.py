@@ -1,4 +1,4 @@
-"""Validation of users' arguments. Each function returns the value in its canonical type."""
+"""These functions validate a user's argument, and return it in its canonical type."""
 
 import dataclasses
 import difflib
@@ -70,7 +70,7 @@ def validate_boolean(name: str, value: Any) -> bool:
 
 
 def validate_array(name: str, value: Any, *shape: int | None) -> FloatArray:
-    """Finite numbers of the given shape, in which None stands for any length."""
+    """Return `value` as finite floats of the given `shape`, in which None matches any length."""
     try:
         values = np.asarray(value)
     except ValueError:
@@ -108,14 +108,14 @@ def validate_choice(name: str, value: Any, choices: Collection[str]) -> str:
 
 
 def resolve_name(name: str, value: Any, choices: Collection[str]) -> str:
-    """The choice that `value` spells, ignoring case, hyphens and underscores."""
+    """Return the choice that `value` spells, ignoring case, hyphens and underscores."""
     if isinstance(value, str) and value not in choices:
         value = {_normalize_name(x): x for x in choices}.get(_normalize_name(value), value)
     return validate_choice(name, value, choices)
 
 
 def validate_registered(name: str, value: Any, choices: Collection[str], registrar: str) -> str:
-    """For a name in a file, which may be one that a user's script registers."""
+    """Validate a name from a file. The error suggests the function named by `registrar`."""
     try:
         return validate_choice(name, value, choices)
     except ValueError as error:
@@ -123,7 +123,7 @@ def validate_registered(name: str, value: Any, choices: Collection[str], registr
 
 
 def validate_field(field: dataclasses.Field, value: Any) -> Any:
-    """`value` in the type of a dataclass field: that of its default, or float if so annotated."""
+    """Return `value` in the type of the field's default, or as a float if it is so annotated."""
     name, default = field.name, field.default
     if isinstance(default, float) or field.type in (float, "float"):
         return validate_number(name, value)
@@ -142,12 +142,12 @@ def validate_field(field: dataclasses.Field, value: Any) -> Any:
 
 
 def is_built_in(definition: Any) -> bool:
-    """Whether a class or function is this package's, and so cannot change between runs."""
+    """Return whether a class or function is this package's, and so is the same in each run."""
     return str(getattr(definition, "__module__", "")).startswith("gx_cartpole.")
 
 
 def get_function_name(function: Any) -> str:
-    """Also of a partial or of a callable object."""
+    """Return the name of a function, of a partial's function, or of a callable object's class."""
     function = function.func if isinstance(function, functools.partial) else function
     return str(getattr(function, "__name__", type(function).__name__))
 

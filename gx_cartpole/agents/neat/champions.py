@@ -1,11 +1,11 @@
-"""The order in which the authors' code tests species' champions against the full criterion."""
+"""This module orders the tests of species' champions as the code of NEAT's authors does."""
 
 import math
 from collections.abc import Mapping
 
 
 class ChampionQueue:
-    """Testing only the best genome can stall, since it may last in training and never pass."""
+    """The queue rotates through species, since the fittest genome may never pass the test."""
 
     def __init__(self) -> None:
         self._records: dict[int, float] = {}  # the best fitness of each species so far

@@ -1,4 +1,4 @@
-"""A user's neat-python config file, as people write it for any release from 0.92 on."""
+"""This module reads a user's config file for any release of neat-python from 0.92 on."""
 
 import configparser
 import hashlib
@@ -90,7 +90,7 @@ class ConfigFile:
 
 
 def _validate_names(config: neat.Config) -> None:
-    """neat-python reports these without the key, or only when a mutation first uses them."""
+    """Check the names that neat-python reports without their key, or only during a mutation."""
     genome = config.genome_config
     if not config.no_fitness_termination:
         validate_choice("fitness_criterion", config.fitness_criterion, ("max", "min", "mean"))

@@ -1,4 +1,4 @@
-"""Between neat-python's ordinary genomes and compiled policies."""
+"""This module converts between neat-python's ordinary genomes and compiled policies."""
 
 import graphlib
 from collections import Counter
@@ -21,11 +21,11 @@ STOCK_TYPES = (
     *(neat.DefaultGenome, neat.DefaultReproduction),
     *(neat.DefaultSpeciesSet, neat.DefaultStagnation),
 )
-# Ours, by neat-python's name.
+# Our name of each of neat-python's activations.
 _ACTIVATION_NAMES = {"identity": "linear", "relu": "relu", "elu": "elu"} | {
     name.removeprefix("neat_"): name for name in ACTIVATIONS if name.startswith("neat_")
 }
-# Ours as neat-python's, with the factor on its input.
+# For each of our activations, neat-python's equivalent and the factor on its input.
 _STOCK_ACTIVATIONS = {ours: (name, 1.0) for name, ours in _ACTIVATION_NAMES.items()} | {
     "sigmoid49": ("sigmoid", 4.9 / 5),
     "clip": ("clamped", 1.0),
@@ -41,7 +41,7 @@ _DISCRETE_TIME_SETTINGS = frozendict(
 
 
 def _get_activation(gene: Any, config: Any) -> str:
-    """Raises for a node that cannot be compiled."""
+    """Return the name of a node's compiled activation, or raise `ValueError` if it has none."""
     name, aggregation = gene.activation, gene.aggregation
     built_in = getattr(neat.activations, f"{name}_activation", None)
     if name not in _ACTIVATION_NAMES or config.activation_defs.get(name) is not built_in:
@@ -57,7 +57,7 @@ def _get_activation(gene: Any, config: Any) -> str:
 
 
 def validate_stock_config(config: Any, n_inputs: int) -> None:
-    """`config` is a genome config."""
+    """Raise `ValueError` unless the genome config `config` suits an env with `n_inputs`."""
     if config.num_inputs != n_inputs:
         raise ValueError(
             f"the config has num_inputs = {config.num_inputs}, but the env has {n_inputs} "
@@ -75,7 +75,7 @@ def validate_stock_config(config: Any, n_inputs: int) -> None:
 
 
 def _sort_nodes(genome: Any, config: Any) -> tuple[dict[int, list[Any]], dict[int, int]]:
-    """The enabled links into each node that acts on an output, and the node's depth."""
+    """Return the enabled links into each node, and the depth of each that acts on an output."""
     incoming: dict[int, list[Any]] = {}
     for gene in genome.connections.values():
         if gene.enabled:
@@ -97,7 +97,7 @@ def _sort_nodes(genome: Any, config: Any) -> tuple[dict[int, list[Any]], dict[in
 
 
 def _get_readout(config: Any, output_range: Any) -> tuple[str, list[float], float]:
-    """The activation, the weight of each output, and the bias that make the action."""
+    """Return the activation, the weight of each output, and the bias that make the action."""
     if config.num_outputs == 2:
         if output_range is not None:
             raise ValueError("output_range is for one output; of two, the larger one wins")
@@ -115,7 +115,10 @@ def _get_readout(config: Any, output_range: Any) -> tuple[str, list[float], floa
 def stack_genomes(
     genomes: Sequence[Any], config: Any, output_range: Any = None
 ) -> layered.StackedPolicies:
-    """`config` is a genome config. A layer holds the nodes of one depth and activation."""
+    """Compile `genomes`, whose genome config is `config`, into rows of one network.
+
+    A layer holds the nodes of one depth and activation.
+    """
     readout, output_weights, readout_bias = _get_readout(config, output_range)
     constant = (0, config.num_inputs)
     inputs = {key: (0, index) for index, key in enumerate(config.input_keys)}
@@ -159,7 +162,7 @@ def stack_genomes(
 
 
 def _list_outputs(policy: Policy) -> list[int]:
-    """The activation indices of the outputs."""
+    """Return the activation indices of the genome's outputs."""
     wiring = policy.network.wiring
     if not getattr(policy.network, "has_readout", False):
         return [wiring.output_index]
@@ -206,9 +209,19 @@ def create_genome(policy: Policy) -> neat.DefaultGenome:
 
 
 def convert_to_genome(policy: Policy) -> tuple[neat.DefaultGenome, neat.Config]:
-    """A policy of the `neat` agent as an ordinary neat-python genome, and a config for it.
+    """Convert a policy of the `neat` agent to an ordinary neat-python genome.
 
-    The network takes the observation. At the paper's settings, the action is 2 · output − 1.
+    The genome's network takes the observation. At the paper's settings, the action is
+    2 · output − 1.
+
+    Args:
+        policy: A policy that the `neat` agent or `convert_to_policy` made.
+
+    Returns:
+        The genome, and a config from which neat-python can create its network.
+
+    Raises:
+        ValueError: `policy` is not a `Policy`, or its network is not a graph.
     """
     if not isinstance(policy, Policy):
         raise ValueError(f"expected a policy, such as result.policy, not {policy!r}")

@@ -1,4 +1,4 @@
-"""The 2002 paper's genome. A generation's genes are the rows of one table."""
+"""This module defines the 2002 paper's genome. A generation's genes are the rows of one table."""
 
 import functools
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from ...utils.validation import FloatArray, IntArray
 from . import kernels
 from .conversion import create_genome
 
-# Those of a genome's section that neat-python does not have.
+# The parameters of the genome's config section that neat-python does not have.
 _OWN_PARAMETERS = (
     ConfigParameter("weights_mutate_prob", float),
     ConfigParameter("stay_disabled_prob", float),
@@ -26,7 +26,7 @@ _OWN_PARAMETERS = (
 
 
 class GenomeTable(NamedTuple):
-    """`kernels` describes the links."""
+    """A table has a row of genes per genome. The module `kernels` describes the links' encoding."""
 
     links: IntArray
     weights: FloatArray
@@ -110,7 +110,7 @@ class PaperGenome:
         write_pretty_params(file, config, _OWN_PARAMETERS)
 
     def __deepcopy__(self, memo: Any) -> PaperGenome:
-        """Without the rest of its generation."""
+        """Copy the genome without the rest of its generation's table."""
         copy = PaperGenome(self.key, self.table.select_rows([self.row]), 0, self.config)
         copy.fitness = self.fitness
         return copy
@@ -127,7 +127,7 @@ class PaperGenome:
         return create_genome(self.make_policy()).connections
 
     def size(self) -> tuple[int, int]:
-        """The number of nodes, and of enabled connections."""
+        """Return the number of nodes, and the number of enabled connections."""
         return create_genome(self.make_policy()).size()
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""NEAT's operators on a table of genomes, compiled.
+"""These kernels apply NEAT's operators to a table of genomes.
 
 A row holds a genome's links in ascending order, each as source · 2³² + target. Nodes are numbered
 as in a `Graph`: the inputs, the bias, the output, and then the hidden nodes.
@@ -45,7 +45,7 @@ class MutationRates(NamedTuple):
 
 @shared_function
 def _find_position(values: Any, size: int, value: int) -> int:
-    """Of the first of `size` ascending values that is not below `value`."""
+    """Return the index of the first of `size` ascending `values` that is not below `value`."""
     low, high = 0, size
     while low < high:
         middle = (low + high) >> 1
@@ -58,7 +58,10 @@ def _find_position(values: Any, size: int, value: int) -> int:
 
 @shared_function
 def _list_nodes(links: Any, size: int, output: int, nodes: Any) -> int:
-    """The output, then the hidden nodes. Each of those is the source of a link."""
+    """Fill `nodes` with the output and then the hidden nodes, and return their number.
+
+    Each hidden node is the source of a link.
+    """
     nodes[0], count = output, 1
     for i in range(size):
         if links[i] >> NODE_BITS > nodes[count - 1]:
@@ -83,7 +86,7 @@ def _insert_link(
 def _select_new_link(
     links: Any, size: int, output: int, is_recurrent: bool, key: int, nodes: Any, is_after: Any
 ) -> int:
-    """One of the absent links, uniformly, or −1. Only a recurrent genome may get a cycle."""
+    """Draw an absent link uniformly, or return −1. Only a recurrent genome may get a cycle."""
     node_count, chosen, choice_count = _list_nodes(links, size, output, nodes), -1, 0
     first_hidden_link = _find_position(links, size, output << NODE_BITS)
     for target in range(node_count):
@@ -135,7 +138,7 @@ def compile_breeding() -> Callable[..., int]:
         first_new_node: int,
         scratch: Any,
     ) -> int:
-        """Crossover, then mutation, with a random key per child. Returns the new node count."""
+        """Apply crossover and mutation with a random key per child, and count the new nodes."""
         split_links, split_count = scratch[2], 0
         for child in range(len(keys)):
             fitter, other, key = fitter_parents[child], other_parents[child], keys[child]
@@ -206,9 +209,9 @@ def compile_speciation() -> Callable[..., int]:
         threshold: float,
         assignments: Any,
     ) -> int:
-        """Each of the first rows joins the first species within `threshold`, or else founds one.
+        """Put each of the first rows in the first species within `threshold`, or in a new one.
 
-        c₁ = c₂, so excess and disjoint genes are not distinguished. Returns the species count.
+        Return the species count. Excess and disjoint genes are not distinguished, since c₁ = c₂.
         """
         for row in range(len(assignments)):
             species, representatives[species_count] = 0, row
@@ -259,7 +262,7 @@ def compile_link_listing() -> Callable[..., int]:
         table: Any,
         values: Any,
     ) -> int:
-        """Fills a table of `LINK_COLUMNS` with the links that act, and returns their number."""
+        """Fill a table of `LINK_COLUMNS` with the links that act, and return their number."""
         nodes, layers, positions, counts, count = scratch[0], scratch[1], scratch[2], scratch[3], 0
         for row in range(len(sizes)):
             links, size = all_links[row], sizes[row]

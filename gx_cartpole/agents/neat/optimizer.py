@@ -1,4 +1,4 @@
-"""An ask/tell adapter over `neat.Population`."""
+"""This module adapts `neat.Population` to ask and tell."""
 
 import contextlib
 import copy
@@ -49,15 +49,16 @@ class _Reporters(neat.reporting.ReporterSet):
             super().start_generation(generation)
 
     def found_solution(self, config: Any, generation: int, best: Any) -> None:
-        """With `no_fitness_termination`, `run` calls this after every generation."""
+        """Report only a real solution. With `no_fitness_termination`, `run` always calls this."""
         if self.is_solved:
             super().found_solution(config, generation, best)
 
 
 def _adjust_spawn_counts(counts: list[int], population: int, min_count: int) -> list[int]:
-    """neat-python 2.0 raises unless one offspring fewer per species removes an excess.
+    """Adjust the species' offspring `counts` until they add up to `population`.
 
-    Where the species' minimum sizes exceed `population`, it grows, as in release 0.92.
+    neat-python 2.0 raises unless one offspring fewer per species removes an excess. Where the
+    species' minimum sizes exceed `population`, it grows, as in release 0.92.
     """
     while sum(counts) != population and len(counts) * min_count <= population:
         with contextlib.suppress(RuntimeError):  # Each attempt reduces `counts` in place.
@@ -73,7 +74,7 @@ def _validate_reporters(reporters: Any) -> tuple[Any, ...]:
 
 
 class Neat:
-    """With `config_path`, neat-python's own classes run as that file says."""
+    """NEAT runs the 2002 paper's operators, or with `config_path` neat-python's own classes."""
 
     def __init__(
         self,
@@ -161,7 +162,7 @@ class Neat:
 
     @staticmethod
     def serialize_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-        """Reporters do not affect a result, and a config file does by its content."""
+        """Return the settings that affect a result, with a config file as its name and digest."""
         if (file := settings["config_path"]) is None:
             return {name: settings[name] for name in _PAPER_SETTINGS}
         return {"config_path": f"{file.path.name}#{file.compute_digest()}"}
@@ -215,7 +216,7 @@ class Neat:
             self.population.run(assign_fitness, 1)
 
     def finish(self, fitness: FloatArray, is_solved: bool) -> None:
-        """Reports the last generation. Genomes beyond the budget count as its worst."""
+        """Report the last generation. Genomes beyond the budget get its worst fitness."""
         if self._reporters.reporters:
             missing_count = len(self.population.population) - len(fitness)
             self._reporters.is_solved = is_solved

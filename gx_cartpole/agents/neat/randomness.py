@@ -1,4 +1,4 @@
-"""A generator of a search's own for neat-python, whose classes draw from the global `random`."""
+"""A search needs its own generator, since neat-python's classes draw from the global `random`."""
 
 import random
 import threading

@@ -1,4 +1,4 @@
-"""The 2002 paper's reproduction, which neat-python's config cannot express."""
+"""This module has the 2002 paper's reproduction, which neat-python's config cannot express."""
 
 import itertools
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from .genome import GenomeTable, PaperGenome
 
 
 def allocate_offspring(shares: FloatArray, total: int) -> IntArray:
-    """Integers in proportion to the shares, which add up to `total`."""
+    """Return integers in proportion to `shares`, which add up to `total`."""
     cumulative_shares = (shares if shares.any() else shares + 1.0).cumsum()
     counts = np.rint(cumulative_shares / cumulative_shares[-1] * total).astype(np.int64)
     counts[1:] -= counts[:-1].copy()
@@ -37,7 +37,7 @@ class PaperReproduction(neat.DefaultReproduction):
         return list(itertools.islice(self.genome_indexer, count))
 
     def create_new(self, genome_type: type, config: Any, count: int) -> dict[int, PaperGenome]:
-        """Every input and the bias is linked to the output."""
+        """Create `count` genomes in which every input and the bias is linked to the output."""
         output = config.num_inputs + 1
         # The config holds the count of nodes, as a checkpoint has it and not this object.
         table, config.next_node = GenomeTable.allocate(count, output), output + 1
@@ -73,7 +73,10 @@ class PaperReproduction(neat.DefaultReproduction):
     def select_parents(
         self, all_species: list[Species], members: list[PaperGenome], pop_size: int, config: Any
     ) -> tuple[IntArray, IntArray, IntArray]:
-        """Each species' offspring count, and each child's fitter and other parent in `members`."""
+        """Return each species' offspring count, and each child's fitter and other parent.
+
+        The parents are indices into `members`.
+        """
         settings, fitness = self.reproduction_config, np.array([x.fitness for x in members])
         sizes = np.array([len(species.members) for species in all_species])
         starts, indices = sizes.cumsum() - sizes, np.arange(len(sizes))

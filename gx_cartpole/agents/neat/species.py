@@ -1,4 +1,4 @@
-"""The 2002 paper's speciation, which neat-python's config cannot express."""
+"""This module has the 2002 paper's speciation, which neat-python's config cannot express."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ class PaperSpeciesSet(neat.DefaultSpeciesSet):
     species: dict[int, Species]
 
     def speciate(self, config: Any, population: dict[int, PaperGenome], generation: int) -> None:
-        """A genome joins the first species whose representative is within the threshold.
+        """Assign each genome to the first species whose representative is within the threshold.
 
         A representative is a random member of the previous generation. If no species matches, the
         genome starts one. neat-python selects the nearest, which compares all pairs.

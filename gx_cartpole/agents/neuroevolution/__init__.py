@@ -1,1 +1,1 @@
-"""The methods that Gomez, Schmidhuber and Miikkulainen (2008) compare, on shared operators."""
+"""This package holds the methods that Gomez, Schmidhuber and Miikkulainen (2008) compare."""

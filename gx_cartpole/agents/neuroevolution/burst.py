@@ -1,4 +1,4 @@
-"""The generation loop that CNE, ESP and CoSyNE share."""
+"""CNE, ESP and CoSyNE share this generation loop."""
 
 import math
 from abc import ABC, abstractmethod
@@ -11,7 +11,7 @@ from .operators import Operators
 
 
 class BurstSearch(ABC):
-    """Restarts around the best network after `stagnation` generations without an improvement.
+    """A search restarts around its best network after `stagnation` generations without gain.
 
     Such a restart is called burst mutation. A subclass sets `_population`, with a member per row.
     """

@@ -1,3 +1,5 @@
+"""This module implements conventional neuroevolution (CNE)."""
+
 from ...policies.base import Network
 from ...utils.validation import FloatArray
 from .burst import BurstSearch
@@ -5,7 +7,7 @@ from .operators import Operators, rank_by_fitness
 
 
 class Cne(BurstSearch):
-    """Conventional neuroevolution (Gomez et al. 2008): ESP's operators on whole networks."""
+    """CNE applies ESP's operators to whole networks (Gomez et al. 2008)."""
 
     def __init__(
         self,

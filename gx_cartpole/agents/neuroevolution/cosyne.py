@@ -1,3 +1,5 @@
+"""This module implements cooperative synapse neuroevolution (CoSyNE)."""
+
 import numpy as np
 
 from ...policies.base import Network
@@ -7,10 +9,10 @@ from .operators import Operators, rank_by_fitness
 
 
 class Cosyne(BurstSearch):
-    """Cooperative synapse neuroevolution (Gomez, Schmidhuber and Miikkulainen 2008).
+    """CoSyNE has a subpopulation per weight (Gomez, Schmidhuber and Miikkulainen 2008).
 
-    It follows the authors' code where that differs from their text, which has `crossover` and a
-    `mutation_rate` of 0.3. Each weight has a subpopulation: a column of the population.
+    A subpopulation is a column of the population. This class follows the authors' code where that
+    differs from their text, which has `crossover` and a `mutation_rate` of 0.3.
     """
 
     def __init__(

@@ -1,3 +1,5 @@
+"""This module implements enforced subpopulations (ESP; Gomez and Miikkulainen 1999)."""
+
 import numpy as np
 
 from ...policies.base import Network
@@ -8,7 +10,7 @@ from .operators import Operators, rank_by_fitness
 
 
 class Esp(BurstSearch):
-    """Enforced subpopulations (Gomez and Miikkulainen 1999), as compared in Gomez et al. (2008).
+    """ESP evolves each neuron separately. This is the variant of Gomez et al. (2008).
 
     Each neuron of the network has a subpopulation of `population`. A generation has `trials` times
     that many networks, of random members, and a member's fitness is the mean over its networks.

@@ -1,4 +1,4 @@
-"""A network's weights, grouped by neuron."""
+"""This module groups a network's weights by neuron."""
 
 import functools
 
@@ -35,7 +35,7 @@ class NeuronLayout:
             self._positions[indices] = row * self.shape[1] + np.arange(len(indices))
 
     def assemble_weights(self, neurons: FloatArray) -> FloatArray:
-        """From [network, neuron, gene] to a row of weights per network."""
+        """Convert an array indexed by network, neuron and gene to a row of weights per network."""
         return neurons.reshape(len(neurons), -1)[:, self._positions]
 
     def split_weights(self, weights: FloatArray) -> FloatArray:

@@ -1,4 +1,4 @@
-"""Operators on chromosomes, which lie along an array's last axis."""
+"""These operators act on chromosomes, which lie along an array's last axis."""
 
 import math
 from typing import Any
@@ -19,12 +19,12 @@ _NEGATION_PROBABILITY = 1 / 21
 
 
 def rank_by_fitness(fitness: FloatArray) -> IntArray:
-    """Indices along the first axis, the fittest first."""
+    """Return the indices along the first axis, with the fittest first."""
     return np.argsort(-fitness, axis=0, stable=True)
 
 
 class Operators:
-    """An agent's generator, and the settings that the agents share."""
+    """The operators use an agent's random generator, and the settings that the agents share."""
 
     def __init__(self, seed: int, bound: Any, mutation_rate: Any, mutation_scale: Any) -> None:
         self.rng, self._bound = np.random.default_rng(seed), validate_bound(bound)
@@ -35,13 +35,13 @@ class Operators:
         return self.rng.uniform(-self._bound, self._bound, shape)
 
     def draw_noise(self, shape: tuple[int, ...], scale: float | None = None) -> FloatArray:
-        """Truncated Cauchy noise, from its quantile function."""
+        """Draw truncated Cauchy noise, by its quantile function."""
         scale = scale or self._scale
         limit = math.atan(_MAX_NOISE / scale)
         return scale * np.tan(self.rng.uniform(-limit, limit, shape))
 
     def mutate_each_gene(self, chromosomes: FloatArray) -> None:
-        """In place, each with the probability `mutation_rate`."""
+        """Mutate each gene in place, with the probability `mutation_rate`."""
         is_mutated = self.rng.random(chromosomes.shape) < self._rate
         chromosomes += self.draw_noise(chromosomes.shape) * is_mutated
 
@@ -53,19 +53,22 @@ class Operators:
         return np.where(draws[1] < 2 * self._rate, mutated, chromosomes)
 
     def select_better_mates(self, count: int, *shape: int) -> IntArray:
-        """For each of the first `count` ranks, a better one. The best gets any of them."""
+        """Draw a better rank for each of the first `count` ranks. The best gets any of them."""
         limits = np.maximum(np.arange(count), 1)
         limits[0] = count
         return (self.rng.random((*shape, count)) * limits).astype(int).T
 
     def apply_crossover(self, first: np.ndarray, second: np.ndarray, sizes: Any) -> np.ndarray:
-        """Both children of each pair, from one crossover point per chromosome."""
+        """Return both children of each pair, from one crossover point per chromosome."""
         points = (self.rng.random(first.shape[:-1]) * sizes).astype(int)
         is_head = np.arange(first.shape[-1]) < points[..., None]
         return np.concatenate([np.where(is_head, first, second), np.where(is_head, second, first)])
 
     def breed_subpopulations(self, ranked: FloatArray, sizes: Any) -> FloatArray:
-        """Of [rank, subpopulation, gene]: the best quarter's children replace the worst half."""
+        """Replace the worst half of each subpopulation with the children of its best quarter.
+
+        `ranked` is indexed by rank, subpopulation and gene. Genes from `sizes` on are padding.
+        """
         parents = ranked[: len(ranked) // 4]
         mates = self.select_better_mates(*parents.shape[:2])
         children = self.apply_crossover(parents, parents[mates, np.arange(parents.shape[1])], sizes)

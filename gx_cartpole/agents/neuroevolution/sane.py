@@ -1,3 +1,5 @@
+"""This module implements symbiotic adaptive neuroevolution (SANE)."""
+
 import numpy as np
 
 from ...policies.base import Network
@@ -15,7 +17,7 @@ _INITIAL_STD = 2.0
 
 
 class Sane:
-    """Symbiotic adaptive neuroevolution (Moriarty and Miikkulainen 1997).
+    """SANE evolves neurons, and their combinations (Moriarty and Miikkulainen 1997).
 
     There is one `population` of neurons, and one of `blueprints`: lists of the neurons that make
     a network. A generation evaluates each blueprint. The first weights are normal, or with a
@@ -49,7 +51,7 @@ class Sane:
         return self._layout.assemble_weights(self._neurons[self._blueprints])
 
     def _score_neurons(self, blueprints: IntArray, fitness: FloatArray) -> FloatArray:
-        """`blueprints` and their `fitness` are ranked."""
+        """Return each neuron's fitness, given `blueprints` and their `fitness` in rank order."""
         pairs = np.unique(blueprints * len(blueprints) + np.arange(len(blueprints))[:, None])
         neurons, ranks = np.divmod(pairs, len(blueprints))
         is_counted = np.arange(len(pairs)) - np.searchsorted(neurons, neurons) < _COUNTED_NETWORKS
@@ -58,7 +60,7 @@ class Sane:
         return np.bincount(neurons, shares, len(self._neurons))
 
     def _breed_children(self, parents: np.ndarray) -> np.ndarray:
-        """For each ranked parent: a child of a crossover with a better one, and then a copy."""
+        """Return each ranked parent's child with a better mate, and then a copy of each parent."""
         mates = parents[self._operators.select_better_mates(len(parents))]
         crossed = self._operators.apply_crossover(parents, mates, parents.shape[1])
         return np.concatenate([crossed[: len(parents)], parents])

@@ -1,4 +1,4 @@
-"""A policy's activations along an episode, from the compiled forward pass."""
+"""This module records a policy's activations along an episode, with the batch kernel."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from ...utils.validation import FloatArray
 
 
 class ActivationRecorder:
-    """Takes an episode's observations in order, and keeps the recurrent state between calls."""
+    """A recorder takes an episode's observations in order, and keeps the state between calls."""
 
     def __init__(self, policy: Policy, activation_indices: Sequence[int]) -> None:
         wiring = policy.network.wiring

@@ -1,4 +1,4 @@
-"""The nodes and links that a page draws for a policy, derived from its wiring."""
+"""This module derives from a policy's wiring the nodes and links that a page draws."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ class Diagram(NamedTuple):
 
 
 def _list_links(policy: Policy) -> tuple[IntArray, IntArray, FloatArray]:
-    """The sources, targets and weights of the nonzero links.
+    """Return the sources, targets and weights of the nonzero links.
 
     The order is by rank of magnitude within a layer, so that any prefix has links of every layer.
     """
@@ -45,7 +45,7 @@ def _list_links(policy: Policy) -> tuple[IntArray, IntArray, FloatArray]:
 
 
 def _find_state_origins(wiring: Wiring) -> dict[int, tuple[int, int]]:
-    """By recurrent entry, the activation of which it is a copy, and the delay in steps."""
+    """Map each recurrent entry to the activation that it copies, and the delay in steps."""
     state, origins = wiring.state_indices, {}
     copied = copy_activations(list(range(wiring.output_index + 1)), wiring.state_updates)
     for index in state:
@@ -59,7 +59,7 @@ def _find_state_origins(wiring: Wiring) -> dict[int, tuple[int, int]]:
 
 
 def _list_nodes(wiring: Wiring, input_names: Sequence[str]) -> dict[int, Node]:
-    """By activation index. The output is last."""
+    """Return the nodes by activation index, with the output last."""
     nodes = {i: Node("input", 0, x, f"observation {i}") for i, x in enumerate(input_names)}
     nodes[wiring.n_inputs] = Node("bias", 0, "bias", f"the constant {wiring.bias_input:g}")
     for column, (units, layer) in enumerate(wiring.enumerate_layers(), 1):
@@ -82,7 +82,7 @@ def _list_nodes(wiring: Wiring, input_names: Sequence[str]) -> dict[int, Node]:
 
 
 def _select_nodes(nodes: dict[int, Node], candidates: Sequence[int]) -> list[int]:
-    """The first `candidates` that are within the limits, in the order of `nodes`."""
+    """Return the first `candidates` that are within the limits, in the order of `nodes`."""
     selected: list[int] = []
     column_sizes: Counter[int] = Counter()
     for index in candidates:
@@ -93,7 +93,10 @@ def _select_nodes(nodes: dict[int, Node], candidates: Sequence[int]) -> list[int
 
 
 def build_diagram(policy: Policy, input_names: Sequence[str]) -> Diagram:
-    """A large network is reduced to each layer's strongest links. Unconnected units are omitted."""
+    """Return the nodes and links to draw, without unconnected units.
+
+    A large network is reduced to each layer's strongest links.
+    """
     wiring = policy.network.wiring
     nodes = _list_nodes(wiring, input_names)
     sources, targets, weights = _list_links(policy)
