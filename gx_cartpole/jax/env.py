@@ -15,7 +15,7 @@ from ..utils.validation import validate_integer
 from .dynamics import Entries, JaxDynamics, get_parameters
 from .records import EnvParams, EnvState
 from .spaces import get_space_classes
-from .words import Words, get_float_type
+from .words import Uint64Pair, get_float_type
 lazy from ..envs.drawing import draw_state
 
 _RESERVED_NAMES = {
@@ -34,17 +34,17 @@ def convert_scenarios(scenario_ids: Any) -> jax.Array:
     return jax.random.wrap_key_data(jnp.asarray(data), impl="threefry2x32")
 
 
-def _get_episode_key(key: jax.Array) -> Words:
+def _get_episode_key(key: jax.Array) -> Uint64Pair:
     """Return 64 bits of `key`. The formulas hash them, so JAX's default generator need not run."""
     data = jax.random.key_data(key)
     if data.ndim != 1:
         raise ValueError(f"expected one key, not {data.shape[:-1]}; use jax.vmap for a batch")
     if len(data) != 2:
-        # Words of other generators' keys can repeat. Drawing from such a key would not do either:
+        # Uint64Pair of other generators' keys can repeat. Drawing from such a key would not do either:
         # under vmap, all draws come from the batch's first key.
         hashed = jax.random.key(0, impl="threefry2x32")
         data = jax.random.key_data(functools.reduce(jax.random.fold_in, data, hashed))
-    return Words(data[0], data[1])
+    return Uint64Pair(data[0], data[1])
 
 
 class JaxEnv:

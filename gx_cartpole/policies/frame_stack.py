@@ -1,5 +1,6 @@
+"""This module defines the network kind for imported models that read stacked observations."""
+
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -12,14 +13,14 @@ from .wiring import NO_WEIGHT, Layer, Wiring
 
 @dataclass(frozen=True)
 class FrameStack(Network):
-    """An `Mlp` with biases that reads the last `frames` observations, the oldest first.
+    """This `Mlp` with biases reads the last `frames` observations, the oldest first.
 
     Each observation entry is first multiplied by a weight, added to a bias, and passed through
     `input_activation`. Frames before the episode's start are zero after that layer. The weights
     are each entry's factor and bias, and then those of the `Mlp`.
     """
 
-    kind: ClassVar[str] = "frame_stack"
+    kind = "frame_stack"
 
     n_inputs: int
     frames: int

@@ -1,4 +1,4 @@
-"""What the wrappers of a Stable-Baselines3 model's training env did to its observations."""
+"""This module reads how the wrappers of a model's training env transform observations."""
 
 import re
 from collections.abc import Iterator
@@ -28,9 +28,8 @@ class Stacking(NamedTuple):
     frames: int
 
 
-class TrainingEnv(NamedTuple):
-    transforms: list[Normalization | Stacking]  # in the order in which an observation meets them
-    task: CompiledTask | None  # that of the first copy, unless the env is another package's
+# The transforms in the order in which they apply, and the task if the env is this package's.
+type TrainingEnv = tuple[list[Normalization | Stacking], CompiledTask | None]
 
 
 def _list_subclass_names(base: type) -> set[str]:
@@ -54,7 +53,7 @@ def _validate_estimated(count: float) -> None:
 
 
 def _pool_statistics(statistics: list[Any], epsilon: float) -> Normalization:
-    """Each env of a vector env has its own estimate of the same mean and variance."""
+    """Pool the estimates of the same mean and variance that the envs of a vector env have."""
     means, counts = np.array([x.mean for x in statistics], float), [x.count for x in statistics]
     _validate_estimated(sum(counts))
     mean = np.average(means, 0, counts)
@@ -89,7 +88,7 @@ def _read_single_envs(env: Any) -> TrainingEnv:
         raise ValueError(
             f"the training envs differ in observation_scale: {sorted(scales, key=str)}"
         )
-    return TrainingEnv(transforms, tasks[0])
+    return transforms, tasks[0]
 
 
 def _iterate_vec_envs(env: Any) -> Iterator[Any]:
@@ -125,7 +124,10 @@ def _has_unnormalized_record(model: Any) -> bool:
 
 
 def read_training_env(model: Any, env: Any, vec_normalize: Any) -> TrainingEnv:
-    """`env` replaces the model's own env, and `vec_normalize` the `VecNormalize` in it."""
+    """Return the observation transforms and the task of the env in which `model` was trained.
+
+    `env` replaces the model's own env, and `vec_normalize` the `VecNormalize` in it.
+    """
     if not (vec_normalize is None or vec_normalize is False or _is_vec_normalize(vec_normalize)):
         raise ValueError(f"vec_normalize must be a VecNormalize or False, not {vec_normalize!r}")
     if not (env is None or isinstance(env, gym.Env) or hasattr(env, "env_method")):
@@ -148,7 +150,7 @@ def read_training_env(model: Any, env: Any, vec_normalize: Any) -> TrainingEnv:
         else:
             transforms, task = _read_single_envs(layer)
     if not is_sb3:
-        return TrainingEnv(transforms, task)
+        return transforms, task
     if vec_normalize is None and not (has_normalizer or _has_unnormalized_record(model)):
         raise ValueError(
             "the model may have been trained in a VecNormalize, whose statistics its file lacks; "
@@ -160,4 +162,4 @@ def read_training_env(model: Any, env: Any, vec_normalize: Any) -> TrainingEnv:
             "the model's observations are unbounded, as those of NormalizeObservation are, whose "
             "statistics its file lacks; pass the training env, with its wrappers, as env"
         )
-    return TrainingEnv(transforms, task)
+    return transforms, task
