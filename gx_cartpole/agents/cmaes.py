@@ -21,6 +21,7 @@ from .initialization import (
     validate_initial_bounds,
     validate_population,
 )
+from .protocols import AgentHooks
 
 
 def _get_decomposition_interval(n_weights: int) -> int | None:
@@ -34,7 +35,7 @@ def _evaluate_default_options(n_weights: int, population: int) -> dict[str, Any]
     return dict(cma.CMAOptions({"popsize": population}).complement().evalall({"N": n_weights}))
 
 
-class Cmaes:
+class Cmaes(AgentHooks):
     """pycma's active CMA-ES. When it stops, a new one starts with `growth` times the population.
 
     With `bounded`, weights stay within ±`bound`; without, the bound only spans a uniform start.

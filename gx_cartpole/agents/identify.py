@@ -1,4 +1,4 @@
-"""System identification, then linear-quadratic control. It sees only `reset` and `step`."""
+"""The agent `identify` fits a linear model through `reset` and `step`, and applies LQR."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +10,7 @@ import scipy.linalg
 from ..policies.linear import Linear
 from ..tasks.balancing import Balancing
 from ..utils.validation import FloatArray, validate_number, validate_positive
-from .protocols import Trial
+from .protocols import AgentHooks, Trial
 
 _TRIAL_STEPS = 300
 _EARLY_FAILURE_STEPS = 30
@@ -19,7 +19,7 @@ _EARLY_FAILURE_STEPS = 30
 _NOISE_HISTORY, _NOISE_HISTORY_WITHOUT_VELOCITIES = 2, 8
 
 
-class Identify:
+class Identify(AgentHooks):
     """Probe, fit a linear model, solve for its LQR controller, run that, and fit again.
 
     The model's state is the observation and the last `history` observations and actions. The
@@ -48,7 +48,7 @@ class Identify:
 
     @staticmethod
     def derive_defaults(task: Balancing) -> dict[str, Any]:
-        """The model's state needs the velocities and the pending actions."""
+        """Return a `history` that covers the unobserved velocities and the pending actions."""
         history = task.action_delay + (not task.observes_velocities)
         if not task.observation_noise:
             return {"history": history}
@@ -63,7 +63,7 @@ class Identify:
             steps, terminated = self._run_episode(env, trial_gains)
             gains = self._compute_lqr_gains(effort)
             gains = probe_gains if gains is None else gains
-            yield Trial(self._network.policy(gains), steps, is_promising=not terminated)
+            yield Trial(self._network.policy(gains), steps, should_verify=not terminated)
             # An unstable controller leaves the linear range, so a probe follows an early failure.
             needs_probe = steps < _EARLY_FAILURE_STEPS and trial_gains is not probe_gains
             trial_gains = probe_gains if needs_probe else gains
@@ -93,14 +93,13 @@ class Identify:
         return len(regressors), terminated
 
     def _compute_lqr_gains(self, effort: float) -> FloatArray | None:
-        """None if there are too few transitions, or their model cannot be stabilized."""
+        """Return None if there are too few transitions, or their model cannot be stabilized."""
         observation_size, state_size = self._network.n_inputs, self._network.n_weights
         if len(self._regressors) <= state_size + 1:
             return None
         # A linear model's error grows with the cube of the distance from upright.
-        sample_weights = (
-            self._linear_range**2 + np.square(self._targets).sum(1, keepdims=True)
-        ) ** -1.5
+        squared_distances = np.square(self._targets).sum(1, keepdims=True)
+        sample_weights = (self._linear_range**2 + squared_distances) ** -1.5
         regressors, targets = self._regressors * sample_weights, self._targets * sample_weights
         fit = np.linalg.lstsq(regressors, targets)[0].T
         basis = np.eye(state_size + 1)
@@ -115,7 +114,10 @@ class Identify:
 
 
 def _shift_history(state: FloatArray, action: Any, observation: FloatArray) -> FloatArray:
-    """In the order of `Linear`'s weights. Entries may be numbers, or the rows of a linear map."""
+    """Return the next model state, in the order of `Linear`'s weights.
+
+    Entries may be numbers, or the rows of a linear map.
+    """
     observation_size = len(observation)
     parts: list[Any] = [observation, state[:observation_size], [action], state[observation_size:]]
     return np.concatenate(parts)[: len(state)]

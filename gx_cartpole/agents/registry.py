@@ -1,4 +1,4 @@
-"""The registered agents. Each is a choice of `solve`, `study` and the command."""
+"""This module registers the agents that `solve`, `study` and the command accept by name."""
 
 import enum
 import importlib
@@ -11,10 +11,11 @@ from typing import Any
 from ..tasks.balancing import Balancing
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import resolve_name, validate_choice
+from .protocols import AgentHooks, DeclaredSettings, read_declared_settings
 
 
 class AgentKind(enum.StrEnum):
-    """What an agent searches, and so which protocol of `protocols` it implements."""
+    """The kind of an agent determines how a search creates and calls it."""
 
     WEIGHTS = "weights"
     FUNCTION = "function"  # searches weights by calling an objective
@@ -45,6 +46,15 @@ class AgentSpec:
             return self.factory
         module, name = self.factory.split(":")
         return getattr(importlib.import_module(f".{module}", __package__), name)
+
+    def load_hooks(self) -> type[AgentHooks]:
+        factory = self.load_factory()
+        has_hooks = isinstance(factory, type) and issubclass(factory, AgentHooks)
+        return factory if has_hooks else AgentHooks
+
+    def read_settings(self) -> DeclaredSettings:
+        """Read the declaration anew, since a notebook may reload a registered class in place."""
+        return read_declared_settings(self.load_factory())
 
 
 _AGENTS = {
@@ -89,12 +99,20 @@ def _get_declared_kind(agent: Callable[..., Any]) -> AgentKind:
 def register_agent(
     name: str, factory: Callable[..., Any], *, summary: str = "", kind: str | None = None
 ) -> None:
-    """Make an optimizer available by name. Its keyword arguments become its settings.
+    """Make an optimizer available by name, for the rest of this process.
 
-    `kind="weights"` is created as `factory(network, seed, **settings)`. `"topology"`, whose `ask`
-    returns policies, is created as `factory(n_inputs, seed, **settings)`. `"function"` is called as
-    `factory(objective, seed, **settings)`; it is the default if the first parameter is named
-    `objective`, and otherwise `"weights"` is.
+    Args:
+        name: The name to pass as `agent`. It replaces an earlier registration of that name.
+        factory: The optimizer's class or function. Its keyword parameters become its settings.
+        summary: A description of one line, for the list of agents.
+        kind: How a search calls `factory`. `"weights"` creates an `Optimizer` as
+            `factory(network, seed, **settings)`. `"topology"` creates one whose `ask` returns
+            policies, as `factory(n_inputs, seed, **settings)`. `"function"` calls
+            `factory(objective, seed, **settings)`. The default is `"function"` if the first
+            parameter is named `objective`, and otherwise `"weights"`.
+
+    Raises:
+        ValueError: `name` is empty or built in, `factory` is not callable, or `kind` is unknown.
     """
     if not (isinstance(name, str) and name and callable(factory)):
         raise ValueError(f"expected a name and then an optimizer class, not {name!r}, {factory!r}")

@@ -1,6 +1,8 @@
+"""The agent `tuned` runs another optimizer with the best settings found for each task."""
+
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -15,15 +17,15 @@ from ..utils.validation import (
     validate_keywords,
     validate_mapping,
 )
-from .protocols import SupportsCentre, ValidatesSettings, get_keyword_defaults, get_restart_count
-from .registry import AGENTS, AgentKind, resolve_agent
+from .protocols import AgentHooks, has_centre
+from .registry import AGENTS, AgentKind
 
 _DEFAULT_OPTIMIZER = "cmaes"
 
 
 @dataclass(frozen=True)
 class _FreeWeights(Network):
-    """What the optimizer of a mirrored network searches: a number of weights, without layers."""
+    """The optimizer of a mirrored network searches this, which has weights but no layers."""
 
     n_inputs: int
     count: int
@@ -36,17 +38,17 @@ class _FreeWeights(Network):
         raise ValueError("with mirror, an optimizer gets only a number of weights, and no layers")
 
 
-def _can_mirror(network: Any) -> bool:
+def _can_mirror(network: Any) -> TypeGuard[Mlp]:
     return isinstance(network, Mlp) and len(network.sizes) == 3 and not network.sizes[1] % 2
 
 
 def compute_mirror_map(network: Network, parity: Any) -> tuple[np.ndarray, FloatArray]:
-    """For each weight, the free weight that it copies and the factor on it.
+    """Return, for each weight, the index of the free weight that it copies and its factor.
 
     `parity` is each input's sign in the mirror image. Hidden units come in pairs, so that the
     mirrored observation gives the opposite action.
     """
-    if not (isinstance(network, Mlp) and _can_mirror(network)):
+    if not _can_mirror(network):
         raise ValueError("mirror needs an Mlp with one hidden layer of an even size")
     signs = validate_array("mirror", parity, network.n_inputs)
     if np.any(np.abs(signs) != 1):
@@ -70,8 +72,8 @@ def compute_mirror_map(network: Network, parity: Any) -> tuple[np.ndarray, Float
     return np.concatenate(sources), np.concatenate(factors)
 
 
-class Tuned:
-    """Another optimizer with tuned settings, optionally on mirror-symmetric networks only.
+class Tuned(AgentHooks):
+    """This wraps another optimizer, and can restrict it to mirror-symmetric networks.
 
     With several `starts`, each gets `heat` generations, and the best gets the remaining budget.
     """
@@ -91,17 +93,15 @@ class Tuned:
         if mirror is not None:
             self._sources, self._factors = compute_mirror_map(network, mirror)
             network = _FreeWeights(network.n_inputs, int(self._sources.max()) + 1)
-        spec = resolve_agent(validate_choice("optimizer", optimizer, AGENTS))
+        spec = AGENTS[validate_choice("optimizer", optimizer, AGENTS)]
         factory = spec.load_factory()
-        has_centre = isinstance(factory, SupportsCentre)
-        if not (has_centre and spec.kind is AgentKind.WEIGHTS):
+        if not (has_centre(factory) and spec.kind is AgentKind.WEIGHTS):
             raise ValueError(
                 f"optimizer must search weights and have a centre; {optimizer} does not"
             )
         settings = validate_mapping("optimizer_settings", optimizer_settings or {})
-        if isinstance(factory, ValidatesSettings):
-            factory.validate_given_settings(settings)
-        validate_keywords(f"{optimizer} setting", settings, get_keyword_defaults(factory))
+        spec.load_hooks().validate_given_settings(settings)
+        validate_keywords(f"{optimizer} setting", settings, spec.read_settings().defaults)
         self._trial_generations = validate_integer("heat", heat, 1, 10**9)
         start_count = validate_integer("starts", starts, 1, 99)
         seeds = np.random.SeedSequence(seed).generate_state(start_count)
@@ -157,9 +157,9 @@ class Tuned:
         self._optimizer = self._candidate_runs[run_index]
 
     def centre(self) -> FloatArray:
-        """That of the best run, since the budget may end while a new start is still poor."""
+        """Return the centre of the best run, since the budget may end early in a new one."""
         return self._expand_weights(self._best_run.centre())
 
     @property
     def restarts(self) -> int:
-        return get_restart_count(self._optimizer)
+        return getattr(self._optimizer, "restarts", 0)

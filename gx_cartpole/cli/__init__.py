@@ -1,1 +1,1 @@
-"""The `gx-cartpole` command."""
+"""This package implements the `gx-cartpole` command."""

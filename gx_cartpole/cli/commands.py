@@ -1,4 +1,4 @@
-"""The commands for one search or one policy."""
+"""This module implements every command except `study`."""
 
 from argparse import Namespace
 from typing import Any
@@ -9,9 +9,9 @@ from ..evaluation.functions import verify
 from ..policies.base import Policy
 from ..policies.graph import Graph
 from ..policies.registry import load
-from ..search.config import find_changed_settings, resolve_setup
-from ..search.loop import Search
+from ..search.agent_kinds import create_search
 from ..search.result import Result
+from ..search.settings import find_changed_settings, resolve_config
 from ..search.solve import solve
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import TASKS, format_task_label, resolve_task
@@ -57,10 +57,10 @@ def _get_search_metrics(result: Result) -> dict[str, Any]:
 def run_solve(arguments: Namespace) -> int:
     agents, all_solved = dict.fromkeys(arguments.agent or ["cmaes"]), True
     budget, settings = get_search_settings(arguments)
-    setups = {agent: resolve_setup(arguments.env, agent, budget, settings) for agent in agents}
-    for setup in list(setups.values())[1:]:
-        Search(setup, 0)  # Validates the settings before any search runs.
-    for agent, setup in setups.items():
+    configs = {agent: resolve_config(arguments.env, agent, budget, settings) for agent in agents}
+    for config in list(configs.values())[1:]:
+        create_search(config, 0)  # This validates the settings before any search runs.
+    for agent, config in configs.items():
         out = arguments.out and arguments.out / (agent if len(agents) > 1 else "")
         result = solve(
             arguments.env,
@@ -72,8 +72,8 @@ def run_solve(arguments: Namespace) -> int:
             **settings,
         )
         reason = "" if result.solved else f" ({result.reason})"
-        label = format_label(agent, find_changed_settings(setup.serialize()))
-        title = f"{label} on {format_task_label(setup.task)}, seed {result.seed}"
+        label = format_label(agent, find_changed_settings(config.serialize()))
+        title = f"{label} on {format_task_label(config.task)}, seed {result.seed}"
         metrics = _get_search_metrics(result)
         _print_metrics(f"{title}: {_format_outcome(result.solved)}{reason}", metrics)
         if out:

@@ -1,4 +1,4 @@
-"""The entry point: process setup, and exit statuses."""
+"""The entry point configures the process, and turns errors into exit statuses."""
 
 import atexit
 import gc
@@ -38,7 +38,7 @@ def _describe_saved_state(parsed: Namespace) -> str:
 
 
 def _optimize_startup_and_exit(command: str) -> None:
-    """Halves a short run's time, but affects the whole process: not for library use."""
+    """Halve a short run's time. This affects the whole process, so the library must not call it."""
     gc.set_threshold(200_000)  # Compiling allocates many objects, and frees few.
     atexit.register(gc.freeze)  # A last collection of Numba's objects would only take time.
     if command in ("solve", "verify"):
@@ -54,7 +54,11 @@ def _optimize_startup_and_exit(command: str) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit status: 0 done, 1 not solved, 2 an error, 130 after SIGINT, 143 after SIGTERM."""
+    """Run the command, and return its exit status.
+
+    The status is 0 if done, 1 if not solved, 2 after an error, 130 after SIGINT and 143 after
+    SIGTERM.
+    """
     parsed = build_parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every console can encode ≥.

@@ -1,3 +1,5 @@
+"""This module declares the commands and their options."""
+
 import argparse
 from typing import Any
 
@@ -48,7 +50,7 @@ def _add_search_options(parser: argparse.ArgumentParser, default_agent: str) -> 
 
 
 def get_search_settings(arguments: argparse.Namespace) -> tuple[int | None, dict[str, Any]]:
-    """The budget, and the other settings and keywords."""
+    """Return the budget, and the other settings and keywords."""
     settings = dict(arguments.set)
     if arguments.max_evaluations is not None and "max_evaluations" in settings:
         raise ValueError("give either --max-evaluations or --set max_evaluations, not both")

@@ -1,4 +1,4 @@
-"""The command `study`."""
+"""This module implements the command `study`."""
 
 import contextlib
 import dataclasses
@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,7 +29,7 @@ lazy from ..report import plots
 
 
 def _get_default_agents(task: CompiledTask) -> list[str]:
-    """The agents that support the task, and whose extras are installed."""
+    """Return the agents that support the task, and whose extras are installed."""
 
     def is_available(spec: AgentSpec) -> bool:
         inner = task.search_defaults.agent_settings.get(spec.name, {}).get("optimizer")
@@ -70,17 +70,13 @@ def _list_cells(
     return [(x, agent) for x in tasks.values() for agent in agents or _get_default_agents(x)]
 
 
-@contextlib.contextmanager
-def _connect_to_dask(address: str | None) -> Iterator[Executor | None]:
+def _connect_to_dask(address: str | None) -> contextlib.AbstractContextManager[Executor | None]:
     if address is None:
-        yield None
-        return
+        return contextlib.nullcontext()
     try:
-        client = import_extra("distributed", "dask").Client(address, timeout=10)
+        return import_extra("distributed", "dask").Client(address, timeout=10)
     except OSError as error:
         raise OSError(f"cannot connect to the Dask scheduler at {address}: {error}") from None
-    with client:
-        yield client
 
 
 def _write_reports(studies: Sequence[Study], swept_names: Iterable[str], directory: Path) -> None:
@@ -104,7 +100,7 @@ def run_study(arguments: Namespace) -> int:
     budget, settings = get_search_settings(arguments)
     if arguments.setup:
         del settings["setup"]  # Each cell's task has its own.
-    pairs = [
+    cells = [
         (
             task,
             agent,
@@ -114,17 +110,17 @@ def run_study(arguments: Namespace) -> int:
     ]
     if len(grid := dict(arguments.sweep)) < len(arguments.sweep):
         raise ValueError("--sweep names a setting twice; list its values once, as in sigma=0.3,1")
-    rows = expand_grid(
-        pairs, grid, settings | ({} if budget is None else {"max_evaluations": budget})
+    requests = expand_grid(
+        cells, grid, settings | ({} if budget is None else {"max_evaluations": budget})
     )
     for name, agent in () if arguments.agent or arguments.setup else AGENTS.items():
         if agent.extra and not find_spec(agent.extra):
             print(f'For {name} too: pip install ".[{agent.extra}]"', file=sys.stderr)
     workers = arguments.workers
     if workers is None:
-        workers = min(os.cpu_count() or 1, 16) if len(rows) > 2 and not arguments.dask else 1
+        workers = min(os.cpu_count() or 1, 16) if len(requests) > 2 and not arguments.dask else 1
     with _connect_to_dask(arguments.dask) as executor:
-        studies = run_studies(rows, workers, executor, arguments.out)
+        studies = run_studies(requests, workers, executor, arguments.out)
     print(tables.FORMATS[arguments.format][1](studies).rstrip())
     if arguments.out:
         # The files describe the whole directory, which may hold more than this call asked for.

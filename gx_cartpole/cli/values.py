@@ -1,4 +1,4 @@
-"""Parsers of command-line option values."""
+"""This module parses the values of command-line options."""
 
 import ast
 import itertools
@@ -24,7 +24,7 @@ class _ReplaceNames(ast.NodeTransformer):
     """JSON's constants become Python's, and any other identifier a string."""
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        """A distribution, as in Uniform(0.5, 2) or gx.Normal(1, std=0.1)."""
+        """Evaluate a distribution, such as Uniform(0.5, 2) or gx.Normal(1, std=0.1)."""
         name = ast.unparse(node.func).lower().removeprefix("gx.")
         if name not in DISTRIBUTIONS:
             return node
@@ -40,7 +40,7 @@ class _ReplaceNames(ast.NodeTransformer):
 
 
 def _parse_value(text: str) -> Any:
-    """A JSON or Python literal, or else the text itself. Nothing is executed."""
+    """Return a JSON or Python literal's value, or else the text itself. Nothing is executed."""
     try:
         value = ast.literal_eval(_ReplaceNames().visit(ast.parse(text, mode="eval")))
     except SyntaxError, ValueError, TypeError, RecursionError, MemoryError:
@@ -49,7 +49,7 @@ def _parse_value(text: str) -> Any:
 
 
 def _load_function(text: str) -> Any:
-    """Such as rewards.py:effort. This runs the file, as an import would."""
+    """Load a function such as rewards.py:effort. This runs the file, as an import would."""
     path, _, name = text.rpartition(":")
     if not path.lower().endswith(".py"):
         raise ArgumentTypeError(f"expected a function as FILE.py:NAME, not {text!r}")
@@ -77,7 +77,7 @@ def parse_setting(text: str) -> tuple[str, Any]:
 
 
 def parse_sweep(text: str) -> tuple[str, list[Any]]:
-    """Such as sigma=0.3,1 or half_length=[0.5,0.05],[0.5,0.1]."""
+    """Parse a sweep such as sigma=0.3,1 or half_length=[0.5,0.05],[0.5,0.1]."""
     name, equals, values = (part.strip() for part in text.replace("−", "-").partition("="))
     if not (equals and values):
         raise ArgumentTypeError(f"expected NAME=VALUE,VALUE, not {text!r}")
@@ -96,7 +96,7 @@ def parse_sweep(text: str) -> tuple[str, list[Any]]:
 
 
 def parse_integer(text: str) -> int:
-    """Such as 100000, 100_000, 100,000 or 1e5."""
+    """Parse an integer such as 100000, 100_000, 100,000 or 1e5."""
     digits = text.strip()
     if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", digits):
         raise ArgumentTypeError(f"the point in {text!r} may be decimal or group digits; omit it")
@@ -112,7 +112,7 @@ def parse_integer(text: str) -> int:
 
 
 def parse_seeds(text: str) -> Iterable[int]:
-    """Such as 1-20 or 3,5,8. Ambiguous text is rejected."""
+    """Parse seeds such as 1-20 or 3,5,8. Ambiguous text is rejected."""
     text = text.strip().replace("–", "-")
     if text.isdecimal() and int(text) > 1:
         raise ArgumentTypeError(

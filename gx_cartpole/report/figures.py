@@ -1,4 +1,4 @@
-"""What all plots share. They are made without pyplot, so the caller's state is unchanged."""
+"""All plots use these functions, which avoid pyplot so that the caller's state is unchanged."""
 
 import io
 import textwrap
@@ -25,18 +25,27 @@ class Figure(matplotlib.figure.Figure):
 
 
 def save(figure: matplotlib.figure.Figure, path: storage.PathLike) -> None:
-    """Write a figure atomically, in the format of the path's suffix."""
+    """Write a figure atomically.
+
+    Args:
+        figure: A Matplotlib figure.
+        path: The file to write. Its suffix selects the format.
+
+    Raises:
+        ValueError: Matplotlib does not support the format.
+        OSError: The file cannot be written.
+    """
     with storage.atomic_write(path) as temporary_path:
         figure.savefig(temporary_path, dpi=_DPI)
 
 
 def escape_text(label: str, width: int) -> str:
-    """Wrapped, and with dollar signs escaped, which Matplotlib would read as mathematics."""
+    """Wrap `label`, and escape dollar signs, which Matplotlib would read as mathematics."""
     return textwrap.fill(label, width).replace("$", r"\$")
 
 
 def make_styles(labels: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """A distinct colour per label. Among many, the line style also separates neighbours."""
+    """Return a distinct colour per label. Among many, the line style also separates neighbours."""
     distinct = list(dict.fromkeys(labels))
     count = validate_integer("the number of labels in a plot", len(distinct), 1, MAX_LINES)
     if count <= 10:
@@ -49,7 +58,7 @@ def make_styles(labels: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 
 def add_legend(figure: Figure, handles: Mapping[str, Any]) -> None:
-    """Beside the panels. The figure grows, so that they keep their size."""
+    """Add a legend beside the panels, and enlarge the figure so that they keep their size."""
     legend = figure.legend(
         handles.values(),
         [escape_text(label, 40) for label in handles],
@@ -57,13 +66,14 @@ def add_legend(figure: Figure, handles: Mapping[str, Any]) -> None:
         frameon=False,
         ncols=-(-len(handles) // _LEGEND_ROWS),
     )
-    extent, (width, height) = legend.get_window_extent(), figure.get_size_inches()
-    width, height = width + extent.width / figure.dpi, max(height, extent.height / figure.dpi + 0.2)
+    extent = legend.get_window_extent()
+    width = figure.get_figwidth() + extent.width / figure.dpi
+    height = max(figure.get_figheight(), extent.height / figure.dpi + 0.2)
     figure.set_size_inches(width, height)
 
 
 def configure_axis(axes: Any, letter: str, name: str, values: list[Any]) -> FloatArray:
-    """The values' positions: themselves if they are distinct numbers, or else their indices."""
+    """Label an axis, and return the positions: `values` if distinct numbers, or else indices."""
     axes.set(**{f"{letter}label": escape_text(name, 40)})
     if not all(isinstance(x, int | float) for x in values) or len(set(values)) < len(values):
         labels = [escape_text(format_value(value), 16) for value in values]

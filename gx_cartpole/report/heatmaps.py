@@ -1,4 +1,4 @@
-"""A value over a grid of one or two dimensions."""
+"""This module plots a value over a grid of one or two dimensions."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ _MAX_LABELLED_CELLS = 10
 
 
 def _compute_edges(axes: Any, letter: str, centres: FloatArray) -> FloatArray:
-    """Of cells around sorted centres. A geometric series makes the axis logarithmic."""
+    """Return the edges of cells around sorted `centres`. A geometric series gets a log axis."""
     ratios = centres[1:] / centres[:-1] if centres[0] > 0 else np.empty(0)
     if is_geometric := len(ratios) > 1 and np.allclose(ratios, ratios[0]) and ratios[0] > 1.01:
         axes.set(**{f"{letter}scale": "log"})
@@ -31,7 +31,7 @@ def plot_grid(
     log_limit: int | None,
     axes: Any,
 ) -> Figure:
-    """`values` are from 0 to 1, or with `log_limit` from 1 to that on a logarithmic scale."""
+    """Plot `values` from 0 to 1, or from 1 to `log_limit` on a logarithmic scale."""
     if len(grid) > 2:
         raise ValueError(f"a plot shows one or two dimensions, not {len(grid)}: {', '.join(grid)}")
     if axes is None:

@@ -1,4 +1,4 @@
-"""A sweep's result against one of its values."""
+"""This module plots a sweep's results against one of its values."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ INCOMPLETE_SUFFIX = ": seeds missing, not drawn"
 
 
 def _group_into_lines(studies: Sequence[Study], name: str) -> tuple[str, dict[str, list[Study]]]:
-    """The title, and by label the studies that differ in `name` only."""
+    """Return the title, and by label the studies that differ in `name` only."""
     changes = [
         {k: x for k, x in (study.changed_keywords | study.changed_settings).items() if k != name}
         for study in studies
@@ -47,9 +47,9 @@ def _group_into_lines(studies: Sequence[Study], name: str) -> tuple[str, dict[st
         label += INCOMPLETE_SUFFIX * bool(study.missing_seeds)
         counts[key := (label, format_value(study.get_value(name)))] += 1
         lines.setdefault(label + f" #{counts[key]}" * (counts[key] > 1), []).append(study)
-    return format_label(", ".join(env_ids), common) if len(env_ids) == 1 else format_changes(
-        common
-    ), lines
+    if len(env_ids) > 1:
+        return format_changes(common), lines
+    return format_label(studies[0].task.id, common), lines
 
 
 def _draw_line(
@@ -67,11 +67,22 @@ def _draw_line(
 
 
 def plot_sweep(studies: Sequence[Study], name: str, metric: str | None = None) -> Figure:
-    """`metric`, with its 95% interval, against the keyword or setting `name`.
+    """Plot a metric, with its 95% interval, against a swept keyword or setting.
 
-    `metric` is "ert", "mean_evaluations", "mean_success_rate" or "mean_score", which is the default
-    for swing-up. Studies that differ in anything else get separate lines, and one that lacks the
-    setting is horizontal. A triangle at the top marks a study without a success.
+    Studies that differ in anything else get separate lines, and one that lacks the setting is
+    horizontal. A triangle at the top marks a study without a success.
+
+    Args:
+        studies: The studies of the sweep.
+        name: The keyword or setting on the horizontal axis.
+        metric: "ert", "mean_evaluations", "mean_success_rate" or "mean_score". The default is
+            "mean_score" for swing-up, and otherwise "ert".
+
+    Returns:
+        A Matplotlib figure.
+
+    Raises:
+        ValueError: No study has `name`, a study lacks `metric`, or there are more than 60 lines.
     """
     names = dict.fromkeys(k for study in studies for k in study.list_value_names())
     validate_choice("keyword or setting", name, names)

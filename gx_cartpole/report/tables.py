@@ -1,4 +1,4 @@
-"""Studies as a terminal table, CSV, JSON, Markdown and LaTeX."""
+"""These functions format studies as a terminal table, CSV, JSON, Markdown or LaTeX."""
 
 import csv
 import io
@@ -48,7 +48,17 @@ def _is_left_aligned(index: int, name: str) -> bool:
 
 
 def format_aligned(rows: Sequence[Sequence[str]]) -> str:
-    """Rows of cells as aligned text. The first row has the columns' names."""
+    """Align cells in columns of plain text.
+
+    Args:
+        rows: The cells of each row. The first row has the names of the columns.
+
+    Returns:
+        A line per row, with numbers aligned to the right.
+
+    Raises:
+        ValueError: The rows differ in length.
+    """
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     aligners = [str.ljust if _is_left_aligned(*x) else str.rjust for x in enumerate(rows[0])]
     lines = ("  ".join(map(operator.call, aligners, row, widths, strict=True)) for row in rows)
@@ -56,7 +66,14 @@ def format_aligned(rows: Sequence[Sequence[str]]) -> str:
 
 
 def text(studies: Sequence[Study]) -> str:
-    """The table that the command prints: a block per env, then the notes."""
+    """Format studies as the table that the command prints.
+
+    Args:
+        studies: The studies, each of which becomes a row.
+
+    Returns:
+        A block of aligned text per env, followed by the notes.
+    """
     blocks, notes = build_blocks(studies)
     parts = [f"{title}\n{format_aligned([names, *rows])}" for title, names, rows in blocks]
     return "\n\n".join([*parts, "\n".join(x.text for x in notes)]).rstrip()
@@ -67,7 +84,14 @@ def _escape_markdown(value: str) -> str:
 
 
 def format_markdown(studies: Sequence[Study]) -> str:
-    """The table of `text` in Markdown."""
+    """Format the table of `text` in Markdown.
+
+    Args:
+        studies: The studies, each of which becomes a row.
+
+    Returns:
+        A titled table per env, followed by the notes.
+    """
     blocks, notes = build_blocks(studies)
     parts = []
     for title, names, rows in blocks:
@@ -91,9 +115,17 @@ def _select_latex_alignment(blocks: Sequence[Block], index: int, name: str) -> s
 
 
 def format_latex(studies: Sequence[Study], columns: Sequence[str] | None = None) -> str:
-    """Return a `tabular`, followed by the footnotes of its columns.
+    """Format studies as a LaTeX table that needs no package.
 
-    `columns` are named as in `text`. The default is a selection that fits a page.
+    Args:
+        studies: The studies, each of which becomes a row.
+        columns: The columns, named as in `text`. The default is a selection that fits a page.
+
+    Returns:
+        A `tabular`, followed by the footnotes of its columns.
+
+    Raises:
+        ValueError: `columns` has an unknown name.
     """
     blocks, notes = build_blocks(studies, is_compact=True)
     available = list(dict.fromkeys(name for block in blocks for name in block.names))
@@ -128,7 +160,14 @@ def _escape_csv_cell(cell: Any) -> Any:
 
 
 def format_csv(studies: Sequence[Study]) -> str:
-    """A row per study, with each entry of its `summary()`."""
+    """Format the summaries of studies as CSV.
+
+    Args:
+        studies: The studies, each of which becomes a row.
+
+    Returns:
+        A header and a row per study, with a column for each entry of `Study.summary`.
+    """
     summaries = [study.summary() for study in studies]
     output = io.StringIO()
     names = list(dict.fromkeys(itertools.chain(*summaries)))
@@ -141,7 +180,14 @@ def format_csv(studies: Sequence[Study]) -> str:
 
 
 def format_json(studies: Sequence[Study]) -> str:
-    """Each study's summary, setup, versions and runs."""
+    """Format studies and their runs as JSON.
+
+    Args:
+        studies: The studies, each of which becomes an object.
+
+    Returns:
+        An array of objects with the keys "summary", "setup", "versions" and "runs".
+    """
 
     def serialize_run(result: Any, record: Any) -> dict[str, Any]:
         fields = serialize_result(result) | record._asdict()

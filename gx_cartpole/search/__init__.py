@@ -1,1 +1,1 @@
-"""Searches: the ask/evaluate/tell loop with its budget, and studies over many seeds."""
+"""This package configures, runs and stores one search."""

@@ -14,13 +14,13 @@ _active_search_count = 0
 
 @functools.cache
 def _find_libraries(agent: str) -> ThreadpoolController:
-    """Finding the libraries is slow, and loading another agent may load another library."""
+    """Cache the slow lookup by agent, since loading another agent may load another library."""
     return ThreadpoolController()
 
 
 @contextlib.contextmanager
 def limit_threads(agent: str) -> Iterator[None]:
-    """The limit holds for the process, so the last search to end restores the caller's."""
+    """Limit the whole process to one BLAS thread, until its last search ends."""
     global _active_search_count
     with _lock:
         _active_search_count += 1

@@ -1,4 +1,4 @@
-"""What each generation's simulations gave, from which a fresh optimizer is brought up to date."""
+"""Checkpoints record each generation's results, which a new optimizer replays to resume."""
 
 import base64
 import time
@@ -20,8 +20,8 @@ _MIN_INTERVAL_SECONDS, _MAX_INTERVAL_SECONDS, _INTERVAL_FRACTION = 1.0, 60.0, 0.
 _MIN_INTERVAL_RATIO = 50
 
 
-class Outcome(NamedTuple):
-    """Of one generation."""
+class GenerationRecord(NamedTuple):
+    """This holds the results of one generation's simulations."""
 
     fitness: FloatArray
     checksum: int  # of the candidates' weights
@@ -31,21 +31,23 @@ class Outcome(NamedTuple):
     success_rate: float | None  # of the solution
 
 
-def save_outcomes(path: Path, outcomes: Sequence[Outcome], first: int, seconds: float) -> None:
-    """`first` is the number of earlier generations, and `seconds` the search's time so far."""
-    fitness = np.concatenate([outcome.fitness for outcome in outcomes], dtype=_FLOAT)
+def save_records(
+    path: Path, records: Sequence[GenerationRecord], first: int, seconds: float
+) -> None:
+    """Write the `records` that follow `first` generations, with the search's `seconds` so far."""
+    fitness = np.concatenate([record.fitness for record in records], dtype=_FLOAT)
     content = {
         "first_generation": first,
         "seconds": seconds,
-        "generations": [(len(outcome.fitness), *outcome[1:]) for outcome in outcomes],
+        "generations": [(len(record.fitness), *record[1:]) for record in records],
         "fitness": base64.b64encode(zlib.compress(fitness.tobytes(), 1)).decode(),
     }
     storage.write_json(path, "checkpoint", content)
 
 
-def _deserialize_outcome(fitness: FloatArray, row: list[Any]) -> Outcome:
+def _deserialize_record(fitness: FloatArray, row: list[Any]) -> GenerationRecord:
     _, checksum, steps, index, uncounted, rate = row
-    return Outcome(
+    return GenerationRecord(
         fitness,
         checksum,
         validate_integer("steps", steps, 0, 2**63),
@@ -55,8 +57,8 @@ def _deserialize_outcome(fitness: FloatArray, row: list[Any]) -> Outcome:
     )
 
 
-def load_outcomes(path: Path) -> tuple[list[Outcome], int, float]:
-    """The arguments of `save_outcomes`."""
+def load_records(path: Path) -> tuple[list[GenerationRecord], int, float]:
+    """Return the `records`, `first` and `seconds` that `save_records` wrote."""
     with storage.read_json(path, "checkpoint") as content:
         rows = content["generations"]
         sizes = [validate_integer("a generation's size", row[0], 1, 2**31) for row in rows]
@@ -67,17 +69,17 @@ def load_outcomes(path: Path) -> tuple[list[Outcome], int, float]:
         fitness = np.frombuffer(packed, _FLOAT).reshape(sum(sizes))
         parts = np.split(fitness, np.cumsum(sizes)[:-1])
         first = validate_integer("first_generation", content["first_generation"], 0, 2**62)
-        outcomes = list(map(_deserialize_outcome, parts, rows, strict=True))
-        return outcomes, first, validate_number("seconds", content["seconds"], 0)
+        records = list(map(_deserialize_record, parts, rows, strict=True))
+        return records, first, validate_number("seconds", content["seconds"], 0)
 
 
 class CheckpointLog:
-    """A directory of files with consecutive generations. Each is written once, atomically."""
+    """This keeps consecutive generations in files, each written once and atomically."""
 
     def __init__(self, directory: Path, is_replayable: Callable[[], bool] = lambda: True) -> None:
         """From the first write at which `is_replayable()` is false, nothing more is saved."""
         self._directory, self._is_replayable = directory, is_replayable
-        self._pending: list[Outcome] = []
+        self._pending: list[GenerationRecord] = []
         self._first_pending = 0
         self._has_written = False
         self._start_time = time.perf_counter()
@@ -87,24 +89,21 @@ class CheckpointLog:
     def _list_files(self) -> list[Path]:
         return sorted(self._directory.glob("generation-*.json"))
 
-    def _get_path(self, first: int) -> Path:
-        return self._directory / f"generation-{first + 1:010}.json"
-
-    def load(self) -> list[Outcome]:
-        """A file replaces the generations from its first one on. A gap ends the log."""
-        history: list[Outcome] = []
+    def load(self) -> list[GenerationRecord]:
+        """Return the records before any gap. A file replaces all from its first generation on."""
+        history: list[GenerationRecord] = []
         for path in self._list_files():
-            outcomes, first, seconds = load_outcomes(path)
+            records, first, seconds = load_records(path)
             if first > len(history):
                 break
-            history[first:], self.earlier_seconds = outcomes, seconds
+            history[first:], self.earlier_seconds = records, seconds
         return history
 
-    def append(self, index: int, outcome: Outcome) -> None:
+    def append(self, index: int, record: GenerationRecord) -> None:
         """Record the generation that has `index` earlier ones."""
         if not self._pending:
             self._first_pending = index
-        self._pending.append(outcome)
+        self._pending.append(record)
         if self._is_due():
             self.flush()
 
@@ -116,12 +115,13 @@ class CheckpointLog:
             self._pending, self._is_replayable = [], lambda: False
         if not self._pending:
             return
-        start_time, path = time.perf_counter(), self._get_path(self._first_pending)
+        start_time = time.perf_counter()
+        path = self._directory / f"generation-{self._first_pending + 1:010}.json"
         for stale in () if self._has_written else reversed(self._list_files()):
             if stale > path:
                 stale.unlink()
         elapsed = start_time - self._start_time
-        save_outcomes(path, self._pending, self._first_pending, self.earlier_seconds + elapsed)
+        save_records(path, self._pending, self._first_pending, self.earlier_seconds + elapsed)
         self._pending, self._has_written, now = [], True, time.perf_counter()
         interval = min(_INTERVAL_FRACTION * elapsed, _MAX_INTERVAL_SECONDS)
         interval = max(interval, _MIN_INTERVAL_SECONDS, _MIN_INTERVAL_RATIO * (now - start_time))

@@ -1,4 +1,4 @@
-"""Exclusive use of an output directory."""
+"""This module gives a search the exclusive use of its output directory."""
 
 import contextlib
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The function through which an optimizer without `ask` and `tell` evaluates weights."""
+"""An optimizer without `ask` and `tell` evaluates weights through an `Objective`."""
 
 import threading
 from collections.abc import Callable
@@ -12,15 +12,20 @@ from ..utils.validation import FloatArray, validate_array
 
 
 class SearchEnded(BaseException):
-    """It unwinds the optimizer. As with KeyboardInterrupt, `except Exception` lets it pass."""
+    """This unwinds the optimizer. As with KeyboardInterrupt, `except Exception` lets it pass."""
 
 
 class Objective:
-    """The first argument of an agent that is a function `run(objective, seed)`.
+    """An agent that is a function `run(objective, seed)` gets this as its first argument.
 
     Call it with one weight vector to get its fitness as a float, or with a matrix to get an array
     with the fitness of each row. Higher is better. Each call is one generation of the search. At
-    success, or at the end of the budget, the call does not return: it ends `run`.
+    success, or at the end of the budget, the call does not return: it ends `run`. It raises
+    ValueError if the weights have the wrong shape or are not finite.
+
+    Attributes:
+        network: The network whose weights are searched.
+        n_weights: The length of a weight vector.
     """
 
     def __init__(self, network: Network, evaluate_rows: Callable[[FloatArray], FloatArray]) -> None:

@@ -1,3 +1,5 @@
+"""This module defines the records that a search gives to its caller."""
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -13,10 +15,18 @@ PARTIAL_REASONS = ("interrupted", "error", "callback")
 
 
 class Generation(NamedTuple):
-    """What a search's `callback` gets after each generation."""
+    """A search passes this to its `callback` after each generation.
 
-    number: int  # from 1
-    evaluations: int  # so far
+    Attributes:
+        number: The number of the generation, from 1.
+        evaluations: The number of evaluations so far.
+        best_fitness: The training fitness of `best`.
+        mean_fitness: The mean training fitness of the generation.
+        best: The generation's solution if it has one, and otherwise its fittest candidate.
+    """
+
+    number: int
+    evaluations: int
     best_fitness: float
     mean_fitness: float
     best: Policy
@@ -24,34 +34,58 @@ class Generation(NamedTuple):
 
 @dataclass(frozen=True)
 class Result:
-    """A search's policy and its cost. Equal searches give equal results."""
+    """A result holds a search's policy and its cost. Equal searches give equal results.
+
+    Attributes:
+        env_id: The id of the env.
+        agent: The name of the agent.
+        seed: The seed of the search.
+        solved: Whether `policy` meets the task's criterion. This is the result's truth value.
+        reason: Why the search ended: "solved", "budget", "callback", "interrupted", "error",
+            "returned", or the message of the optimizer's `Exhausted`, such as "extinction".
+        evaluations: The number of evaluations, in whole generations.
+        evaluations_to_success: The number up to the first successful candidate, or None.
+        generations: The number of generations.
+        restarts: The number of restarts that the optimizer reports.
+        steps: The number of steps simulated in the evaluations.
+        fitness: The training fitness of the best candidate.
+        policy: The solution, or else the best policy so far.
+        uncounted: The numbers of tests, rollouts and steps outside the budget, by name.
+        validation: For swing-up, the metrics on the seed's validation set; otherwise None.
+        curve: Pairs of evaluations and the best fitness so far. For swing-up, the second entry is
+            minus the monitor's score.
+        seconds: The duration of the search, including earlier calls that it continued.
+        success_rate: With random episodes, the rate that `verify` gives; otherwise None.
+        versions: The versions of Python and of the packages that produced the result.
+        improvements: The evaluation number and the fitness of each candidate that beat all before
+            it. It is None in results that releases up to 0.2.0 saved.
+        reporters: The neat-python reporters that observed the search. Files do not hold them.
+    """
 
     env_id: str
     agent: str
     seed: int
     solved: bool
-    reason: str  # why it ended: "solved", "budget", "interrupted", "extinction", …
-    evaluations: int  # in whole generations
-    evaluations_to_success: int | None  # up to the first successful candidate
+    reason: str
+    evaluations: int
+    evaluations_to_success: int | None
     generations: int
     restarts: int
-    steps: int  # simulated in the evaluations
-    fitness: float  # in training, of the best candidate
+    steps: int
+    fitness: float
     policy: Policy
-    uncounted: dict[str, int]  # tests and rollouts outside the budget
-    validation: dict[str, Any] | None  # swing-up: the metrics on the seed's validation set
-    curve: list[list[float]] = field(repr=False)  # [evaluations, fitness] as the search improves
+    uncounted: dict[str, int]
+    validation: dict[str, Any] | None
+    curve: list[list[float]] = field(repr=False)
     seconds: float = field(default=0.0, compare=False)
-    success_rate: float | None = None  # random episodes: the rate that `verify` gives
+    success_rate: float | None = None
     versions: Mapping[str, str] = field(default=frozendict(), compare=False, repr=False)
-    # [evaluation, fitness] of each candidate that beat all before it. Releases to 0.2.0 have None.
     improvements: list[list[float]] | None = field(default=None, repr=False)
-    # Those of neat that saw this search. Files do not hold them.
     reporters: Sequence[Any] = field(default=(), compare=False, repr=False)
 
     @property
     def success_interval(self) -> tuple[float, float] | None:
-        """The 95% interval of `success_rate`."""
+        """This is the 95% interval of `success_rate`, or None if there is no such rate."""
         if self.success_rate is None or self.policy.task is None:
             return None
         count = EVALUATORS[self.policy.task.evaluator_name].test_episode_count
@@ -62,12 +96,17 @@ class Result:
 
     def _repr_html_(self) -> str:
         env = format_task_label(self.policy.task) if self.policy.task else self.env_id
-        counts = {"evaluations": self.evaluations, "generations": self.generations}
         success = None
         if interval := self.success_interval:
             success = f"{self.success_rate:.1%} ({interval[0]:.1%} to {interval[1]:.1%})"
-        fields: dict[str, Any] = {"solved": self.solved, "reason": self.reason}
-        fields |= {name: f"{count:,}" for name, count in counts.items()}
-        fields |= {"fitness": f"{self.fitness:,.6g}", "success rate": success}
-        fields |= {"network": self.policy.network.format_summary(), "time": f"{self.seconds:.3g} s"}
+        fields = {
+            "solved": self.solved,
+            "reason": self.reason,
+            "evaluations": f"{self.evaluations:,}",
+            "generations": f"{self.generations:,}",
+            "fitness": f"{self.fitness:,.6g}",
+            "success rate": success,
+            "network": self.policy.network.format_summary(),
+            "time": f"{self.seconds:.3g} s",
+        }
         return format_html_fields(f"{self.agent} on {env}, seed {self.seed}", fields)

@@ -1,13 +1,12 @@
-"""The directory that `solve` writes. docs/files.md gives its format."""
+"""This module reads and writes the directory of `solve`. docs/files.md gives its format."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ..utils import storage
-from ..utils.validation import MAX_SEED, validate_integer
-from .config import find_changed_settings
+from .config import ConfigDocument
 from .locking import MANIFEST_NAME
 from .result import Generation, Result
 from .serialization import (
@@ -16,39 +15,49 @@ from .serialization import (
     serialize_generation,
     serialize_result,
 )
+from .settings import find_changed_settings
 from .user_code import describe_code_differences
-from .versions import drop_equivalent_release
+from .versions import parse_config_document
 
 
 @dataclass(frozen=True)
 class Run:
-    """One search, with each generation's best policy."""
+    """A run is a saved search, with the best policy of each generation.
+
+    Attributes:
+        result: The result of the search.
+        generations: Each generation, in order.
+        setup: The content of `settings.json`, or None if there is no such file.
+    """
 
     result: Result
     generations: list[Generation]
-    setup: dict[str, Any] | None = None  # the content of settings.json
-
-    def save(self, directory: Path) -> None:
-        """The manifest is last, so that its budget is never above that of a finished run."""
-        generations = list(map(serialize_generation, self.generations))
-        self.result.policy.save(directory / "policy.json")
-        content = {"result": serialize_result(self.result), "generations": generations}
-        storage.write_json(directory / "run.json", "run", content)
-        if self.setup != load_run_setup(directory):
-            save_run_setup(directory, self.setup or {})
+    setup: ConfigDocument | None = None
 
 
-def save_run_setup(directory: Path, setup: dict[str, Any]) -> None:
-    storage.write_json(directory / MANIFEST_NAME, "run folder", setup)
+def save_run(
+    directory: Path, result: Result, generations: list[Generation], document: ConfigDocument
+) -> None:
+    """Write the manifest last, so that its budget is never above that of a finished run."""
+    content = {
+        "result": serialize_result(result),
+        "generations": list(map(serialize_generation, generations)),
+    }
+    result.policy.save(directory / "policy.json")
+    storage.write_json(directory / "run.json", "run", content)
+    if document != load_run_config(directory):
+        save_run_config(directory, document)
 
 
-def load_run_setup(directory: Path) -> dict[str, Any] | None:
+def save_run_config(directory: Path, document: ConfigDocument) -> None:
+    storage.write_json(directory / MANIFEST_NAME, "run folder", dict(document))
+
+
+def load_run_config(directory: Path) -> ConfigDocument | None:
     if not (directory / MANIFEST_NAME).exists():
         return None
-    with storage.read_json(directory / MANIFEST_NAME, "run folder") as setup:
-        validate_integer("max_evaluations", setup["max_evaluations"], 1, MAX_SEED)
-        drop_equivalent_release(setup)
-        return setup
+    with storage.read_json(directory / MANIFEST_NAME, "run folder") as content:
+        return parse_config_document(content)
 
 
 def _format_abbreviated(value: Any) -> str:
@@ -68,30 +77,43 @@ def _find_differences(saved: Any, requested: Any, name: str) -> Iterator[str]:
         yield f"{name} is {old} in the directory, {new} in this call"
 
 
-def validate_same_search(directory: Path, saved: dict[str, Any], requested: dict[str, Any]) -> None:
-    """The budget and the versions may differ."""
+def validate_same_search(directory: Path, saved: ConfigDocument, requested: ConfigDocument) -> None:
+    """Raise ValueError if the documents differ in more than the budget and the versions."""
     ignored = dict.fromkeys(("max_evaluations", "versions", "code"))
-    for difference in _find_differences(saved | ignored, requested | ignored, "settings"):
+    for difference in _find_differences({**saved, **ignored}, {**requested, **ignored}, "settings"):
         raise ValueError(f"{directory} was made with other settings ({difference}); choose another")
     for difference in describe_code_differences(saved.get("code", {}), requested.get("code", {})):
         raise ValueError(f"{directory} cannot be continued: {difference}; choose another")
 
 
 def load_run(directory: storage.PathLike) -> Run:
-    """Read what `solve(..., out=directory)` wrote."""
+    """Read the run that `solve(..., out=directory)` saved.
+
+    Args:
+        directory: The output directory of the search.
+
+    Returns:
+        A record with the `result`, the `generations` and the stored configuration, `setup`.
+
+    Raises:
+        FileNotFoundError: `directory` holds no saved run.
+        ValueError: A file is damaged, or names a task or a network kind that is not registered.
+    """
     directory = storage.expand_path(directory)
     if not (directory / "run.json").exists():
         state = "a solve that was killed; run it again to go on"
         if not (directory / "checkpoints").is_dir() or (directory / "results").is_dir():
             state = "not the output directory of a solve"
         raise FileNotFoundError(f"{directory} has no run.json, so it is {state}")
-    if setup := load_run_setup(directory):
+    if document := load_run_config(directory):
         with storage.read_json(directory / MANIFEST_NAME, "run folder") as content:
-            find_changed_settings(content)  # validates it
+            find_changed_settings(cast(ConfigDocument, content))  # This validates it.
     with storage.read_json(directory / "run.json", "run") as content:
-        result = deserialize_result(content["result"], (setup or {}).get("versions", {}))
+        result = deserialize_result(
+            content["result"], document.get("versions", {}) if document else {}
+        )
         task = result.policy.task
         generations = [deserialize_generation(x, task) for x in content["generations"]]
         if len(generations) != result.generations or not generations:
             raise ValueError(f"it has {len(generations)} of {result.generations} generations")
-        return Run(result, generations, setup)
+        return Run(result, generations, document)

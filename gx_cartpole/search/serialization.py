@@ -1,4 +1,4 @@
-"""Results and generations as stored documents. The keys are explicit: they are the format."""
+"""This module stores results and generations. The keys are explicit: they are the format."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -47,7 +47,7 @@ def validate_uncounted(uncounted: Any) -> dict[str, int]:
 
 
 def deserialize_result(document: dict[str, Any], default_versions: Mapping[str, str]) -> Result:
-    """A result of format 1 has no versions, and gets those of its directory."""
+    """Validate a stored result. One of format 1 has no versions, and gets `default_versions`."""
 
     def read_count(key: str, low: int = 0) -> int:
         return validate_integer(key, document[key], low, MAX_SEED)

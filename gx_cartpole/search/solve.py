@@ -1,8 +1,9 @@
+"""`solve` runs one search, and can checkpoint it in a directory."""
+
 import contextlib
 import dataclasses
 import time
 from pathlib import Path
-from typing import Any
 
 from ..agents.registry import AgentLike
 from ..evaluation.functions import MAX_WORKERS
@@ -14,31 +15,43 @@ from ..utils.isolation import defer_interrupts
 from ..utils.progress import show_progress
 from ..utils.validation import MAX_SEED, validate_integer
 from . import blas
+from .agent_kinds import create_search
 from .checkpoints import CheckpointLog
-from .config import resolve_setup
+from .config import ConfigDocument
 from .locking import acquire_directory
 from .loop import Callback, Search
 from .result import PARTIAL_REASONS, Generation, Result
-from .run_directory import Run, load_run, load_run_setup, save_run_setup, validate_same_search
-from .typed_settings import SearchSettings
+from .run_directory import (
+    Run,
+    load_run,
+    load_run_config,
+    save_run,
+    save_run_config,
+    validate_same_search,
+)
+from .settings import SearchSettings, resolve_config
 from .versions import get_versions
 
 
 class _RunRecorder:
-    """Connects a search to its locked output directory."""
+    """This connects a search to its locked output directory."""
 
     def __init__(self, search: Search, directory: Path) -> None:
         self._search, self._directory = search, directory
-        self._setup = {**search.setup.serialize(), "seed": search.seed, "versions": get_versions()}
+        self._document: ConfigDocument = {
+            **search.config.serialize(),
+            "seed": search.seed,
+            "versions": get_versions(),
+        }
         self._generations: list[Generation] = []
         self._log = CheckpointLog(directory / "checkpoints", search.is_fitness_unchanged)
         self._saved: Run | None = None
-        if saved_setup := load_run_setup(directory):
-            validate_same_search(directory, saved_setup, self._setup)
+        if saved_document := load_run_config(directory):
+            validate_same_search(directory, saved_document, self._document)
             self._saved = load_run(directory) if (directory / "run.json").exists() else None
         else:
-            save_run_setup(directory, self._setup)
-        budget = search.setup.max_evaluations
+            save_run_config(directory, self._document)
+        budget = search.config.max_evaluations
         if self._saved and self._saved.result.evaluations > budget:
             raise ValueError(
                 f"{directory} holds a run of {self._saved.result.evaluations:,} evaluations, "
@@ -46,19 +59,15 @@ class _RunRecorder:
             )
 
     def find_finished_run(self) -> Run | None:
-        """The saved run, if it is what the search would give."""
-        saved, setup = self._saved, self._search.setup
-        if (
-            saved
-            and saved.setup
-            and setup.can_reuse_result(saved.result, saved.setup["max_evaluations"])
-        ):
-            return saved
-        return None
+        """Return the saved run if the search would reproduce it."""
+        if not (self._saved and self._saved.setup):
+            return None
+        result, budget = self._saved.result, self._saved.setup["max_evaluations"]
+        return self._saved if self._search.config.can_reuse_result(result, budget) else None
 
     def resume_search(self) -> None:
         self._search.history = self._log.load()
-        self._search.on_outcome = self._log.append
+        self._search.on_record = self._log.append
         self._search.callbacks.append(self._generations.append)
 
     @property
@@ -66,15 +75,14 @@ class _RunRecorder:
         return len(self._generations) > (self._saved.result.generations if self._saved else 0)
 
     def save_result(self, result: Result) -> Result:
-        """Returns it with the time of earlier calls added."""
+        """Save `result`, and return it with the time of earlier calls added."""
         result = dataclasses.replace(result, seconds=result.seconds + self._log.earlier_seconds)
-        if result.reason in PARTIAL_REASONS or result.evaluations == self._setup["max_evaluations"]:
+        config, is_partial = self._search.config, result.reason in PARTIAL_REASONS
+        if is_partial or result.evaluations == config.max_evaluations:
             self._log.flush()
-        if result.reason not in PARTIAL_REASONS or self._has_progress:
-            Run(result, self._generations, self._setup).save(self._directory)
-        if self._search.setup.can_reuse_result(
-            result, self._search.setup.max_evaluations, larger=True
-        ):
+        if not is_partial or self._has_progress:
+            save_run(self._directory, result, self._generations, self._document)
+        if config.is_final(result):
             self._log.delete()
         return result
 
@@ -82,10 +90,17 @@ class _RunRecorder:
         if self._has_progress:
             # The search may have stopped between counting a generation and reporting it.
             last = self._generations[-1]
-            counts: dict[str, Any] = {"generations": last.number, "evaluations": last.evaluations}
             self._log.flush()
             result = self._search.make_result(reason)
-            self.save_result(dataclasses.replace(result, **counts, reason=reason, seconds=seconds))
+            self.save_result(
+                dataclasses.replace(
+                    result,
+                    generations=last.number,
+                    evaluations=last.evaluations,
+                    reason=reason,
+                    seconds=seconds,
+                )
+            )
 
 
 def solve(
@@ -102,26 +117,40 @@ def solve(
 ) -> Result:
     """Search for a policy until one meets the task's criterion, or the budget is spent.
 
-    `agent` is a registered name, a class with the `Optimizer` protocol, or a function
-    `run(objective, seed)` that calls an `Objective`. `settings` are
-    `network`, the agent's own settings, the env's keywords, `rollouts` for random episodes, and
-    for swing-up `protocol`. The result is true if it is `solved`.
+    Args:
+        env: An env id, or an env of this package.
+        agent: A registered name, a class with the `Optimizer` protocol, or a function
+            `run(objective, seed)` that calls an `Objective`.
+        seed: The seed of the agent and of the training episodes.
+        max_evaluations: The budget, in evaluated candidates. The default depends on the task.
+        workers: The number of threads that run episodes. It does not affect the result.
+        out: A directory in which to checkpoint and save the run. The same call, also with a larger
+            budget, continues it.
+        callback: A function that gets each `Generation` from the first, and stops the search by
+            returning True.
+        progress: Whether to show a progress bar on a terminal.
+        **settings: The env's keywords, the agent's own settings, and the following. `network` is
+            the network whose weights are searched. `rollouts` is the number of random episodes
+            per evaluation, and `protocol` selects those of swing-up. `reward_function` and
+            `fitness_function` replace the fitness, on training episodes of `max_steps`.
+            `stop_on_success=False` spends the whole budget. `backend="jax"` computes the fitness
+            in JAX; success is always tested on the compiled kernels.
 
-    The settings `reward_function` and `fitness_function` replace the fitness, on training episodes
-    of `max_steps`. `stop_on_success=False` spends the whole budget. `backend="jax"` computes the
-    fitness there; success is always tested on the compiled kernels.
+    Returns:
+        The policy and the cost of the search. The result is true if it is `solved`.
 
-    With `out`, the run is checkpointed and saved in that directory. The same call, also with a
-    larger budget, continues it. `callback` gets each `Generation` from the first, and stops the
-    search by returning True.
+    Raises:
+        ValueError: An argument or a setting is unknown or invalid, or `out` holds other files or
+            a different search.
+        OSError: `out` cannot be written, or another search is using it.
     """
-    setup = resolve_setup(env, agent, max_evaluations, settings)
+    config = resolve_config(env, agent, max_evaluations, settings)
     seed = validate_integer("seed", seed, 0, MAX_SEED)
     workers = validate_integer("workers", workers, 1, MAX_WORKERS)
     if callback is not None and not callable(callback):
         raise ValueError(f"callback must be a function of a generation, not {callback!r}")
     start_time, recorder = time.perf_counter(), None
-    search = Search(setup, seed, workers)
+    search = create_search(config, seed, workers)
     with contextlib.ExitStack() as exit_stack:
         if out is not None:
             directory = storage.expand_path(out).resolve()
@@ -133,9 +162,9 @@ def solve(
                 return finished.result
             recorder.resume_search()
         search.callbacks += [callback] if callback else []
-        bar = show_progress(setup.agent.name, setup.max_evaluations, "evaluations", progress)
+        bar = show_progress(config.agent.name, config.max_evaluations, "evaluations", progress)
         search.on_progress = exit_stack.enter_context(bar)
-        exit_stack.enter_context(blas.limit_threads(setup.agent.name))
+        exit_stack.enter_context(blas.limit_threads(config.agent.name))
         try:
             result = run_job(search.run_generations(), workers)
         except BaseException as error:

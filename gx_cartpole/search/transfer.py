@@ -1,4 +1,4 @@
-"""Sends a user's code to another process, so that it computes there what it computes here."""
+"""This module sends a user's code to another process, so that it gives equal results there."""
 
 import contextlib
 import importlib
@@ -6,7 +6,7 @@ import io
 import os
 import pickle
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cloudpickle
@@ -18,7 +18,7 @@ _IMPORT_ID = uuid.uuid4()
 
 
 def _get_process_id() -> tuple[uuid.UUID, int]:
-    """A forked process has the same first entry, and one on another host may have the second."""
+    """Return an identifier that also differs after a fork, and on another host."""
     return _IMPORT_ID, os.getpid()
 
 
@@ -36,15 +36,17 @@ def _dump_value(value: Any) -> bytes:
     return buffer.getvalue()
 
 
-def _load_value(content: bytes, sender: tuple[uuid.UUID, int]) -> Any:
-    value, bindings = pickle.loads(content)
+def _load_instance(cls: type, content: bytes, sender: tuple[uuid.UUID, int]) -> Any:
+    fields, bindings = pickle.loads(content)
     for owner, name, bound in bindings if sender != _get_process_id() else ():
         setattr(importlib.import_module(owner) if isinstance(owner, str) else owner, name, bound)
-    return value
+    return cls(**fields)
 
 
-def reduce_with_bindings(value: Any, bindings: Sequence[Binding]) -> tuple[Any, ...]:
-    """Return a `__reduce__` result for `value`, whose loading also assigns `bindings`.
+def reduce_with_bindings(
+    cls: type, fields: Mapping[str, Any], bindings: Sequence[Binding]
+) -> tuple[Any, ...]:
+    """Return a `__reduce__` result for `cls(**fields)`, whose loading also assigns `bindings`.
 
     Another process imports the user's modules anew, and so lacks what a script assigned to them.
     """
@@ -54,4 +56,4 @@ def reduce_with_bindings(value: Any, bindings: Sequence[Binding]) -> tuple[Any, 
         with contextlib.suppress(TypeError, AttributeError, pickle.PicklingError):
             _dump_value(binding)
             portable.append(binding)
-    return _load_value, (_dump_value((value, portable)), _get_process_id())
+    return _load_instance, (cls, _dump_value((fields, portable)), _get_process_id())

@@ -1,4 +1,4 @@
-"""The digests by which a stored result names the user's code that produced it."""
+"""A stored result identifies the user's code that produced it by digests."""
 
 import functools
 import hashlib
@@ -26,7 +26,7 @@ def _compute_library_digest(package: str) -> str:
 
 
 class UserCode(NamedTuple):
-    """The identity of a search's functions and classes when the search was requested."""
+    """This identifies a search's functions and classes as they were when it was requested."""
 
     digests: dict[str, str]  # by setting; one of unidentified code equals no other
     global_generator_users: set[str]  # the settings whose code may draw from a global generator

@@ -1,14 +1,16 @@
-"""What made a stored result, and whether it means what a new one would."""
+"""This module records the versions behind a result, and recognizes outdated searches."""
 
 import contextlib
 import functools
 import platform
 from collections.abc import Iterable, Mapping
 from importlib import metadata
-from typing import Any
+from typing import Any, cast
 
 from ..tasks.limits import MIN_SUBSTEPS
 from ..tasks.registry import deserialize_task
+from ..utils.validation import MAX_SEED, validate_integer
+lazy from .config import ConfigDocument
 
 _PACKAGES = ("gx-cartpole", "numpy", "numba", "scipy", "gymnasium", "cma", "neat-python")
 _OPTIONAL_PACKAGES = ("evosax", "jax", "optax", "fcmaes")
@@ -27,7 +29,7 @@ def get_versions() -> dict[str, str]:
 
 
 def merge_versions(all_versions: Iterable[Mapping[str, str]]) -> dict[str, list[str]]:
-    """Each package's distinct versions."""
+    """Return the distinct versions of each package."""
     merged: dict[str, dict[str, None]] = {}
     for versions in all_versions:
         for name, version in versions.items():
@@ -46,13 +48,16 @@ def _has_changed_optimizer(name: str, settings: Mapping[str, Any]) -> bool:
     return bool(has_ignored_option or (settings.get("bounded", True) and (is_capped or has_start)))
 
 
-def drop_equivalent_release(setup: dict[str, Any]) -> None:
-    """A setup of format 1 keeps its "release" only if the changelog's breaks affect its results.
+def parse_config_document(content: dict[str, Any]) -> ConfigDocument:
+    """Validate the budget of a stored configuration, and drop a "release" that has no effect.
 
-    With that key it equals no setup of today, so its results are never merged with new ones.
+    A document of format 1 keeps that key only if a break in the changelog affects its results.
+    With the key it equals no current document, so its results are never merged with new ones.
     """
-    if setup.get("release") == "0.1.0":
-        task = deserialize_task(setup["env"])
-        has_changed = _has_changed_optimizer(setup["agent"], setup["settings"])
+    validate_integer("max_evaluations", content["max_evaluations"], 1, MAX_SEED)
+    if content.get("release") == "0.1.0":
+        task = deserialize_task(content["env"])
+        has_changed = _has_changed_optimizer(content["agent"], content["settings"])
         if not (has_changed or task.is_random or task.substep_count > MIN_SUBSTEPS):
-            del setup["release"]
+            del content["release"]
+    return cast(ConfigDocument, content)

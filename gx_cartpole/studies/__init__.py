@@ -1,1 +1,1 @@
-"""Searches over many seeds and settings: running, storing, summarizing and comparing them."""
+"""This package runs, stores, summarizes and compares searches over many seeds and settings."""

@@ -1,4 +1,4 @@
-"""The cells and notes of a table of studies, whatever its format."""
+"""This module builds the cells and notes of a table of studies, for every format."""
 
 import html
 from collections.abc import Callable, Collection, Sequence
@@ -11,41 +11,12 @@ from ..utils.labels import find_common_items, format_changes
 from .study import Study, find_mixed_versions, group_by_env
 
 _MAX_HTML_ROWS = 200
-_ERT_NOTE = """\
-ERT: the expected running time, which is all runs' evaluations up to their first success, over the
-number of successes; with its 95% interval."""
-_ORDER_NOTE = "Median and worst: of the evaluations up to the first success."
-_MEAN_NOTE = "Mean: of the evaluations, with its 95% bootstrap interval."
-_GENERATIONS_NOTE = """\
-The mean counts whole generations, as published ones do; "to success" is the mean up to the first
-success."""
-_COST_NOTE = """\
-Steps: simulated per run in its evaluations. Test steps: per run in tests of the success criterion,
-which no count includes. Time: of all runs."""
-_SINGLE_TEST_NOTE = """\
-With this fitness, one candidate per generation is tested for success. Smaller generations get more
-tests, and so can succeed earlier."""
-_UNSOLVED_NOTE = "≥ Unsolved runs count with the whole budget, so the true mean is higher."
-_OMITTED_NOTE = "A ratio that names failed runs leaves them out, as the published mean did."
-_INCOMPLETE_NOTE = """\
-A study with missing seeds has no estimates, since fast runs finish first; run it again."""
-_UNRECORDED_SEEDS_NOTE = """\
-† Saved by release 0.2.0, which did not record the requested seeds. If the study was interrupted,
-its estimates are too low. Running it again with its seeds completes it."""
-_SUCCESS_RATE_NOTE = (
-    "Success: the mean fraction of the 200 test episodes in which a run's policy succeeds."
-)
-_EARLIER_CRITERION_NOTE = """\
-§ Saved by release 0.1.0, where "solved" meant the seed's own start, or for swing-up its validation
-set. `verify` applies today's criterion."""
-_MODEL_LEARNER_NOTE = (
-    "* Learns from every transition, not from one number per episode: not comparable."
-)
 
 
 class Note(NamedTuple):
     text: str
     columns: tuple[str, ...] = ()  # those that it explains; without any, it is on the whole table
+    is_applicable: bool = True
 
     def explains(self, names: Collection[str]) -> bool:
         """Return whether the note applies to a table with the columns `names`."""
@@ -53,16 +24,16 @@ class Note(NamedTuple):
 
 
 class Block(NamedTuple):
-    """The studies of one env."""
+    """A block is the part of a table that has the studies of one env."""
 
     title: str
     names: list[str]  # of the columns
     rows: list[list[str]]
 
 
-def _get_settings_without_protocol(summary: dict[str, Any]) -> dict[str, Any]:
-    """The protocol has a column, and published figures, of its own."""
-    return {name: value for name, value in summary["settings"].items() if name != "protocol"}
+def _get_settings_without_protocol(study: Study) -> dict[str, Any]:
+    """Omit the protocol, which has a column and published figures of its own."""
+    return {name: value for name, value in study.changed_settings.items() if name != "protocol"}
 
 
 def _is_model_learner(agent: str) -> bool:
@@ -132,7 +103,7 @@ def _get_cells(
     study: Study, omitted_settings: Collection[str], has_network: bool
 ) -> dict[str, str]:
     summary = study.summary()
-    settings = _get_settings_without_protocol(summary)
+    settings = _get_settings_without_protocol(study)
     get_metric_cells = _get_score_cells if "mean_score" in summary else _get_evaluation_cells
     has_earlier_criterion = study.task.is_random and study.results[0].success_rate is None
     marks = "§" * has_earlier_criterion + "†" * (study.missing_seeds is None)
@@ -157,10 +128,6 @@ def _get_cells(
     }
 
 
-def _find_common_settings(studies: Sequence[Study]) -> dict[str, Any]:
-    return find_common_items(_get_settings_without_protocol(x.summary()) for x in studies)
-
-
 def _tests_best_only(study: Study) -> bool:
     has_objective = study.get_value("fitness_function") or study.get_value("reward_function")
     return bool(has_objective) or study.get_value("fitness") == "damping"
@@ -171,39 +138,95 @@ def _list_notes(group: Sequence[Study], names: list[str], rows: list[dict[str, s
         return any(mark in row.get(column, "") for row in rows)
 
     source = published.SOURCES.get(group[0].get_value("setup"), "")
-    conditions = {
-        Note(_INCOMPLETE_NOTE): any(study.missing_seeds for study in group),
-        Note(_ERT_NOTE, ("ERT",)): True,
-        Note(_SINGLE_TEST_NOTE, ("ERT", "mean")): "mean" in names
-        and any(map(_tests_best_only, group)),
-        Note(_ORDER_NOTE, ("median", "worst")): True,
-        Note(_MEAN_NOTE, ("mean",)): True,
-        Note(_GENERATIONS_NOTE, ("mean", "to success")): "to success" in names,
-        Note(_COST_NOTE, ("steps", "test steps", "time")): True,
-        Note(_UNSOLVED_NOTE, ("mean", "to success", "ratio")): has_mark("mean", "≥"),
-        Note(_OMITTED_NOTE, ("ratio",)): has_mark("ratio", "failed"),
-        Note(_SUCCESS_RATE_NOTE, ("success",)): "mean" in names,
-        Note(_EARLIER_CRITERION_NOTE, ("solved",)): has_mark("solved", "§"),
-        Note(_UNRECORDED_SEEDS_NOTE, ("solved",)): has_mark("solved", "†"),
-        Note(_MODEL_LEARNER_NOTE, ("agent",)): any(
-            _is_model_learner(x.setup["agent"]) for x in group
+    notes = [
+        Note(
+            "A study with missing seeds has no estimates, since fast runs finish first; run it "
+            "again.",
+            (),
+            any(study.missing_seeds for study in group),
         ),
-        Note(source, ("published", "ratio")): "ratio" in names,
-        Note(published.SWING_UP_CAVEATS, ("score", "success", "published")): "score" in names,
-    }
-    return [
-        note for note, is_applicable in conditions.items() if is_applicable and note.explains(names)
+        Note(
+            "ERT: the expected running time, which is all runs' evaluations up to their first "
+            "success, over the\n"
+            "number of successes; with its 95% interval.",
+            ("ERT",),
+        ),
+        Note(
+            "With this fitness, one candidate per generation is tested for success. Smaller "
+            "generations get more\n"
+            "tests, and so can succeed earlier.",
+            ("ERT", "mean"),
+            "mean" in names and any(map(_tests_best_only, group)),
+        ),
+        Note(
+            "Median and worst: of the evaluations up to the first success.",
+            ("median", "worst"),
+        ),
+        Note(
+            "Mean: of the evaluations, with its 95% bootstrap interval.",
+            ("mean",),
+        ),
+        Note(
+            'The mean counts whole generations, as published ones do; "to success" is the mean '
+            "up to the first\n"
+            "success.",
+            ("mean", "to success"),
+            "to success" in names,
+        ),
+        Note(
+            "Steps: simulated per run in its evaluations. Test steps: per run in tests of the "
+            "success criterion,\n"
+            "which no count includes. Time: of all runs.",
+            ("steps", "test steps", "time"),
+        ),
+        Note(
+            "≥ Unsolved runs count with the whole budget, so the true mean is higher.",
+            ("mean", "to success", "ratio"),
+            has_mark("mean", "≥"),
+        ),
+        Note(
+            "A ratio that names failed runs leaves them out, as the published mean did.",
+            ("ratio",),
+            has_mark("ratio", "failed"),
+        ),
+        Note(
+            "Success: the mean fraction of the 200 test episodes in which a run's policy succeeds.",
+            ("success",),
+            "mean" in names,
+        ),
+        Note(
+            '§ Saved by release 0.1.0, where "solved" meant the seed\'s own start, or for swing-'
+            "up its validation\n"
+            "set. `verify` applies today's criterion.",
+            ("solved",),
+            has_mark("solved", "§"),
+        ),
+        Note(
+            "† Saved by release 0.2.0, which did not record the requested seeds. If the study "
+            "was interrupted,\n"
+            "its estimates are too low. Running it again with its seeds completes it.",
+            ("solved",),
+            has_mark("solved", "†"),
+        ),
+        Note(
+            "* Learns from every transition, not from one number per episode: not comparable.",
+            ("agent",),
+            any(_is_model_learner(study.setup["agent"]) for study in group),
+        ),
+        Note(source, ("published", "ratio"), "ratio" in names),
+        Note(published.SWING_UP_CAVEATS, ("score", "success", "published"), "score" in names),
     ]
+    return [note for note in notes if note.is_applicable and note.explains(names)]
 
 
 def build_blocks(
     studies: Sequence[Study], *, is_compact: bool = False
 ) -> tuple[list[Block], list[Note]]:
-    """The blocks, and their notes. A compact block's title has the settings that its rows share."""
+    """Return the blocks and their notes. A compact block's title has its rows' common settings."""
     blocks = []
     notes: dict[Note, None] = {}
     for env_label, group in group_by_env(studies).items():
-        common = _find_common_settings(group) if is_compact else {}
+        common = find_common_items(map(_get_settings_without_protocol, group)) if is_compact else {}
         title = f"{env_label}: {format_changes(common)}" if common else env_label
         has_network = len({repr(study.setup["network"]) for study in group}) > 1
         ordered = sorted(group, key=lambda study: _is_model_learner(study.setup["agent"]))

@@ -1,4 +1,4 @@
-"""Whether one study needs fewer evaluations than another."""
+"""This module tests whether one study needs fewer evaluations than another."""
 
 import math
 from dataclasses import dataclass
@@ -16,16 +16,24 @@ _PERMUTATION_COUNT = 1999
 
 @dataclass(frozen=True)
 class Comparison:
-    """The result of `compare_studies`. It prints as a table.
+    """`compare_studies` returns this, which prints as a table.
 
-    The interval excludes 1 exactly if the p-value is below 0.05.
+    Attributes:
+        labels: The label of each study.
+        erts: The expected running time of each study. It is infinite without a success.
+        ratio: The first expected running time divided by the second.
+        interval: The 95% interval of `ratio`, or None if a study has too few successes. It excludes
+            1 exactly if `p_value` is below 0.05.
+        p_value: The p-value of the two-sided test that the ratio is 1.
+        method: A description of that test.
+        networks: The shape and the size of each study's network.
     """
 
     labels: tuple[str, str]
-    erts: tuple[float, float]  # expected running times; infinite without a success
-    ratio: float  # the first over the second
-    interval: Interval | None  # of the ratio, at 95%; None with too few successes
-    p_value: float  # of the two-sided test that the ratio is 1
+    erts: tuple[float, float]
+    ratio: float
+    interval: Interval | None
+    p_value: float
     method: str = ""
     networks: tuple[str, str] = ("", "")
 
@@ -98,10 +106,19 @@ def _align_by_seed(study: Study, seeds: np.ndarray) -> Sample:
 
 
 def compare_studies(a: Study, b: Study) -> Comparison:
-    """Estimate the ratio of the expected running times of `a` and `b`: below 1, `a` is faster.
+    """Estimate the ratio of the expected running times of two studies.
 
-    Runs with the same seed are treated as a pair, since they may share random numbers. A study
-    that lacks some of its requested seeds raises ValueError.
+    Runs with the same seed are treated as a pair, since they may share random numbers.
+
+    Args:
+        a: The study in the numerator. It is the faster one if the ratio is below 1.
+        b: The study in the denominator.
+
+    Returns:
+        The ratio, with its interval and its p-value.
+
+    Raises:
+        ValueError: An argument is not a study, has a seed twice, or lacks a requested seed.
     """
     for study in (a, b):
         if not isinstance(study, Study):

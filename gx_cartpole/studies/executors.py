@@ -1,4 +1,4 @@
-"""Worker processes, and failures of any executor."""
+"""This module starts worker processes, and reports the failures of any executor."""
 
 import contextlib
 import os
@@ -18,7 +18,7 @@ _DASK_FAILURES = frozenset({"ClosedClientError", "CommClosedError"})
 
 
 def resolve_executor(executor: Any) -> Executor:
-    """`executor` itself, or that of a Dask `Client`."""
+    """Return `executor` itself, or the executor of a Dask `Client`."""
     if hasattr(executor, "get_executor"):
         return executor.get_executor(pure=False)
     if isinstance(executor, type) or not hasattr(executor, "submit"):
@@ -57,7 +57,7 @@ def _block_sigint() -> Iterator[None]:
 
 @contextlib.contextmanager
 def create_process_pool(worker_count: int) -> Iterator[Executor]:
-    """loky, unlike multiprocessing, needs no `__main__` guard and takes a notebook's classes."""
+    """Use loky, which needs no `__main__` guard and can send a notebook's classes."""
     pool = loky.ProcessPoolExecutor(
         worker_count,
         initializer=_initialize_worker,

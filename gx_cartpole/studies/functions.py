@@ -1,4 +1,4 @@
-"""`study` and `sweep`: searches over many seeds, of which a directory keeps the finished ones."""
+"""`study` and `sweep` run searches over many seeds, and can keep them in a directory."""
 
 import contextlib
 import itertools
@@ -11,11 +11,11 @@ import numpy as np
 
 from ..agents.registry import AgentLike
 from ..evaluation.functions import MAX_WORKERS
-from ..search.config import Setup, list_agent_settings, resolve_setup
+from ..search.agent_kinds import create_search
+from ..search.config import ConfigDocument, SearchConfig
 from ..search.locking import acquire_directory
-from ..search.loop import Search
 from ..search.result import Result
-from ..search.typed_settings import SearchSettings
+from ..search.settings import SearchSettings, list_agent_settings, resolve_config
 from ..tasks.registry import EnvLike
 from ..tasks.typed_keywords import Unpack
 from ..utils import storage
@@ -27,15 +27,15 @@ from ..utils.validation import (
     validate_seed_list,
 )
 from . import executors
-from .directory import MAX_RUNS, StoredRow, StudyDirectory, compute_setup_key
+from .directory import MAX_RUNS, StoredStudy, StudyDirectory, compute_config_key
 from .scheduling import RunRequest, run_requests
 from .study import Study, StudyList, find_ambiguous_names, validate_label
 
-MAX_ROWS = 100_000
+MAX_STUDIES = 100_000
 
 
-class StudyRow(NamedTuple):
-    setup: Setup
+class StudyRequest(NamedTuple):
+    config: SearchConfig
     seeds: Sequence[int]
     swept_names: Sequence[str] = ()
     label: str | None = None
@@ -48,92 +48,80 @@ def validate_seeds(seeds: Iterable[int]) -> list[int]:
     return entries
 
 
-def _resume_row(
-    request: RunRequest, seeds: Sequence[int], directory: StudyDirectory, stored: StoredRow
+def _resume_study(
+    runs: Sequence[RunRequest], directory: StudyDirectory, stored: StoredStudy
 ) -> tuple[dict[int, Result], list[RunRequest]]:
-    """The results that the directory has for a row, and copies of `request` for its other seeds."""
-    setup, finished, reused = request.setup, stored.load_results(seeds), {}
-    requests = {x: request._replace(seed=x, target=stored) for x in seeds if x not in finished}
+    """Return the results that `directory` has for one study's `runs`, and the remaining runs."""
+    results = stored.load_results(run.seed for run in runs)
+    remaining = {run.seed: run._replace(target=stored) for run in runs if run.seed not in results}
     for other in directory.find_other_budgets(stored):
-        if not requests:
+        if not remaining:
             break
-        for seed, result in other.load_results(requests).items():
-            if setup.can_reuse_result(result, other.budget):
-                reused[seed] = result
-                del requests[seed]
-            elif other.budget < stored.budget and not requests[seed].source:
-                requests[seed] = requests[seed]._replace(
-                    source=other, earlier_seconds=result.seconds
-                )
-    for result in reused.values():
-        stored.save_result(result)
-    return finished | reused, list(requests.values())
+        for seed, result in other.load_results(remaining).items():
+            run = remaining[seed]
+            if run.config.can_reuse_result(result, other.budget):
+                stored.save_result(result)
+                results[seed] = result
+                del remaining[seed]
+            elif other.budget < stored.budget and not run.source:
+                remaining[seed] = run._replace(source=other, earlier_seconds=result.seconds)
+    return results, list(remaining.values())
 
 
-def _validate_rows(rows: Sequence[StudyRow], documents: Sequence[dict[str, Any]]) -> None:
-    validate_integer("the number of runs", sum(len(row.seeds) for row in rows), 1, MAX_RUNS)
+def _validate_requests(
+    requests: Sequence[StudyRequest], documents: Sequence[ConfigDocument]
+) -> None:
+    validate_integer("the number of runs", sum(len(x.seeds) for x in requests), 1, MAX_RUNS)
     keys: set[str] = set()
-    for row, document in zip(rows, documents, strict=True):
-        if (key := compute_setup_key(document)) in keys:
-            label = Study(document, [], row.swept_names).label
+    for request, document in zip(requests, documents, strict=True):
+        if (key := compute_config_key(document)) in keys:
+            label = Study(document, [], request.swept_names).label
             raise ValueError(f"{label} appears twice; remove the repeated value")
         keys.add(key)
-        Search(row.setup, row.seeds[0])  # Validates the settings before any row runs.
+        create_search(request.config, request.seeds[0])  # This validates the settings.
 
 
 def run_studies(
-    rows: Sequence[StudyRow],
+    requests: Sequence[StudyRequest],
     workers: int = 1,
     executor: Executor | None = None,
     out: storage.PathLike | None = None,
     progress: bool = True,
 ) -> StudyList:
-    """One study per row."""
+    """Return a study for each of `requests`. All are validated before any of them runs."""
     workers = validate_integer("workers", workers, 1, MAX_WORKERS)
     if executor is not None and workers > 1:
         raise ValueError("give either workers or an executor, not both")
     executor = None if executor is None else executors.resolve_executor(executor)
-    documents = [row.setup.serialize() for row in rows]
-    if out is not None or len(rows) > 1:
-        _validate_rows(rows, documents)
-    finished: list[dict[int, Result]] = [{} for _ in rows]
-    prefixes = [f"study-{i + 1}-" * (len(rows) > 1) for i in range(len(rows))]
-    templates = [RunRequest(i, row.setup, 0, prefixes[i]) for i, row in enumerate(rows)]
+    documents = [request.config.serialize() for request in requests]
+    if out is not None or len(requests) > 1:
+        _validate_requests(requests, documents)
+    results: list[dict[int, Result]] = [{} for _ in requests]
+    runs = [
+        [RunRequest(index, x.config, seed, is_in_sweep=len(requests) > 1) for seed in x.seeds]
+        for index, x in enumerate(requests)
+    ]
     with contextlib.ExitStack() as exit_stack:
-        if out is None:
-            requests = [
-                x._replace(seed=seed) for x in templates for seed in rows[x.row_index].seeds
-            ]
-        else:
+        if out is not None:
             exit_stack.enter_context(acquire_directory(root := storage.expand_path(out).resolve()))
-            directory, requests = StudyDirectory(root), []
-            stored_rows = list(map(directory.resolve_row, documents))
-            for row, stored in zip(rows, stored_rows, strict=True):
-                stored.record_request(row.seeds, row.label)
+            directory = StudyDirectory(root)
+            stored_studies = list(map(directory.resolve_study, documents))
+            for request, stored in zip(requests, stored_studies, strict=True):
+                stored.record_request(request.seeds, request.label)
             directory.save_manifest()
-            for index, (row, stored) in enumerate(zip(rows, stored_rows, strict=True)):
-                finished[index], row_requests = _resume_row(
-                    templates[index], row.seeds, directory, stored
-                )
-                requests += row_requests
-        bar = show_progress("study", len(requests), "runs", progress)
+            for index, stored in enumerate(stored_studies):
+                results[index], runs[index] = _resume_study(runs[index], directory, stored)
+        remaining = list(itertools.chain(*runs))
+        bar = show_progress("study", len(remaining), "runs", progress)
         update_progress = exit_stack.enter_context(bar)
-        results = exit_stack.enter_context(
-            contextlib.closing(run_requests(requests, workers, executor))
-        )
-        for count, (index, result) in enumerate(results, 1):
-            finished[index][result.seed] = result
+        outputs = contextlib.closing(run_requests(remaining, workers, executor))
+        for count, (index, result) in enumerate(exit_stack.enter_context(outputs), 1):
+            results[index][result.seed] = result
             update_progress(count)
     names = find_ambiguous_names(documents)
     return StudyList(
-        Study(
-            document,
-            [by_seed[seed] for seed in row.seeds],
-            [*row.swept_names, *names],
-            (),
-            row.label,
-        )
-        for row, document, by_seed in zip(rows, documents, finished, strict=True)
+        Study(document, [by_seed[seed] for seed in x.seeds], [*x.swept_names, *names], (), x.label)
+        for x, document, by_seed in zip(requests, documents, results, strict=True)
     )
 
 
@@ -150,14 +138,32 @@ def study(
     label: str | None = None,
     **settings: Unpack[SearchSettings],
 ) -> Study:
-    """`solve` for each seed, with the same results however the work is distributed.
+    """Run `solve` for each seed. The results do not depend on how the work is distributed.
 
-    With `out`, each seed is saved as it finishes. Any later study or sweep can use the same
-    directory, and runs only what it lacks. `label` is the study's name in tables and plots.
+    Args:
+        env: An env id, or an env of this package.
+        agent: A registered name, an optimizer class or a function, as for `solve`.
+        seeds: The seeds of the runs, each at most once.
+        max_evaluations: The budget of each run. The default depends on the task.
+        workers: The number of local processes.
+        executor: A `concurrent.futures.Executor` or a Dask `Client`, in place of `workers`.
+        out: A directory in which each seed is saved as it finishes. Any later study or sweep can
+            use the same directory, and runs only what it lacks.
+        progress: Whether to show a progress bar on a terminal.
+        label: The study's name in tables and plots, in place of the agent's.
+        **settings: The env's keywords and the search's settings, as for `solve`.
+
+    Returns:
+        The study, with its results in seed order.
+
+    Raises:
+        ValueError: An argument or a setting is unknown or invalid, or `out` holds other files.
+        OSError: `out` cannot be written or is in use, a worker was killed (ChildProcessError), or
+            the executor closed (ConnectionError).
     """
-    setup = resolve_setup(env, agent, max_evaluations, settings)
-    row = StudyRow(setup, validate_seeds(seeds), label=validate_label(label))
-    return run_studies([row], workers, executor, out, progress)[0]
+    config = resolve_config(env, agent, max_evaluations, settings)
+    request = StudyRequest(config, validate_seeds(seeds), label=validate_label(label))
+    return run_studies([request], workers, executor, out, progress)[0]
 
 
 def _validate_grid(grid: Any, settings: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -167,26 +173,28 @@ def _validate_grid(grid: Any, settings: Mapping[str, Any]) -> dict[str, list[Any
             raise ValueError(f"{name} is both in the grid and a fixed setting")
         if not isinstance(values, list | tuple | range | np.ndarray) or not len(values):
             raise ValueError(f"the grid must give {name} a list of values, not {values!r}")
-        axes[name] = validate_grid_axis(name, values, MAX_ROWS)
+        axes[name] = validate_grid_axis(name, values, MAX_STUDIES)
     return axes
 
 
 def expand_grid(
-    pairs: Sequence[tuple[EnvLike, AgentLike, Sequence[int]]], grid: Any, settings: dict[str, Any]
-) -> list[StudyRow]:
-    """The rows of each env, agent and seeds. Each omits the settings of other agents."""
+    cells: Sequence[tuple[EnvLike, AgentLike, Sequence[int]]],
+    grid: Any,
+    settings: Mapping[str, Any],
+) -> list[StudyRequest]:
+    """Return the studies of each env, agent and seeds. Each omits other agents' settings."""
     axes = _validate_grid(grid, settings)
-    row_count = len(pairs) * math.prod(map(len, axes.values()))
-    validate_integer("the number of studies in a sweep", row_count, 1, MAX_ROWS)
-    own_names = [list_agent_settings(agent, axes) for _, agent, _ in pairs]
-    agent_names, rows = set().union(*own_names), []
-    for (env, agent, seeds), own in zip(pairs, own_names, strict=True):
+    study_count = len(cells) * math.prod(map(len, axes.values()))
+    validate_integer("the number of studies in a sweep", study_count, 1, MAX_STUDIES)
+    own_names = [list_agent_settings(agent) for _, agent, _ in cells]
+    agent_names, requests = set().union(*own_names), []
+    for (env, agent, seeds), own in zip(cells, own_names, strict=True):
         names = [name for name in axes if name in own or name not in agent_names]
         for values in itertools.product(*(axes[name] for name in names)):
-            given = settings | dict(zip(names, values, strict=True))
+            given = dict(settings) | dict(zip(names, values, strict=True))
             budget = given.pop("max_evaluations", None)
-            rows.append(StudyRow(resolve_setup(env, agent, budget, given), seeds, names))
-    return rows
+            requests.append(StudyRequest(resolve_config(env, agent, budget, given), seeds, names))
+    return requests
 
 
 def sweep(
@@ -201,13 +209,32 @@ def sweep(
     progress: bool = True,
     **settings: Unpack[SearchSettings],
 ) -> StudyList:
-    """A `study` for each env, each agent and each combination of the values in `grid`, in order.
+    """Run a `study` for each env, each agent and each combination of the values in `grid`.
 
-    `grid` maps keywords, settings or "max_evaluations" to lists of values. An agent that lacks one
-    of the settings runs once for all its values. `settings` hold in every study.
+    Args:
+        env: An env id or an env, or a list of them.
+        agents: An agent as for `solve`, or a list of them.
+        grid: A list of values for each swept keyword, setting or "max_evaluations". An agent that
+            lacks one of the settings runs once for all its values.
+        seeds: The seeds of each study, each at most once.
+        workers: The number of local processes.
+        executor: A `concurrent.futures.Executor` or a Dask `Client`, in place of `workers`.
+        out: A directory in which each seed is saved as it finishes. Any later study or sweep can
+            use the same directory, and runs only what it lacks.
+        progress: Whether to show a progress bar on a terminal.
+        **settings: The keywords and settings that hold in every study, as for `solve`.
+
+    Returns:
+        The studies, ordered by env, agent and `grid`, whose last entry varies fastest.
+
+    Raises:
+        ValueError: An argument or a setting is unknown or invalid, a name is both swept and fixed,
+            two studies are the same, or `out` holds other files.
+        OSError: `out` cannot be written or is in use, a worker was killed (ChildProcessError), or
+            the executor closed (ConnectionError).
     """
     envs: Any = env if isinstance(env, list | tuple) else [env]
     agent_list: Any = agents if isinstance(agents, list | tuple) else [agents]
     seed_list = validate_seeds(seeds)
-    pairs = [(x, agent, seed_list) for x in envs for agent in agent_list]
-    return run_studies(expand_grid(pairs, grid, settings), workers, executor, out, progress)
+    cells = [(x, agent, seed_list) for x in envs for agent in agent_list]
+    return run_studies(expand_grid(cells, grid, settings), workers, executor, out, progress)

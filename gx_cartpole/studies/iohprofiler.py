@@ -1,4 +1,4 @@
-"""A study in the format of IOHprofiler, which IOHanalyzer and IOHinspector read."""
+"""This module writes a study in IOHprofiler's format, for IOHanalyzer and IOHinspector."""
 
 import json
 import re

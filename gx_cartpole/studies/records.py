@@ -1,4 +1,4 @@
-"""One record per run, from which every table, plot, test and export takes success and cost."""
+"""Every table, plot, test and export takes a run's success and cost from its record."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from ..search.result import Result
 
 
 class RunRecord(NamedTuple):
-    """What a run contributes to the statistics of its study."""
+    """This is what a run contributes to the statistics of its study."""
 
     seed: int
     solved: bool  # whether any of its candidates, or its final policy, met the task's criterion

@@ -1,4 +1,4 @@
-"""Runs searches in this process, on local workers, or on any executor."""
+"""This module runs searches in this process, on local workers, or on any executor."""
 
 import contextlib
 import dataclasses
@@ -11,13 +11,13 @@ from typing import NamedTuple
 from ..policies.base import Network, Policy
 from ..rollout.scheduling import Job, run_jobs_batched
 from ..search import blas
-from ..search.checkpoints import Outcome
-from ..search.config import Setup
-from ..search.loop import Search
+from ..search.agent_kinds import create_search
+from ..search.checkpoints import GenerationRecord
+from ..search.config import SearchConfig
 from ..search.result import Result
 from ..utils.validation import FloatArray
 from . import executors
-from .directory import StoredRow
+from .directory import StoredStudy
 
 _RUNS_PER_CHUNK = 25
 # A longer search would take too much memory and disk, and is run again for a larger budget.
@@ -27,51 +27,51 @@ _CONTINUED_RUNS_PER_SUBMISSION = 1000
 
 
 class RunRequest(NamedTuple):
-    row_index: int
-    setup: Setup
+    study_index: int
+    config: SearchConfig
     seed: int
-    name_prefix: str = ""  # distinguishes the runs of a sweep that have one seed
-    target: StoredRow | None = None  # where the result is saved
-    source: StoredRow | None = None  # which has the search under a smaller budget
+    is_in_sweep: bool = False  # whether other studies of the call may have the same seed
+    target: StoredStudy | None = None  # where the result is saved
+    source: StoredStudy | None = None  # which has the search under a smaller budget
     earlier_seconds: float = 0.0
 
-    def load_history(self) -> list[Outcome]:
+    def load_history(self) -> list[GenerationRecord]:
         return self.source.load_history(self.seed) if self.source else []
 
 
 class _RunOutput(NamedTuple):
     request: RunRequest
     result: Result
-    history: list[Outcome]  # empty unless a larger budget would continue the search
+    history: list[GenerationRecord]  # empty unless a larger budget would continue the search
 
     def save(self) -> None:
         if self.request.target:
             self.request.target.save_result(self.result, self.history)
 
 
-# A result without the setup's classes: unpickling one of `__main__` overwrites its methods.
-type _DetachedResult = tuple[int, Result, Network | None, FloatArray, list[Outcome]]
+# A result without the config's classes: unpickling one of `__main__` overwrites its methods.
+type _DetachedResult = tuple[int, Result, Network | None, FloatArray, list[GenerationRecord]]
 
 
-def _run_search(request: RunRequest, history: list[Outcome] | None) -> Job[_RunOutput]:
-    """A job that creates its search only when it starts, so that its time includes that."""
-    setup, recorded = request.setup, list[Outcome]()
-    search = Search(setup.copy_for_run(f"{request.name_prefix}seed-{request.seed}"), request.seed)
+def _run_search(request: RunRequest, history: list[GenerationRecord] | None) -> Job[_RunOutput]:
+    """Create the search only when the job starts, so that its time includes that."""
+    config, recorded = request.config, list[GenerationRecord]()
+    prefix = f"study-{request.study_index + 1}-" if request.is_in_sweep else ""
+    search = create_search(config.copy_for_run(f"{prefix}seed-{request.seed}"), request.seed)
     search.history = request.load_history() if history is None else history
-    if request.target and setup.max_evaluations <= _MAX_RECORDED_EVALUATIONS:
-        search.on_outcome = lambda index, outcome: recorded.append(outcome)
+    if request.target and config.max_evaluations <= _MAX_RECORDED_EVALUATIONS:
+        search.on_record = lambda index, record: recorded.append(record)
     result = yield from search.run_generations()
-    is_final = setup.can_reuse_result(result, setup.max_evaluations, larger=True)
-    is_continuable = search.on_outcome and not is_final and search.is_fitness_unchanged()
-    outcomes = search.history + recorded if is_continuable else []
-    return _RunOutput(request, result, outcomes)
+    if search.on_record and not config.is_final(result) and search.is_fitness_unchanged():
+        return _RunOutput(request, result, search.history + recorded)
+    return _RunOutput(request, result, [])
 
 
 def _run_in_shared_lanes(
-    requests: Sequence[RunRequest], history: list[Outcome] | None = None
+    requests: Sequence[RunRequest], history: list[GenerationRecord] | None = None
 ) -> Generator[_RunOutput]:
     with contextlib.ExitStack() as exit_stack:
-        for agent in {request.setup.agent.name for request in requests}:
+        for agent in {request.config.agent.name for request in requests}:
             exit_stack.enter_context(blas.limit_threads(agent))
         for output, seconds in run_jobs_batched(_run_search(x, history) for x in requests):
             seconds += output.request.earlier_seconds
@@ -79,46 +79,47 @@ def _run_in_shared_lanes(
 
 
 def _run_chunk(
-    requests: Sequence[RunRequest], history: list[Outcome] | None
+    requests: Sequence[RunRequest], history: list[GenerationRecord] | None
 ) -> list[_DetachedResult]:
-    """On a worker. Given a `history`, it is remote, and neither reads nor writes the directory."""
+    """Run on a worker. A remote one gets a `history`, and does not use the directory."""
     detached = []
     for output in _run_in_shared_lanes(requests, history):
-        (request, result, outcomes), policy = output, output.result.policy
+        request, result, records = output
+        policy = result.policy
         if history is None:
             output.save()
-            outcomes = []
-        network = None if policy.network == request.setup.network else policy.network
+            records = []
+        network = None if policy.network == request.config.network else policy.network
         stripped = dataclasses.replace(result, policy=None)  # type: ignore[arg-type]
-        detached.append((request.row_index, stripped, network, policy.weights, outcomes))
+        detached.append((request.study_index, stripped, network, policy.weights, records))
     return detached
 
 
 def _map_chunks(
     executor: Executor, chunks: Sequence[Sequence[RunRequest]], is_remote: bool
 ) -> Generator[_RunOutput]:
-    requests = {(x.row_index, x.seed): x for chunk in chunks for x in chunk}
+    requests = {(x.study_index, x.seed): x for chunk in chunks for x in chunk}
     calls = [(chunk, chunk[0].load_history() if is_remote else None) for chunk in chunks]
     # A local pool's shutdown ends pending calls, and raises if one of them was cancelled.
     for detached in executors.map_unordered(executor, _run_chunk, calls, cancel_pending=is_remote):
-        for row_index, result, network, weights, history in detached:
-            request = requests[row_index, result.seed]
-            policy = Policy(network or request.setup.network, weights, request.setup.task)  # type: ignore[arg-type]
+        for study_index, result, network, weights, history in detached:
+            request = requests[study_index, result.seed]
+            policy = Policy(network or request.config.network, weights, request.config.task)  # type: ignore[arg-type]
             yield _RunOutput(request, dataclasses.replace(result, policy=policy), history)
 
 
 def _split_into_chunks(requests: Sequence[RunRequest], workers: int) -> list[Sequence[RunRequest]]:
-    """Large chunks, whose runs share lanes, then smaller ones, so that workers end together.
+    """Make large chunks, whose runs share lanes, then smaller ones, so that workers end together.
 
-    Rows can differ in cost by orders of magnitude, so a large row is also spread by itself.
+    Studies can differ in cost by orders of magnitude, so a large study is also spread by itself.
     """
-    chunks, first, row_sizes = [], 0, Counter(request.row_index for request in requests)
+    chunks, first, study_sizes = [], 0, Counter(request.study_index for request in requests)
     while first < len(requests):
-        row_size = row_sizes[requests[first].row_index]
-        remaining = min(len(requests) - first, max(row_size, 9 * workers))
+        study_size = study_sizes[requests[first].study_index]
+        remaining = min(len(requests) - first, max(study_size, 9 * workers))
         size = min(_RUNS_PER_CHUNK, 1 + remaining // (3 * workers))
         chunks.append(requests[first : first + size])
-        row_sizes.subtract(request.row_index for request in chunks[-1])
+        study_sizes.subtract(request.study_index for request in chunks[-1])
         first += size
     return chunks
 
@@ -126,7 +127,7 @@ def _split_into_chunks(requests: Sequence[RunRequest], workers: int) -> list[Seq
 def run_requests(
     requests: Sequence[RunRequest], workers: int, executor: Executor | None
 ) -> Generator[tuple[int, Result]]:
-    """Each row index with a result, in any order. A result is saved as soon as it exists."""
+    """Yield each result with its study's index, in any order, as soon as it is saved."""
     with contextlib.ExitStack() as exit_stack:
         is_saved_by_worker = executor is None and workers > 1 and bool(requests)
         if executor is not None:
@@ -142,4 +143,4 @@ def run_requests(
         for output in exit_stack.enter_context(contextlib.closing(outputs)):
             if not is_saved_by_worker:
                 output.save()
-            yield output.request.row_index, output.result
+            yield output.request.study_index, output.result

@@ -1,4 +1,4 @@
-"""Estimates and intervals from the runs of a study."""
+"""This module computes estimates and intervals from the runs of a study."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -19,14 +19,14 @@ type Sample = tuple[FloatArray, FloatArray]  # each run's evaluations, and 1 if 
 
 
 def _generate_resamples(size: int, seed: int) -> Iterator[np.ndarray]:
-    """Rows of indices, in blocks of bounded memory."""
+    """Yield rows of indices, in blocks of bounded memory."""
     rng, block_rows = np.random.default_rng(seed), max(1, _MAX_BLOCK_SIZE // size)
     for first in range(0, _RESAMPLES, block_rows):
         yield rng.integers(size, size=(min(block_rows, _RESAMPLES - first), size))
 
 
 def compute_bootstrap_interval(values: Sequence[float]) -> Interval:
-    """The 95% percentile interval of the mean, from a fixed seed."""
+    """Return the 95% percentile interval of the mean, from a fixed seed."""
     sample = np.asarray(values, dtype=np.float64)
     means = np.concatenate([sample[rows].mean(1) for rows in _generate_resamples(len(sample), 0)])
     low, high = np.percentile(means, [2.5, 97.5])
@@ -34,12 +34,12 @@ def compute_bootstrap_interval(values: Sequence[float]) -> Interval:
 
 
 def compute_ert(evaluations: FloatArray, is_solved: FloatArray) -> float:
-    """COCO's expected running time: all evaluations spent, over the number of successes."""
+    """Return COCO's expected running time: all evaluations over the number of successes."""
     return float(evaluations.sum() / is_solved.sum()) if is_solved.any() else math.inf
 
 
 def _estimate_log_ert(evaluations: FloatArray, is_solved: FloatArray) -> Any:
-    """Along the last axis: the logarithm of the ERT, and each run's influence on it.
+    """Return the logarithm of the ERT along the last axis, and each run's influence on it.
 
     By the delta method, the squares of the influences add up to the estimate's variance. An entry
     of zero evaluations stands for no run.

@@ -1,4 +1,4 @@
-"""The results of one setup over many seeds."""
+"""A study holds the results of one search configuration over many seeds."""
 
 import dataclasses
 import functools
@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, SupportsIndex, overload
 
 from ..presets import published
-from ..search.config import find_changed_settings, flatten_settings
+from ..search.config import ConfigDocument, flatten_settings
 from ..search.result import Result
+from ..search.settings import find_changed_settings
 from ..search.user_code import format_code_digest
 from ..search.versions import merge_versions
 from ..tasks.balancing import Balancing
@@ -25,7 +26,7 @@ lazy from .blocks import format_html
 lazy from .iohprofiler import export_iohprofiler
 
 # A study with other values of these still has a published mean.
-_FREE_SETTINGS = ("setup", "fitness", "max_evaluations")
+_IGNORED_SETTINGS = ("setup", "fitness", "max_evaluations")
 _RESULT_COLUMNS = (
     *("reason", "evaluations", "evaluations_to_success", "generations"),
     *("restarts", "steps", "success_rate", "seconds", "fitness"),
@@ -41,27 +42,47 @@ def validate_label(label: Any) -> str | None:
 
 @dataclass(frozen=True)
 class Study:
-    """One search over many seeds: its setup, each seed's result, and their statistics."""
+    """A study is one search over many seeds, with each seed's result and their statistics.
 
-    setup: dict[str, Any]  # the env's keywords, the network, the budget and every setting
-    results: list[Result]  # in seed order
-    # What a sweep varied. Labels name these even at their defaults.
+    Attributes:
+        setup: The stored configuration, a dictionary with "env", "agent", "network",
+            "max_evaluations" and "settings".
+        results: The result of each seed, in seed order.
+        swept_names: The keywords and settings that a sweep varied. Labels name them even at their
+            defaults.
+        missing_seeds: The requested seeds that have no result yet, or None if the directory does
+            not record them.
+        custom_label: The name that tables and plots show in place of the agent's, or None.
+    """
+
+    setup: ConfigDocument
+    results: list[Result]
     swept_names: Sequence[str] = field(default=(), compare=False)
-    # The requested seeds that have no result yet. None if a directory does not record them.
     missing_seeds: Sequence[int] | None = field(default=(), compare=False)
     custom_label: str | None = field(default=None, compare=False)
 
     def with_label(self, label: str | None) -> Study:
-        """Return a copy that tables and plots call `label`, in place of its agent's name."""
+        """Name the study in tables and plots.
+
+        Args:
+            label: The name to show in place of the agent's, or None for the default.
+
+        Returns:
+            A copy of the study with that label.
+
+        Raises:
+            ValueError: `label` is empty, or is neither a string nor None.
+        """
         return dataclasses.replace(self, custom_label=validate_label(label))
 
     @functools.cached_property
     def task(self) -> CompiledTask:
+        """This is the task of the runs, with its keywords."""
         return deserialize_task(self.setup["env"])
 
     @property
     def versions(self) -> dict[str, str]:
-        """Of each package; several, separated by commas, if the results differ in it."""
+        """This maps each package to its version, or to several if the results differ in it."""
         merged = merge_versions(result.versions for result in self.results)
         return {name: ", ".join(versions) for name, versions in merged.items()}
 
@@ -70,21 +91,31 @@ class Study:
         return self.task.keywords | flatten_settings(self.setup)
 
     def list_value_names(self) -> list[str]:
+        """Return the names that `get_value` finds."""
         return list(self._values)
 
     def get_value(self, name: str, default: Any = None) -> Any:
-        """A keyword of the env, or a setting of the search. One pole's value is a number."""
+        """Look up a keyword of the env, or a setting of the search.
+
+        Args:
+            name: The name of the keyword or setting.
+            default: The value to return if the study has no such name.
+
+        Returns:
+            The value. A keyword with an entry per pole is a number if there is one pole.
+        """
         value = self._values.get(name, default)
         return value[0] if isinstance(value, tuple) and len(value) == 1 else value
 
     @functools.cached_property
     def changed_keywords(self) -> dict[str, Any]:
-        """The env's keywords that are swept, or differ from the id's defaults."""
+        """These are the env's keywords that are swept, or differ from the id's defaults."""
         swept = {name: x for name, x in self.task.keywords.items() if name in self.swept_names}
         return get_changed_keywords(self.task) | swept
 
     @functools.cached_property
     def changed_settings(self) -> dict[str, Any]:
+        """These are the search's settings that are swept, or differ from their defaults."""
         swept = {k: x for k, x in flatten_settings(self.setup).items() if k in self.swept_names}
         origin = {"release": self.setup["release"]} if "release" in self.setup else {}
         if "code" in self.swept_names and "code" in self.setup:
@@ -93,15 +124,17 @@ class Study:
 
     @property
     def env_label(self) -> str:
+        """This is the env's id, followed by `changed_keywords`."""
         return format_label(self.setup["env"]["id"], self.changed_keywords)
 
     @property
     def agent_label(self) -> str:
+        """This is `custom_label`, or else the agent's name followed by `changed_settings`."""
         return self.custom_label or format_label(self.setup["agent"], self.changed_settings)
 
     @property
     def network_label(self) -> str:
-        """The shape and the size of the network whose weights the agent searches."""
+        """This gives the shape and the size of the network whose weights are searched."""
         if self.setup["network"] is None:
             return "its own"
         network = self.results[0].policy.network
@@ -109,15 +142,23 @@ class Study:
 
     @property
     def label(self) -> str:
+        """This joins `agent_label` and `env_label`."""
         return f"{self.agent_label} on {self.env_label}"
 
     @property
     def counts_to_success(self) -> bool:
-        """Whether the mean stops at a run's first success, not at its generation's end."""
+        """This is true if the mean stops at a run's first success, not at its generation's end."""
         return self.task.keywords.get("counting") == "first_success"
 
     def has_defaults(self, *exceptions: str) -> bool:
-        """Whether keywords, network, budget and settings are as published figures need them."""
+        """Test whether the study is comparable with figures for the default search.
+
+        Args:
+            *exceptions: The names of keywords and settings that may differ from their defaults.
+
+        Returns:
+            Whether the agent is built in, and all other keywords and settings have their defaults.
+        """
         changed = get_changed_keywords(self.task) | find_changed_settings(self.setup)
         return changed.keys() <= set(exceptions) and "agent_defaults" not in self.setup
 
@@ -130,15 +171,23 @@ class Study:
             return None
         matching = [name for name, x in cell.keywords.items() if task.keywords[name] == x]
         has_keywords = cell.has_optional_keywords or len(matching) == len(cell.keywords)
-        return cell if has_keywords and self.has_defaults(*_FREE_SETTINGS, *matching) else None
+        return cell if has_keywords and self.has_defaults(*_IGNORED_SETTINGS, *matching) else None
 
     @functools.cached_property
     def records(self) -> list[RunRecord]:
-        """The success and the cost of each run, which all statistics use."""
+        """This lists the success and the cost of each run, which all statistics use."""
         return [create_record(result, not self.counts_to_success) for result in self.results]
 
-    def format_solved_count(self) -> str:
-        count = f"{sum(record.solved for record in self.records)}/{len(self.records)}"
+    def format_solved_count(self, template: str = "{}/{}") -> str:
+        """Describe how many runs are solved, and how many seeds are missing.
+
+        Args:
+            template: A format string for the number of solved runs and the number of all runs.
+
+        Returns:
+            A text such as "18/20" or "18/20, 5 missing".
+        """
+        count = template.format(sum(x.solved for x in self.records), len(self.records))
         return f"{count}, {len(self.missing_seeds):,} missing" if self.missing_seeds else count
 
     def validate_complete(self) -> None:
@@ -151,14 +200,24 @@ class Study:
             )
 
     def get_running_times(self) -> Sample:
-        """Return each run's evaluations up to its first success, and 1 if it had one or else 0."""
+        """Collect the sample behind the expected running time.
+
+        Returns:
+            An array of each run's evaluations up to its first success, and an array that has 1
+            for each run with a success and 0 for the others.
+
+        Raises:
+            ValueError: A requested seed has no result.
+        """
         self.validate_complete()
         return convert_to_sample(self.records)
 
     def summary(self) -> dict[str, Any]:
-        """Return the study's figures by name. docs/studies.md defines them.
+        """Compute the study's statistics.
 
-        If requested seeds are missing, every estimate is None.
+        Returns:
+            The statistics by name, as docs/studies.md defines them. If requested seeds are missing,
+            every estimate is None.
         """
         return dict(self._summary)
 
@@ -189,25 +248,36 @@ class Study:
     def export_iohprofiler(self, directory: storage.PathLike) -> None:
         """Write each run's improvements, at their exact evaluations, for IOHprofiler's tools.
 
-        The study gets a subdirectory of its own, so several studies can share `directory`.
+        Args:
+            directory: The study gets a subdirectory in it, so several studies can share it.
+
+        Raises:
+            ValueError: A requested seed has no result, or a result has no `improvements`.
+            OSError: A file cannot be written.
         """
         export_iohprofiler(self, directory)
 
     def to_dataframe(self) -> Any:
-        """A pandas row per run, with a column for each non-default keyword and setting."""
+        """Tabulate the runs.
+
+        Returns:
+            A pandas `DataFrame` with a row per run. Besides the fields of the results, it has a
+            column for each keyword and setting that is swept or differs from its default.
+
+        Raises:
+            ModuleNotFoundError: pandas is not installed.
+        """
         return StudyList([self]).to_dataframe()
 
     def __repr__(self) -> str:
-        solved = sum(record.solved for record in self.records)
-        missing = f", {len(self.missing_seeds):,} missing" if self.missing_seeds else ""
-        return f"<Study of {self.label}: {solved} of {len(self.records)} seeds solved{missing}>"
+        return f"<Study of {self.label}: {self.format_solved_count('{} of {} seeds solved')}>"
 
     def _repr_html_(self) -> str:
         return format_html([self])
 
 
 class StudyList(list[Study]):
-    """What `sweep` and `load_studies` return."""
+    """`sweep` and `load_studies` return this list, which a notebook shows as one table."""
 
     @overload
     def __getitem__(self, index: SupportsIndex) -> Study: ...
@@ -218,25 +288,37 @@ class StudyList(list[Study]):
         return StudyList(selected) if isinstance(index, slice) else selected
 
     def to_dataframe(self) -> Any:
-        """A pandas row per run, with a column for each keyword and setting that any study sets."""
+        """Tabulate the runs of all studies.
+
+        Returns:
+            A pandas `DataFrame` with a row per run. Besides the fields of the results, it has a
+            column for each keyword and setting that is swept or differs from its default.
+
+        Raises:
+            ModuleNotFoundError: pandas is not installed.
+        """
         names = dict.fromkeys(k for x in self for k in x.changed_keywords | x.changed_settings)
         rows = []
         for study in self:
-            setup = {"env_id": study.task.id, "agent": study.setup["agent"], "label": study.label}
+            columns: dict[str, Any] = {
+                "env_id": study.task.id,
+                "agent": study.setup["agent"],
+                "label": study.label,
+            }
             for name in names:
                 value = study.get_value(name, study.changed_settings.get(name))
                 is_scalar = value is None or isinstance(value, int | float | str)
-                is_taken = name in (*_RECORD_COLUMNS, *_RESULT_COLUMNS, *setup, "score")
-                setup[f"setting_{name}" if is_taken else name] = (
+                is_taken = name in (*_RECORD_COLUMNS, *_RESULT_COLUMNS, *columns, "score")
+                columns[f"setting_{name}" if is_taken else name] = (
                     value if is_scalar else format_value(value)
                 )
             if study.missing_seeds:
-                setup["missing_runs"] = len(study.missing_seeds)
+                columns["missing_runs"] = len(study.missing_seeds)
             for result, record in zip(study.results, study.records, strict=True):
                 score = {"score": result.validation["score"]} if result.validation else {}
-                outcome = {name: getattr(record, name) for name in _RECORD_COLUMNS}
-                outcome |= {name: getattr(result, name) for name in _RESULT_COLUMNS}
-                rows.append(setup | outcome | score)
+                run_columns = {name: getattr(record, name) for name in _RECORD_COLUMNS}
+                run_columns |= {name: getattr(result, name) for name in _RESULT_COLUMNS}
+                rows.append(columns | run_columns | score)
         return import_extra("pandas", "pandas").DataFrame(rows)
 
     def _repr_html_(self) -> str:
@@ -244,37 +326,37 @@ class StudyList(list[Study]):
 
 
 def find_mixed_versions(studies: Iterable[Study]) -> dict[str, list[str]]:
-    """The packages of which the results have several versions."""
+    """Return the versions of each package in which the results differ."""
     merged = merge_versions(result.versions for study in studies for result in study.results)
     return {name: versions for name, versions in merged.items() if len(versions) > 1}
 
 
-def find_ambiguous_names(setups: Sequence[dict[str, Any]]) -> list[str]:
-    """Return what labels must name, since it differs between setups that look the same.
+def find_ambiguous_names(documents: Sequence[ConfigDocument]) -> list[str]:
+    """Return what labels must name, since it differs between documents that look the same.
 
     That is each setting whose default in a user's optimizer was edited, and "code" if a function
     or a class has several definitions under one name.
     """
-    code_names = {name for setup in setups for name in setup.get("code", ())}
+    code_names = {name for document in documents for name in document.get("code", ())}
     first_values: dict[tuple[str, ...], Any] = {}
     names: list[str] = []
-    for setup in setups:
+    for document in documents:
         values: dict[tuple[str, ...], Any] = {
-            (name,): x for name, x in setup.get("agent_defaults", {}).items()
+            (name,): x for name, x in document.get("agent_defaults", {}).items()
         }
         for name in code_names:
-            shown_value = repr(flatten_settings(setup).get(name))
-            values["code", name, shown_value] = setup.get("code", {}).get(name)
+            shown_value = repr(flatten_settings(document).get(name))
+            values["code", name, shown_value] = document.get("code", {}).get(name)
         names += (
             key[0]
             for key, x in values.items()
-            if first_values.setdefault((setup["agent"], *key), x) != x
+            if first_values.setdefault((document["agent"], *key), x) != x
         )
     return list(dict.fromkeys(names))
 
 
 def number_duplicates(labels: Iterable[str]) -> list[str]:
-    """Studies may differ in what no label shows, such as their seeds or an edited task."""
+    """Number repeated labels, since studies may differ only in their seeds or in an edited task."""
     counts: Counter[str] = Counter()
     numbered = []
     for label in labels:
@@ -284,10 +366,9 @@ def number_duplicates(labels: Iterable[str]) -> list[str]:
 
 
 def group_by_env(studies: Sequence[Study]) -> dict[str, list[Study]]:
-    """By a label of the env id and its non-default keywords, in order of first appearance."""
+    """Group `studies` by their env's label, in order of first appearance."""
     groups: dict[tuple[str, str], list[Study]] = {}
     for study in studies:
-        groups.setdefault((study.env_label, study.setup.get("formula_digest", "")), []).append(
-            study
-        )
+        key = study.env_label, study.setup.get("formula_digest", "")
+        groups.setdefault(key, []).append(study)
     return dict(zip(number_duplicates(label for label, _ in groups), groups.values(), strict=True))

@@ -1,4 +1,4 @@
-"""The estimates in a study's summary."""
+"""This module computes the estimates in a study's summary."""
 
 import math
 from collections.abc import Sequence
@@ -27,17 +27,21 @@ def _replace_infinity(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
+def _count_evaluations(records: Sequence[RunRecord], budget: int) -> list[int]:
+    """Return the counts behind the mean, in which an unsolved run has the whole budget."""
+    return [record.counted_evaluations if record.solved else budget for record in records]
+
+
 def summarize_records(records: Sequence[RunRecord], budget: int) -> dict[str, Any]:
     running_times, is_solved = sample = convert_to_sample(records)
-    needed = np.where(is_solved, running_times, np.inf)
+    times_to_success = np.where(is_solved, running_times, np.inf)
     ert_low, ert_high = compute_ert_interval(sample) or (None, None)
-    counts = [record.counted_evaluations if record.solved else budget for record in records]
     return {
-        **_summarize_mean("evaluations", counts),
+        **_summarize_mean("evaluations", _count_evaluations(records, budget)),
         "mean_is_lower_bound": not is_solved.all(),
-        "mean_evaluations_to_success": float(np.minimum(needed, budget).mean()),
-        "median_evaluations": _replace_infinity(np.median(needed)),
-        "worst_evaluations": _replace_infinity(needed.max()),
+        "mean_evaluations_to_success": float(np.minimum(times_to_success, budget).mean()),
+        "median_evaluations": _replace_infinity(np.median(times_to_success)),
+        "worst_evaluations": _replace_infinity(times_to_success.max()),
         "ert": _replace_infinity(compute_ert(*sample)),
         "ert_low": ert_low,
         "ert_high": ert_high,
@@ -65,8 +69,8 @@ def compare_with_published(
     """Return our mean over the published one, with failed runs treated as they were there."""
     cutoff = cell.failure_cutoff
     if cutoff is None:
-        counts = [x.counted_evaluations if x.solved else budget for x in records]
-        return {"published_mean": cell.mean, "published_ratio": float(np.mean(counts)) / cell.mean}
+        mean = float(np.mean(_count_evaluations(records, budget)))
+        return {"published_mean": cell.mean, "published_ratio": mean / cell.mean}
     counts = [x.counted_evaluations for x in records if x.solved and x.running_time <= cutoff]
     if not counts or (budget < cutoff and len(counts) < len(records)):
         return {}  # A lower budget would leave out slow runs that the paper counted.

@@ -4,7 +4,7 @@ from helpers import ONE_POLE, ONE_POLE_NO_VELOCITY, SWING_UP
 
 import gx_cartpole as gx
 from gx_cartpole.agents.tuned import compute_mirror_map
-from gx_cartpole.search.config import resolve_setup
+from gx_cartpole.search.settings import resolve_config
 from gx_cartpole.tasks.registry import TASKS
 
 NETWORK = gx.Mlp([5, 16, 1], activation="relu4", bias=True, skip=True)
@@ -24,7 +24,7 @@ def test_mirror_map_gives_odd_policy():
 def test_tuned_solves_within_published_budget():
     result = gx.solve(SWING_UP, "tuned", seed=10_000)
     assert result.solved
-    rollouts = resolve_setup(SWING_UP, "tuned", None, {}).evaluator_settings["rollouts"]
+    rollouts = resolve_config(SWING_UP, "tuned", None, {}).evaluator_settings["rollouts"]
     assert result.evaluations * rollouts <= 81_920
 
 
@@ -36,9 +36,9 @@ def test_tuned_keeps_best_run_when_budget_ends():
 
 @pytest.mark.parametrize("agent", ["tuned", "cmaes"])
 def test_naming_defaults_changes_nothing(agent, env_id):
-    setup = resolve_setup(env_id, agent, None, {})
-    for name, value in {"network": setup.network, **setup.agent_settings}.items():
-        assert resolve_setup(env_id, agent, None, {name: value}).serialize() == setup.serialize()
+    config = resolve_config(env_id, agent, None, {})
+    for name, value in {"network": config.network, **config.agent_settings}.items():
+        assert resolve_config(env_id, agent, None, {name: value}).serialize() == config.serialize()
 
 
 @pytest.mark.parametrize(

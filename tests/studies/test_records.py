@@ -61,7 +61,7 @@ def test_run_that_goes_on_counts_its_first_success():
 
 @pytest.fixture
 def interrupted_directory(tmp_path, monkeypatch):
-    save_result, saved_seeds = directory.StoredRow.save_result, []
+    save_result, saved_seeds = directory.StoredStudy.save_result, []
 
     def save_until_interrupt(row, result, history=()):
         if len(saved_seeds) == 6:
@@ -70,7 +70,7 @@ def interrupted_directory(tmp_path, monkeypatch):
 
     gx.study(ONE_POLE, "random", range(5), out=tmp_path)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(directory.StoredRow, "save_result", save_until_interrupt)
+        patch.setattr(directory.StoredStudy, "save_result", save_until_interrupt)
         gx.study(ONE_POLE, "cmaes", [*range(15), 2**64 - 1], out=tmp_path)
     return tmp_path
 

@@ -20,7 +20,7 @@ from ...utils.validation import (
     validate_positive,
 )
 from ..initialization import validate_population
-from ..protocols import Exhausted
+from ..protocols import AgentHooks, Exhausted
 from .champions import ChampionQueue
 from .config_file import ConfigFile
 from .conversion import stack_genomes
@@ -72,7 +72,7 @@ def _validate_reporters(reporters: Any) -> tuple[Any, ...]:
     return tuple(reporters or ())
 
 
-class Neat:
+class Neat(AgentHooks):
     """With `config_path`, neat-python's own classes run as that file says."""
 
     def __init__(

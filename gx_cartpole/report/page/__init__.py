@@ -1,4 +1,4 @@
-"""Runs, policies and studies as self-contained HTML pages."""
+"""This package writes runs, policies and studies as self-contained HTML pages."""
 
 import os
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from ...search.run_directory import Run, load_run
 from ...studies.directory import load_studies
 from ...studies.study import Study
 from ...tasks.registry import EnvLike
+from ...tasks.typed_keywords import EnvKeywords, Unpack
 from ...utils import storage
 from .episode import DEFAULT_STEPS
 from .run import format_run_page
@@ -30,15 +31,24 @@ def write_page(
     seed: int | None = None,
     *,
     env: EnvLike | None = None,
-    **keywords: Any,
+    **keywords: Unpack[EnvKeywords],
 ) -> None:
-    """Write one offline HTML file for a run, a result, studies, or the directory of either.
+    """Write one offline HTML file for a run, a result, or studies.
 
-    A run's page replays the saved policy and each generation's best, from `env.reset(seed=seed)`;
-    the default is the run's seed. It holds the first and the last `steps` steps of each episode.
-    `env` and `keywords` replay them on another task than the run's.
+    A run's page replays the saved policy and each generation's best. The page of studies has their
+    table and plots, and takes no argument after `path`.
 
-    The page of studies has their table and plots, and takes none of those arguments.
+    Args:
+        source: A run, a result, a study, a list of studies, or the output directory of any.
+        path: The file to write, which must end in `.html`.
+        steps: How many of each episode's first steps, and of its last steps, the page holds.
+        seed: The reset seed of the episodes. The default is the run's seed.
+        env: The env on which to replay the policies. The default is the run's.
+        **keywords: Keywords that replace those of the env.
+
+    Raises:
+        ValueError: An argument is invalid, or does not apply to `source`.
+        OSError: `source` is a directory without a run or a study, or `path` cannot be written.
     """
     if Path(path).suffix.lower() != ".html":
         raise ValueError(f"the path of a page must end in .html, unlike {path}")

@@ -1,4 +1,4 @@
-"""The page that replays a run's policies, or one policy."""
+"""The page of a run replays its policies, and the page of a policy replays that one."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,9 +8,9 @@ import numpy as np
 
 from ...evaluation.episodes import AnyPolicy, adopt_policy_scale
 from ...policies.base import Policy
-from ...search.config import find_changed_settings
 from ...search.result import Generation, Result
 from ...search.run_directory import Run
+from ...search.settings import find_changed_settings
 from ...tasks.compiled import CompiledTask
 from ...tasks.registry import EnvLike, format_task_label, resolve_task
 from ...utils.labels import format_label
@@ -28,7 +28,7 @@ _SCRIPTS = ("svg.js", "episode.js", "scene.js", "network.js", "plots.js", "curve
 
 
 class _EpisodeTable:
-    """The episodes of a page. Equal policies share one."""
+    """This collects the episodes of a page. Equal policies share one."""
 
     def __init__(self, serializer: EpisodeSerializer) -> None:
         self.episodes: list[dict[str, Any]] = []
@@ -40,7 +40,7 @@ class _EpisodeTable:
         return self._byte_count >= MAX_EPISODE_BYTES or self._operation_count >= MAX_OPERATIONS
 
     def add_policy(self, policy: Policy) -> int:
-        """The index of its episode."""
+        """Return the index of the policy's episode, which is simulated if it is new."""
         if (key := (policy.network, policy.weights.tobytes())) not in self._indices:
             self._indices[key] = len(self.episodes)
             self.episodes.append(episode := self._serializer.serialize_episode(policy))
@@ -51,12 +51,12 @@ class _EpisodeTable:
 
 
 def _space_evenly(count: int, max_count: int) -> list[int]:
-    """Indices below `count`, the first and the last included."""
+    """Return at most `max_count` indices below `count`, including the first and the last."""
     return np.linspace(0, count - 1, min(count, max_count)).round().astype(int).tolist()
 
 
 def _order_by_bisection(items: Sequence[int]) -> list[int]:
-    """The last, the first, the middle one, the quartiles…: any prefix is spread over `items`."""
+    """Order `items` as last, first, middle, quartiles and so on, so that any prefix is spread."""
     order, intervals = [len(items) - 1, 0], [(0, len(items) - 1)]
     for low, high in intervals:
         if high - low > 1:
@@ -66,7 +66,7 @@ def _order_by_bisection(items: Sequence[int]) -> list[int]:
 
 
 def _select_generations(generations: Sequence[Generation], table: _EpisodeTable) -> dict[int, int]:
-    """By index of a generation that the page replays, the index of its episode."""
+    """Map the index of each generation that the page replays to the index of its episode."""
     selected: dict[int, int] = {}
     for index in _order_by_bisection(_space_evenly(len(generations), MAX_GENERATIONS)):
         if table.is_full and len(selected) >= 2:

@@ -1,4 +1,4 @@
-"""The page of studies: their table, their plots, and each seed's result."""
+"""The page of studies shows their table, their plots, and each seed's result."""
 
 import base64
 import dataclasses
@@ -25,7 +25,7 @@ _DPI = 2 * _CSS_PIXELS_PER_INCH
 
 
 def _find_varied_names(studies: Sequence[Study]) -> list[str]:
-    """The keywords and settings that differ between studies of one agent on one env id."""
+    """Return the keywords and settings that differ between studies of one agent and env id."""
     names = dict.fromkeys(k for x in studies for k in x.changed_keywords | x.changed_settings)
     first_values: dict[tuple[str, str, str], str] = {}
     varied: dict[str, None] = {}

@@ -1,0 +1,89 @@
+"""This module adapts the search to the agents that have no `ask` and `tell`."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..agents.protocols import Trial
+from ..agents.registry import AgentKind
+from ..envs.single import CartPoleEnv
+from ..policies.base import Policy
+from ..rollout.scheduling import Job, run_job
+from ..utils.isolation import GlobalRandomState
+from ..utils.validation import FloatArray
+from .config import SearchConfig
+from .loop import Search
+from .objective import Objective, SearchEnded
+from .result import Result
+
+
+class _FunctionSearch(Search):
+    """The agent is a function that calls an `Objective`, so its episodes share no lanes."""
+
+    # A function's last call may be any trial point, unlike the last generation of a population.
+    _always_keeps_best = True
+    _returned_policy: Policy | None = None
+    _error: BaseException | None = None
+
+    def _create_agent(self) -> None:
+        """Prepare for evaluations and callbacks that run inside the function's random state."""
+        if isinstance(self._agent_context, GlobalRandomState):
+            self._make_callback_context = self._agent_context.restore_outer_states
+            if self.evaluator.objective and self.evaluator.objective.random_state:
+                self.evaluator.objective.random_state = GlobalRandomState(self.seed, is_nested=True)
+
+    def _evaluate_rows(self, weights: FloatArray) -> FloatArray:
+        if self._error is None and not self._should_stop:
+            try:
+                rows = weights[: self.config.max_evaluations - self.evaluations]
+                record, get_policy = run_job(self._evaluate_candidates(rows), self._workers)
+                self._record_generation(record, get_policy)
+                if not self._should_stop:
+                    return record.fitness
+            except BaseException as error:  # The optimizer must not mistake it for a bad candidate.
+                self._error = error
+        raise SearchEnded
+
+    def run_generations(self) -> Job[Result]:
+        yield from ()  # The function keeps control, so this job has no batch for the scheduler.
+        config = self.config
+        assert config.network
+        objective, returned = Objective(config.network, self._evaluate_rows), None
+        with contextlib.suppress(SearchEnded), self._agent_context:
+            returned = config.agent.load_factory()(objective, self.seed, **config.agent_settings)
+        if self._error is not None:
+            raise self._error
+        if not self.generations:
+            raise ValueError(f"{config.agent.name} returned without calling its objective")
+        if isinstance(returned, np.ndarray | list) and np.shape(returned) == (objective.n_weights,):
+            self._returned_policy = Policy(config.network, returned)
+        if self._is_finished:
+            return self.make_result("budget")
+        return self.make_result("callback" if self._is_stopped_by_callback else "returned")
+
+    def _estimate_best_policy(self) -> Policy | None:
+        return self._returned_policy
+
+
+class _ModelSearch(Search):
+    """The agent runs episodes of its own. The fitness of its policies is only recorded."""
+
+    @functools.cached_property
+    def _trials(self) -> Iterator[Trial]:
+        return self.agent.run_trials(CartPoleEnv(self.config.task))
+
+    def _run_generation(self) -> Job[None]:
+        # The agent does not see the fitness, so the fitness must not select the result either.
+        self.evaluator.is_fitness_comparable = False
+        policy, steps, should_verify = next(self._trials)
+        record, get_policy = yield from self._evaluate_candidates([policy], should_verify)
+        self.evaluator.uncounted["test_steps"] += record.steps
+        self._record_generation(record._replace(steps=steps), get_policy)
+
+
+def create_search(config: SearchConfig, seed: int, workers: int = 1) -> Search:
+    """Return the search for the kind of `config.agent`. This validates the agent's settings."""
+    classes = {AgentKind.FUNCTION: _FunctionSearch, AgentKind.MODEL: _ModelSearch}
+    return classes.get(config.agent.kind, Search)(config, seed, workers)

@@ -1,0 +1,225 @@
+"""This module routes the keywords of `solve` and `study` to their owners in a `SearchConfig`."""
+
+import inspect
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, cast
+
+import numpy as np
+
+from ..agents.protocols import read_declared_settings
+from ..agents.registry import AGENTS, AgentLike, AgentSpec, resolve_agent
+from ..evaluation.backends import resolve_backend
+from ..evaluation.functions import resolve_step_limit
+from ..evaluation.objectives import FitnessFunction, validate_fitness_function
+from ..evaluation.registry import EVALUATORS
+from ..policies.base import Network
+from ..policies.mlp import Mlp
+from ..policies.registry import deserialize_network
+from ..tasks.compiled import CompiledTask
+from ..tasks.registry import EnvLike, deserialize_task, resolve_task
+from ..tasks.typed_keywords import EnvKeywords
+from ..utils.validation import is_built_in, validate_boolean, validate_integer, validate_keywords
+from .config import (
+    ConfigDocument,
+    EvaluatorSettings,
+    ObjectiveSettings,
+    SearchConfig,
+    flatten_settings,
+)
+from .user_code import UserCode, identify_user_code
+
+MAX_EVALUATIONS = 10**9
+_DEFAULT_HIDDEN_UNITS = 8
+# Trajectories of 100,000 steps would take hundreds of megabytes in each generation.
+_DEFAULT_RECORDED_STEPS = 1000
+
+
+class SearchSettings(EnvKeywords, EvaluatorSettings, total=False):
+    """Editors complete and check these keywords. Any other name may be an agent's setting."""
+
+    network: Network | Mapping[str, Any] | None
+    fitness_function: FitnessFunction | None
+    max_steps: int | None
+    stop_on_success: bool | None
+    backend: str | None
+
+
+def _validate_no_collision(given: Iterable[str], declared: Mapping[str, Collection[str]]) -> None:
+    for name in given:
+        owners = [owner for owner, names in declared.items() if name in names]
+        if len(owners) > 1:
+            raise ValueError(
+                f"{name} is ambiguous: it is {' and '.join(owners)}. Rename the one in your own "
+                "class; an env's keyword can also be given to gym.make"
+            )
+
+
+def _get_task_defaults(
+    task: CompiledTask, agent: AgentSpec, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the task's defaults, without initial weights for a network that `given` replaces."""
+    declared = task.search_defaults
+    defaults = {
+        "network": declared.network or Mlp([task.observation_size, _DEFAULT_HIDDEN_UNITS, 1]),
+        "max_evaluations": declared.max_evaluations,
+        **(declared.agent_settings.get(agent.name, {}) if AGENTS.get(agent.name) is agent else {}),
+        **agent.load_hooks().derive_defaults(task),
+    }
+    defaults["network"] = _convert_to_network(defaults["network"])
+    if "initial" in defaults and given.get("network", defaults["network"]) != defaults["network"]:
+        defaults["initial"] = "zero"
+    return defaults
+
+
+def _convert_to_network(network: Any) -> Network:
+    if not isinstance(network, Network):
+        return deserialize_network(network)
+    # A new instance of a user's kind is wired again, and so follows an edit.
+    return network if is_built_in(type(network)) else network.copy_unwired()
+
+
+def _resolve_objective(
+    env: EnvLike, task: CompiledTask, settings: Mapping[str, Any]
+) -> ObjectiveSettings:
+    function, max_steps = settings.get("fitness_function"), settings.get("max_steps")
+    if function is not None:
+        validate_fitness_function(function)
+    if function is None and not task.reward_function:
+        if max_steps is not None:
+            raise ValueError("max_steps needs a reward_function or a fitness_function")
+    elif (limit := resolve_step_limit(env, task, max_steps)) != task.max_steps or max_steps:
+        max_steps = limit
+    elif function is not None:
+        max_steps = min(limit, _DEFAULT_RECORDED_STEPS)
+    should_stop = settings.get("stop_on_success")
+    return ObjectiveSettings(
+        function,
+        max_steps,
+        should_stop is None or validate_boolean("stop_on_success", should_stop),
+        resolve_backend(settings.get("backend")),
+    )
+
+
+def _is_plain_data(value: Any) -> bool:
+    """Return whether a file can hold all of `value`."""
+    if isinstance(value, list | tuple | dict):
+        return all(map(_is_plain_data, value.items() if isinstance(value, dict) else value))
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "biufU"
+    return isinstance(value, int | float | str | None)
+
+
+def _identify_search_code(
+    agent: AgentSpec,
+    network: Network | None,
+    agent_settings: Mapping[str, Any],
+    objective: ObjectiveSettings,
+) -> UserCode:
+    """Identify the user's functions, classes and objects before any of them has run."""
+    hooks = agent.load_hooks()
+    settings = hooks.serialize_settings(agent_settings)
+    subjects = {name: value for name, value in settings.items() if not _is_plain_data(value)}
+    subjects |= hooks.list_user_code(settings)
+    if not agent.is_built_in:
+        subjects["agent"] = agent.factory
+    if network is not None and not is_built_in(type(network)):
+        subjects["network"] = network.wiring.get_definition()
+    if objective.fitness_function:
+        subjects["fitness_function"] = objective.fitness_function
+    return identify_user_code(subjects)
+
+
+def _merge_with_defaults(
+    task: CompiledTask, agent: AgentSpec, given: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the `given` settings, and the task's defaults for the others."""
+    hooks = agent.load_hooks()
+    hooks.validate_given_settings(given)
+    if "network" in given:
+        if not agent.searches_weights:
+            raise ValueError(f"{agent.name} makes its own networks, so it takes no network setting")
+        given["network"] = _convert_to_network(given["network"])
+    return hooks.resolve_settings(_get_task_defaults(task, agent, given), given)
+
+
+def resolve_config(
+    env: EnvLike, agent: AgentLike, max_evaluations: int | None, settings: Mapping[str, Any]
+) -> SearchConfig:
+    """Route each of `settings` to the env, the agent, the evaluator or the objective."""
+    task, spec = resolve_task(env), resolve_agent(agent)
+    if not isinstance(task, spec.task_class):
+        raise ValueError(
+            f"{spec.name} cannot solve {task.id}, which is not a {spec.task_class.__name__} task"
+        )
+    keywords = task.keywords
+    agent_defaults, accepts_any_name = spec.read_settings()
+    declared = {f"a setting of {spec.name}": agent_defaults, f"a keyword of {task.id}": keywords}
+    _validate_no_collision(settings, declared)
+    # The keywords come first, since they select the evaluator.
+    task = task.replace_keywords(**{k: x for k, x in settings.items() if k in keywords})
+    evaluator_defaults = read_declared_settings(EVALUATORS[task.evaluator_name]).defaults
+    evaluation_names = [*evaluator_defaults, *ObjectiveSettings._fields]
+    _validate_no_collision(settings, declared | {"a setting of the evaluation": evaluation_names})
+    if "setup" in settings.keys() - {*agent_defaults, *keywords}:
+        raise ValueError(f"{task.id} has no published setup")
+    if "rollouts" in settings.keys() - {*agent_defaults, *evaluator_defaults}:
+        raise ValueError("rollouts needs a random start, a random keyword or noise")
+
+    # None selects the default, unless it may be a value of the setting.
+    defaults = {
+        "network": ...,
+        **evaluator_defaults,
+        **(agent_defaults if spec.is_built_in else {}),
+    }
+    given = {
+        name: value
+        for name, value in settings.items()
+        if name not in (*keywords, *ObjectiveSettings._fields)
+        and (value is not None or defaults.get(name) is None)
+    }
+    values = _merge_with_defaults(task, spec, given)
+    if accepts_any_name:
+        variadic_names = values.keys() - {"network", "max_evaluations", *evaluator_defaults}
+        agent_defaults |= dict.fromkeys(sorted(variadic_names))
+    known = ["network", "max_evaluations", *agent_defaults, *evaluation_names, *keywords]
+    validate_keywords(f"{spec.name} setting", values, known)
+    if max_evaluations is not None:
+        values["max_evaluations"] = max_evaluations
+
+    network = values["network"] if spec.searches_weights else None
+    if network is not None:
+        network.validate_for_task(task)
+    agent_settings = _select_values(values, agent_defaults)
+    objective = _resolve_objective(env, task, settings)
+    return SearchConfig(
+        task,
+        spec,
+        network,
+        validate_integer("max_evaluations", values["max_evaluations"], 1, MAX_EVALUATIONS),
+        agent_settings,
+        cast(EvaluatorSettings, _select_values(values, evaluator_defaults)),
+        objective,
+        _identify_search_code(spec, network, agent_settings, objective),
+    )
+
+
+def _select_values(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Return one owner's settings. A required one that `values` lacks is left out."""
+    selected = {name: values.get(name, default) for name, default in defaults.items()}
+    return {name: x for name, x in selected.items() if x is not inspect.Parameter.empty}
+
+
+def list_agent_settings(agent: AgentLike) -> set[str]:
+    """Return the names of the settings that `agent` declares, and `network` if it takes one."""
+    spec = resolve_agent(agent)
+    return {*spec.read_settings().defaults, *(["network"] if spec.searches_weights else [])}
+
+
+def find_changed_settings(document: ConfigDocument) -> dict[str, Any]:
+    """Return the entries of `flatten_settings(document)` that differ from the defaults."""
+    spec = AGENTS.get(document["agent"])
+    is_registered = spec is not None and spec.is_built_in != ("agent_defaults" in document)
+    agent = document["agent"] if is_registered else lambda network, seed: None
+    default_config = resolve_config(deserialize_task(document["env"]), agent, None, {})
+    defaults = document.get("agent_defaults", {}) | flatten_settings(default_config.serialize())
+    return {k: x for k, x in flatten_settings(document).items() if defaults.get(k, ...) != x}
