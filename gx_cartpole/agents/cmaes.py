@@ -18,6 +18,7 @@ from ..utils.validation import (
 )
 from .cmaes_options import cma, validate_options
 from .initialization import make_initial_weights, validate_bound, validate_population
+from .protocols import AgentHooks
 
 
 @functools.lru_cache(maxsize=64)
@@ -26,7 +27,7 @@ def _evaluate_default_options(n_weights: int, population: int) -> dict[str, Any]
     return dict(cma.CMAOptions({"popsize": population}).complement().evalall({"N": n_weights}))
 
 
-class Cmaes:
+class Cmaes(AgentHooks):
     """This is pycma's active CMA-ES, which restarts with `growth` times the population.
 
     With `bounded`, weights stay within ±`bound`; without, the bound only spans a uniform start.

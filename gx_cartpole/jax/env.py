@@ -40,7 +40,7 @@ def _get_episode_key(key: jax.Array) -> Uint64Pair:
     if data.ndim != 1:
         raise ValueError(f"expected one key, not {data.shape[:-1]}; use jax.vmap for a batch")
     if len(data) != 2:
-        # Uint64Pair of other generators' keys can repeat. Drawing from such a key would not do either:
+        # Words of other generators' keys can repeat. Drawing from such a key would not do either:
         # under vmap, all draws come from the batch's first key.
         hashed = jax.random.key(0, impl="threefry2x32")
         data = jax.random.key_data(functools.reduce(jax.random.fold_in, data, hashed))
