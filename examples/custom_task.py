@@ -50,6 +50,20 @@ class TorqueLimitedPendulum(gx.Task):
         angle, angular_velocity = state
         return (abs(angle) < 0.1) & (abs(angular_velocity) < 0.5)
 
+    def get_scene(self, state):
+        tip = self.length * gx.math.sin(state[0]), self.length * gx.math.cos(state[0])
+        rod = gx.shapes.make_line((0, 0), tip, width=0.04, color="#e89628")
+        bob = gx.shapes.make_circle(tip, radius=0.1 * self.mass ** (1 / 3), color="steelblue")
+        hinge = gx.shapes.make_circle((0, 0), radius=0.04)
+        return gx.shapes.Scene([rod, bob, hinge], width=5 * self.length)
+
+    def get_quantities(self):
+        return {
+            "angle": gx.shapes.Quantity("angle", "rad"),
+            "angular_velocity": gx.shapes.Quantity("angular velocity", "rad/s"),
+            "force": gx.shapes.Quantity("torque", "N m", symbol="torque"),
+        }
+
 
 ENV = "TorqueLimitedPendulum-v0"
 defaults = gx.SearchDefaults(network=gx.Mlp([3, 8, 1], bias=True), max_evaluations=20_000)
@@ -67,5 +81,6 @@ if __name__ == "__main__":
     print(f"from hanging, the final angle is {env.unwrapped.state[0]:.3f} rad\n")
 
     print(tables.text([gx.study(ENV, "cmaes", range(1, 11), workers=2, bounded=False)]))
-    gx.replay(ENV, result.policy, "output/pendulum.png")
-    print("\nwrote output/pendulum.png")
+    for path in ("output/pendulum.gif", "output/pendulum.png", "output/pendulum.html"):
+        gx.replay(ENV, result.policy, path, steps=200, seed=1)
+        print("wrote", path)

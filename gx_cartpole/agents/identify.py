@@ -8,7 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from ..policies.linear import Linear
-from ..tasks.balancing import Balancing
+from ..tasks.compiled import CompiledTask
 from ..utils.validation import FloatArray, validate_number, validate_positive
 from .protocols import AgentHooks, Trial
 
@@ -47,7 +47,7 @@ class Identify(AgentHooks):
         self._targets = np.empty((0, n_inputs))  # the next observation
 
     @staticmethod
-    def derive_defaults(task: Balancing) -> dict[str, Any]:
+    def derive_defaults(task: CompiledTask) -> dict[str, Any]:
         """Return a `history` that covers the unobserved velocities and the pending actions."""
         history = task.action_delay + (not task.observes_velocities)
         if not task.observation_noise:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
-from ..tasks.balancing import Balancing
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import resolve_name, validate_choice
 from .protocols import AgentHooks, DeclaredSettings, read_declared_settings
@@ -31,7 +30,10 @@ class AgentSpec:
     summary: str = ""
     kind: AgentKind = AgentKind.WEIGHTS
     extra: str = ""  # the optional dependency that it needs, and the module of the same name
-    task_class: type = CompiledTask  # the tasks that it supports
+    criterion: str | None = None  # that of the tasks which it supports, unless it supports all
+
+    def supports_task(self, task: CompiledTask) -> bool:
+        return self.criterion in (None, task.spec.criterion)
 
     @property
     def is_built_in(self) -> bool:
@@ -81,7 +83,7 @@ _AGENTS = {
             "identify:Identify",
             "fits a linear model, then LQR",
             AgentKind.MODEL,
-            task_class=Balancing,
+            criterion="balancing",
         ),
     )
 }

@@ -36,7 +36,7 @@ def _get_default_agents(task: CompiledTask) -> list[str]:
         is_installed = not spec.extra or find_spec(spec.extra) is not None
         return is_installed and (not inner or is_available(AGENTS[inner]))
 
-    return [x.name for x in AGENTS.values() if isinstance(task, x.task_class) and is_available(x)]
+    return [x.name for x in AGENTS.values() if x.supports_task(task) and is_available(x)]
 
 
 def _list_published_cells(
@@ -65,7 +65,7 @@ def _list_cells(
             return cells
     if arguments.setup:
         if not arguments.env:
-            tasks = {k: x for k, x in tasks.items() if arguments.setup in getattr(x, "setups", ())}
+            tasks = {k: x for k, x in tasks.items() if arguments.setup in (x.spec.setups or ())}
         tasks = {k: x.replace_keywords(setup=arguments.setup) for k, x in tasks.items()}
     return [(x, agent) for x in tasks.values() for agent in agents or _get_default_agents(x)]
 

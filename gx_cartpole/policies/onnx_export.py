@@ -10,6 +10,7 @@ import numpy as np
 
 from ..compiler.tracing import run_operations, trace_function
 from ..math import Number, clip, where
+from ..tasks.base import is_overridden
 from ..tasks.compiled import CompiledTask
 from ..tasks.dynamics import normalize_action
 from ..tasks.registry import serialize_task

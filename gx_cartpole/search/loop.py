@@ -11,7 +11,7 @@ import numpy as np
 
 from ..agents.protocols import AgentHooks, Exhausted, has_centre
 from ..evaluation.base import GetPolicy
-from ..evaluation.registry import create_evaluator
+from ..evaluation.registry import EVALUATORS, create_evaluator
 from ..policies.base import Network, Policy
 from ..policies.graph import stack_policies
 from ..rollout.scheduling import Job
@@ -38,7 +38,7 @@ class Search:
     _always_keeps_best = False
 
     def __init__(self, config: SearchConfig, seed: int, workers: int = 1) -> None:
-        config.task.validate_solvable()
+        EVALUATORS[config.task.evaluator_name].validate_solvable(config.task)
         self.config, self.seed, self._workers = config, seed, workers
         self.callbacks: list[Callback] = []
         # The records of an earlier run. They replace simulations while the candidates match.
@@ -250,9 +250,8 @@ class Search:
         solved, success_rate = True, evaluator.last_success_rate
         if not self._has_stopped_at_solution:
             # The policy may pass without having been tested, and `verify` must agree.
-            verification = evaluator.verify_policy(policy, evaluator.get_initial_states())
-            solved = verification.solved
-            success_rate = verification.get_metrics().get("success_rate")
+            verification = evaluator.verify_policy(policy)
+            solved, success_rate = verification.solved, verification.success_rate
         validation = evaluator.run_validation(policy)
         metrics = None if validation is None else validation.get_metrics()
         return Result(

@@ -147,9 +147,9 @@ def resolve_config(
 ) -> SearchConfig:
     """Route each of `settings` to the env, the agent, the evaluator or the objective."""
     task, spec = resolve_task(env), resolve_agent(agent)
-    if not isinstance(task, spec.task_class):
+    if not spec.supports_task(task):
         raise ValueError(
-            f"{spec.name} cannot solve {task.id}, which is not a {spec.task_class.__name__} task"
+            f"{spec.name} cannot solve {task.id}, which is not a {spec.criterion} task"
         )
     keywords = task.keywords
     agent_defaults, accepts_any_name = spec.read_settings()

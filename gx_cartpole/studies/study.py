@@ -13,7 +13,6 @@ from ..search.result import Result
 from ..search.settings import find_changed_settings
 from ..search.user_code import format_code_digest
 from ..search.versions import merge_versions
-from ..tasks.balancing import Balancing
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import deserialize_task, get_changed_keywords, serialize_keywords
 from ..utils import storage
@@ -88,7 +87,7 @@ class Study:
 
     @functools.cached_property
     def _values(self) -> dict[str, Any]:
-        return self.task.keywords | flatten_settings(self.setup)
+        return dict(self.task.keywords) | flatten_settings(self.setup)
 
     def list_value_names(self) -> list[str]:
         """Return the names that `get_value` finds."""
@@ -164,7 +163,7 @@ class Study:
 
     def _find_published_cell(self) -> published.PublishedCell | None:
         task = self.task
-        if not isinstance(task, Balancing):
+        if task.spec.setups is None:
             return None
         cell = published.find_cell(task.setup, task.id, task.fitness, self.setup["agent"])
         if cell is None or "release" in self.setup:

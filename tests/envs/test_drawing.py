@@ -1,9 +1,11 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import ONE_POLE, assert_identical
+from helpers import ONE_POLE, SWING_UP, assert_identical
 lazy import moviepy
 lazy import pygame
+
+lazy import gx_cartpole.jax as gx_jax
 
 POLE_COLOR, FORCE_COLOR, LIMIT_COLOR = (232, 150, 40), (30, 140, 110), (205, 65, 60)
 
@@ -37,6 +39,34 @@ def test_render_draws_cart_pole_force_and_limits(side):
     assert side * find_color_columns(frame, FORCE_COLOR).mean() < cart_x - 30
     limit_x = np.abs(find_color_columns(frame, LIMIT_COLOR)).min()
     assert limit_x == pytest.approx(2.4 * 110 + 26, abs=2)
+
+
+def test_frame_without_force_does_not_reveal_action():
+    for make_env in (gym.make, lambda *args, **kwargs: gym.make_vec(*args, 1, **kwargs)):
+        for render_force in (True, False):
+            env = make_env(ONE_POLE, render_mode="rgb_array", render_force=render_force)
+            env.reset()
+            env.step(np.ones(env.action_space.shape))
+            frame = np.reshape(env.render(), (320, 640, 3))
+            assert bool(len(find_color_columns(frame, FORCE_COLOR))) == render_force
+
+
+def test_view_follows_cart_on_long_track():
+    env = gym.make(ONE_POLE, render_mode="rgb_array", track_limit=100)
+    env.reset(options={"state": [90, 0, 0, 0]})
+    columns = find_color_columns(env.render(), POLE_COLOR)
+    assert len(columns) > 100 and columns.mean() == pytest.approx(264, abs=1)
+
+
+@pytest.mark.needs("jax")
+@pytest.mark.parametrize(("env_id", "changes"), [(ONE_POLE, {"half_length": 0.3}), (SWING_UP, {})])
+def test_jax_state_is_drawn_as_env_draws_it(jax64, env_id, changes):
+    env = gym.make(env_id, render_mode="rgb_array", **changes)
+    env.reset(options={} if changes else {"scenario": 7})
+    jax_env, params = gx_jax.make_env(env_id)
+    params = params.replace(**changes)
+    _, state = jax_env.reset(gx_jax.convert_scenarios([7])[0], params)
+    assert_identical(jax_env.render(state, params), env.render())
 
 
 @pytest.mark.needs("pygame")

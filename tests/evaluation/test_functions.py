@@ -12,6 +12,7 @@ from helpers import (
     TWO_POLES,
     TWO_POLES_NO_VELOCITY,
     assert_identical,
+    compute_effort_reward,
     load_controller,
     run_episode,
     sample_weights,
@@ -172,3 +173,57 @@ def test_evaluate_rejects_policies_with_weights():
     ):
         with pytest.raises(ValueError, match="list of policies"):
             gx.evaluate(ONE_POLE, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "arguments"),
+    [
+        (ONE_POLE, {"max_steps": 150, "seeds": [3, 4], "start_spread": 0.1}),
+        (ONE_POLE, {"max_steps": 50, "reward_function": compute_effort_reward}),
+        (ONE_POLE, {"max_steps": 50, "fitness_function": lambda x: np.nansum(x.actions, 2)}),
+        (TWO_POLES_NO_VELOCITY, {"counts_failing_step": True}),
+        (SWING_UP, {"seeds": range(6)}),
+    ],
+)
+def test_evaluate_gives_callables_the_fitness_of_their_networks(env_id, arguments):
+    controller = load_controller(env_id)
+    noise = sample_weights(controller.network, 12) * np.linspace(0, 0.5, 12)[:, None]
+    policies = [controller.network.policy(x) for x in controller.weights * (1 + noise)]
+    callables = [SimpleCallable(policy) for policy in policies]
+    expected = gx.evaluate(env_id, policies, **arguments)
+    assert gx.evaluate(env_id, callables, **arguments).tolist() == expected.tolist()
+    for policy in (policies[0], callables[0]):
+        assert gx.evaluate(env_id, policy, **arguments).tolist() == [expected[0]]
+    assert len(set(expected)) > 1
+
+
+class SimpleCallable:
+    def __init__(self, policy):
+        self.policy, self.reset = policy, policy.reset
+
+    def __call__(self, observation):
+        return self.policy(observation)
+
+
+def test_evaluate_takes_policies_of_different_networks():
+    policies = [load_controller(ONE_POLE), gx.Linear(4).policy([0, 0, 1, 0])]
+    assert gx.evaluate(ONE_POLE, policies).tolist() == [
+        gx.evaluate(ONE_POLE, x)[0] for x in policies
+    ]
+
+
+def test_functions_run_same_episodes_for_seeds():
+    policy, arguments = (
+        load_controller(ONE_POLE),
+        {"seeds": [5, 9, 2], "half_length": gx.Uniform(1, 9)},
+    )
+    steps = gx.collect_trajectories(ONE_POLE, policy, **arguments).step_counts[0]
+    robustness = gx.map_robustness(ONE_POLE, policy, gravity=[9.8], **arguments)
+    verification = gx.verify(ONE_POLE, policy, **arguments)
+    assert 0 < verification.success_rate == np.mean(steps == 100_000) == robustness.success_rate < 1
+    assert gx.evaluate(ONE_POLE, policy, **arguments) == robustness.mean_steps
+    assert verification.starts == 3
+    with pytest.raises(ValueError, match="full criterion"):
+        gx.verify(ONE_POLE, policy, max_steps=10)
+    with pytest.raises(ValueError, match="takes seed and steps, not seeds"):
+        gx.replay(ONE_POLE, policy, seeds=[1])

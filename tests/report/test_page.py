@@ -166,7 +166,7 @@ def test_late_failure_is_marked_with_cause(open_page, tmp_path, steps):
     assert page.inner_text("#marks") == "✕" and not page.locator(".scene .failure").count()
     assert page.is_visible("#gaps") == (last_step > 2 * steps + 1)
     page.click("#end")
-    assert read_step(page) == last_step and page.locator(".cart.failure").count() == 1
+    assert read_step(page) == last_step and page.locator(".failure[data-entry='0']").count() == 1
     assert abs(read_numbers(page.locator("output"))[0]) >= 2.4
 
 
@@ -225,7 +225,7 @@ def test_swinging_pole_stays_inside_scene(open_page, swing_up, width):
         return Array.from({length: Number(time.max) + 1}, (_, index) => {
             time.value = index;
             time.dispatchEvent(new Event("input"));
-            const {x, y, width, height} = scene.querySelector(".pole").getBBox();
+            const {x, y, width, height} = scene.querySelector("[data-entry='2']").getBBox();
             return Math.min(x, y, scene.clientWidth - x - width, scene.clientHeight - y - height);
         });
     }""")

@@ -26,10 +26,9 @@ from gx_cartpole.report import plots
 from gx_cartpole.report.page import diagram, write_page
 from gx_cartpole.report.page import run as run_page
 from gx_cartpole.report.page.activations import ActivationRecorder
-from gx_cartpole.report.page.names import list_observation_names
+from gx_cartpole.report.quantities import list_observation_names
 from gx_cartpole.search.run_directory import Run
 from gx_cartpole.tasks.registry import TASKS
-from gx_cartpole.tasks.swing_up import SwingUp
 
 
 def read_data(path):
@@ -115,7 +114,7 @@ def test_large_network_is_reduced_to_strongest_links():
     [
         (TASKS[TWO_POLES], ["x", "ẋ", "θ₁", "θ̇₁", "θ₂", "θ̇₂"]),
         (TASKS[ONE_POLE_NO_VELOCITY].replace_keywords(**RANDOMIZED), ["x", "θ"]),
-        (SwingUp(), ["x", "ẋ", "sin θ", "cos θ", "θ̇"]),
+        (TASKS[SWING_UP], ["x", "ẋ", "sin θ", "cos θ", "θ̇"]),
     ],
 )
 def test_observation_names_have_page_symbols(task, expected):

@@ -1,5 +1,7 @@
 import json
 import math
+import re
+from fractions import Fraction
 
 import gymnasium as gym
 import numpy as np
@@ -9,6 +11,7 @@ from helpers import (
     DISCRETE,
     GOMEZ,
     ONE_POLE,
+    ROOT,
     TWO_POLES,
     TWO_POLES_NO_VELOCITY,
     assert_identical,
@@ -21,39 +24,46 @@ import gx_cartpole as gx
 from gx_cartpole.cli.main import main
 from gx_cartpole.report import tables
 
-NEAT_SCALES = [[4.8, 2, 0.52, 2], [4.8, 0.52], [4.8, 2, 0.52, 2, 0.52, 2], [4.8, 0.52, 0.52]]
-COSYNE_SCALES = [
-    [2.4, 10, 0.2094, 5],
-    [2.4, 0.2094],
-    [2.4, 10, 0.6283, 5, 0.6283, 16],
-    [2.4, 0.52, 0.52],
-]
-# The track's friction, the first angle, the force floor, the failure angles, and the scales.
-PAPERS = {
-    "gomez2008": (0.0005, 0.070085, 10 / 256, (0.2094384, 0.628329), COSYNE_SCALES),
-    "stanley2002": (0, 0.07, 0, (math.radians(12), math.radians(36)), NEAT_SCALES),
-    "igel2009": (0.0005, 0.07, 0, (math.radians(12), math.radians(36)), NEAT_SCALES),
-}
+PAPERS = ["gomez2008", "stanley2002", "igel2009"]
+
+
+def read_documented_values(setup):
+    """The numbers in each row of the table in docs/setups.md, which is the specification."""
+    text = (ROOT / "docs" / "setups.md").read_text(encoding="utf-8")
+    rows = {x[1]: x[2:] for line in text.splitlines()[6:18] if (x := line.split("|"))}
+    values = {}
+    for name, (default, *cells) in rows.items():
+        cell = cells[PAPERS.index(setup)].replace("as the default", default).replace("none", "0")
+        values[name.strip()] = [float(Fraction(x)) for x in re.findall(r"\d[\d./]*(?<!\.)", cell)]
+    return values
 
 
 @pytest.mark.parametrize("setup", PAPERS)
 @pytest.mark.parametrize("index", range(4))
-def test_setup_episode_matches_oracle(setup, index):
-    friction, angle, floor, failure_angles, scales = PAPERS[setup]
-    pole_count, rng = 1 + index // 2, np.random.default_rng(index)
+def test_setup_episode_matches_documented_table(setup, index):
+    table, pole_count = read_documented_values(setup), 1 + index // 2
+    (friction,), (angle,) = table["track friction"], table["first angle, rad"]
+    (floor,), failure_angle = table["force floor"], table["failure angles, rad"][pole_count - 1]
+    # A paper that scales by the failure angle rounds it to four digits.
+    angle_scale = table["scale of θ"][0]
+    if setup == "gomez2008" and index < 3:
+        angle_scale = round(failure_angle, 4)
+    first_speed, second_speed = table["scale of θ̇₁, θ̇₂"]
+    scales = [*table["scale of x, ẋ"], angle_scale, first_speed, angle_scale, second_speed]
+    scales, rng = scales[: 2 + 2 * pole_count : 1 + index % 2], np.random.default_rng(index)
     plant = oracles.ONE_POLE | {"track_friction": friction, "friction_law": "constant"}
     plant |= {"pole_mass": [0.1, 0.01][:pole_count], "half_length": [0.5, 0.05][:pole_count]}
     env = gym.make(GOMEZ[index], setup=setup)
     observation, terminated = env.reset()[0], False
     state = np.array([0, 0, angle, 0, 0, 0][: 2 + 2 * pole_count])
     while not terminated:
-        np.testing.assert_allclose(observation, state[:: 1 + index % 2] / scales[index], atol=1e-9)
+        np.testing.assert_allclose(observation, state[:: 1 + index % 2] / scales, atol=1e-9)
         action = rng.choice([0.001, -0.001, 0.3, -0.3])
         state = oracles.step_state(
             state, math.copysign(max(10 * abs(action), floor), action), plant
         )
         observation, _, terminated, _, _ = env.step(np.array([action]))
-        assert terminated == (np.abs(state[2::2]).max() > failure_angles[pole_count - 1])
+        assert terminated == (np.abs(state[2::2]).max() > failure_angle)
         assert observation in env.observation_space
 
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import re
 import textwrap
 import warnings
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from helpers import (
     ONE_POLE,
+    ROOT,
     assert_identical,
     assert_same_steps,
     make_native_and_sync,
@@ -20,6 +22,8 @@ from helpers import (
     run_python,
     sample_weights,
 )
+from PIL import Image
+from scipy import stats
 lazy from onnx.reference import ReferenceEvaluator
 
 import gx_cartpole as gx
@@ -76,6 +80,11 @@ def compute_reference_return(policy, state, stiffness):
 
 def derive_task_class(**namespace):
     return dataclass(frozen=True)(type("Derived", (Spring,), namespace))
+
+
+def make_scene(x, y=0.0):
+    shapes = [gx.shapes.make_circle((x, y), 0.1, "red"), gx.shapes.make_force_arrow((x, -0.5))]
+    return gx.shapes.Scene(shapes, width=4)
 
 
 @pytest.fixture(autouse=True)
@@ -199,6 +208,11 @@ def test_cache_invalidates_on_edit_of_imported_module(tmp_path):
         ({"sample_initial_state": lambda s, _: np.random.default_rng().random(3)}, "not np.random"),
         ({"stiffness": 3.0}, "stiffness needs a type annotation"),
         ({"__annotations__": {"seed": int}, "seed": 1}, "'seed'; the name is reserved"),
+        ({"discrete": True}, "cannot define discrete; give that to gx.register_task"),
+        ({"get_scene": lambda s, x: [x]}, "must return a gx.shapes.Scene"),
+        ({"get_scene": lambda s, x: make_scene(math.sin(x[0]))}, "use gx.math"),
+        ({"get_scene": lambda s, x: make_scene(x[2])}, "changes and is not in state_names"),
+        ({"get_quantities": lambda s: {"speed": gx.shapes.Quantity("")}}, "unknown quantity"),
         ({"reward_threshold": None}, "needs a success criterion"),
         ({"state_names": tuple("abcd")}, "state_names"),
     ],
@@ -206,7 +220,7 @@ def test_cache_invalidates_on_edit_of_imported_module(tmp_path):
 def test_register_task_rejects_invalid_class(namespace, message):
     with pytest.raises((TypeError, ValueError), match=message):
         gx.register_task(ENV, derive_task_class(**namespace))
-    assert type(gym.make(ENV).unwrapped.task) is Spring
+    assert type(gym.make(ENV).unwrapped.task.definition) is Spring
 
 
 @pytest.mark.parametrize("env_id", [ONE_POLE, "CartPole-v1"])
@@ -270,7 +284,7 @@ def test_user_task_takes_distributions_noise_and_delay():
     assert env.step(np.zeros(1))[0][2] == info["parameters"]["stiffness"] / 100
     expected = run_episode(ENV, policy, 120, 3, **keywords)[0]
     assert gx.evaluate(ENV, [policy], seed=3, **keywords) == expected
-    with pytest.raises(ValueError, match=r"can change sign.*Spring\.parameter_limits"):
+    with pytest.raises(ValueError, match=r"can change sign.*parameter_limits"):
         gym.make(ENV, stiffness=gx.Normal(2, 1))
     assert gym.make(ENV, stiffness=gx.Normal(2, 1, low=0.5)).unwrapped.task.is_random
 
@@ -385,3 +399,76 @@ def test_linearization_rejects_hidden_state():
     gx.register_task(ENV, derive_task_class(step_state=step_state))
     with pytest.raises(ValueError, match="after its state_names"):
         gx.linearize_dynamics(ENV)
+
+
+def test_task_has_few_public_names_and_documents_each():
+    names = {x for x in (*dir(gx.Task), *gx.Task.__dataclass_fields__) if x[0] != "_"}
+    manual = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
+    assert len(names) <= 20
+    assert [name for name in names if not re.search(rf"`{name}[`(]", manual)] == []
+
+
+def test_author_may_use_names_of_compiled_form():
+    def step_state(self, state, action):
+        return self.dynamics(state, action)
+
+    namespace = {"dynamics": Spring.step_state, "step_state": step_state, "keywords": None}
+    namespace |= {"__annotations__": {"parameters": float, "force_noise": float}}
+    policy = NETWORK.policy(sample_weights(NETWORK, 1)[0])
+    expected = gx.evaluate(ENV, policy)
+    gx.register_task(ENV, derive_task_class(**namespace, parameters=1.0, force_noise=0.0))
+    assert gx.evaluate(ENV, policy, force_noise=5) == expected  # The task's own field is unused.
+    assert gym.make(ENV, parameters=2).unwrapped.parameters == 2
+
+
+@pytest.mark.parametrize("gain", [None, 4])
+def test_force_noise_has_unit_of_force_on_any_task(gain):
+    def step_state(self, state, action):
+        return [self.get_force(action), self.get_force(0.5), 0], 0, False
+
+    namespace = {"get_force": lambda _, action: gain * action} if gain else {}
+    gx.register_task(ENV, derive_task_class(step_state=step_state, **namespace))
+    envs = gym.make_vec(ENV, 2000, force_noise=0.5)
+    envs.reset(seed=0), envs.step(np.full((2000, 1), 0.25))
+    assert stats.kstest(envs.state[:, 0], stats.norm(0.25 * (gain or 1), 0.5).cdf).pvalue > 0.001
+    assert set(envs.state[:, 1]) == {0.5 * (gain or 1)}
+
+
+def test_force_noise_is_refused_if_step_ignores_declared_force():
+    gx.register_task(ENV, derive_task_class(get_force=lambda _, action: 3 * action))
+    with pytest.raises(ValueError, match=r"force_noise needs Derived\.step_state to call"):
+        gym.make(ENV, force_noise=1)
+
+
+def test_scene_is_same_in_frames_and_gif(tmp_path):
+    get_scene = lambda self, state: make_scene(state[0], self.stiffness / 10)  # noqa: E731
+    gx.register_task(ENV, derive_task_class(get_scene=get_scene))
+    env = gym.make(ENV, render_mode="rgb_array", stiffness=gx.Uniform(1, 3))
+    stiffness = env.reset(seed=2)[1]["parameters"]["stiffness"]
+    env.step(np.ones(1))
+    gx.replay(env, lambda _: np.ones(1), tmp_path / "spring.gif", steps=1, seed=2)
+    expected = [160 - 16 * stiffness, 320 + 160 * env.unwrapped.state[0]]
+    with Image.open(tmp_path / "spring.gif") as gif:
+        gif.seek(1)
+        for frame in (env.render(), np.array(gif.convert("RGB"))):
+            is_red = (frame[..., 0] > 200) & (frame[..., 1] < 50)
+            np.testing.assert_allclose(np.argwhere(is_red).mean(0) + 0.5, expected, atol=0.3)
+        assert gif.info["duration"] == 50
+
+
+def test_variant_of_plant_uses_public_physics():
+    def step_state(self, state, action):
+        plant = gx.physics.Plant(1.0, [gx.physics.Pole(0.1, 0.5)], 9.8, 0.0005, 2e-6)
+        for _ in range(2):
+            state = gx.physics.step_runge_kutta(
+                lambda x: gx.physics.compute_derivatives(plant, x, 10 * action), state, 0.01
+            )
+        return state, 1, False
+
+    namespace = {"state_names": gx.physics.list_cart_state_names(1), "step_state": step_state}
+    namespace["sample_initial_state"] = lambda *_: [0, 0, math.radians(4), 0]
+    gx.register_task(ENV, derive_task_class(**namespace))
+    actual, expected = (
+        gx.collect_trajectories(x, lambda _: np.array([0.2]), max_steps=5) for x in (ENV, ONE_POLE)
+    )
+    assert_identical(actual.states, expected.states)
