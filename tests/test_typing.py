@@ -21,12 +21,18 @@ studies = gx.sweep(ENV, grid={"sigma": [0.3, 1]}, half_length=[0.5])
 assert_type(studies[0], gx.Study)
 assert_type(studies[:2], gx.StudyList)
 
+assert_type(gx.verify(ENV, result.policy, gravity=1.62).steps, int | None)
+assert_type(gx.verify(ENV, lambda observation: observation[:1]).solved, bool)
+gx.evaluate(ENV, result.policy, mass=1.5)
+
 # The names that a user's task or an agent declares are accepted.
 gx.solve(ENV, mass=1.5, sigma=1.0)
 gx.study(ENV, mass=1.5, sigma=1.0)
 gx.sweep(ENV, mass=1.5, sigma=1.0)
 
 gx.solve(ENV, gravity="moon")  # invalid-argument-type
+gx.verify(ENV, result.policy, gravity="moon")  # invalid-argument-type
+gx.verify(ENV, result.policy).step_count  # unresolved-attribute
 gx.solve(ENV, network=8)  # invalid-argument-type
 gx.study(ENV, gravity="moon")  # invalid-argument-type
 gx.sweep(ENV, network=8)  # invalid-argument-type

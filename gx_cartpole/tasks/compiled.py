@@ -108,6 +108,9 @@ class CompiledTask:
             raise AttributeError(name)
         return getattr(self.definition, name)
 
+    def __deepcopy__(self, memo: Any) -> CompiledTask:
+        return self
+
     def get_definition(self) -> tuple[Any, ...]:
         """Return all that distinguishes the task from another."""
         return self.id, self.discrete, self.definition, self.keywords, self.given_keywords

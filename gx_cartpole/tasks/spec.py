@@ -62,6 +62,10 @@ class TaskSpec:
     setups: Mapping[str, PublishedSetup] | None = None  # With None, `setup` is no keyword.
     reset_options: tuple[str, ...] = ("state",)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Omit the cached properties, since a `dataclasses.Field` cannot be pickled."""
+        return TaskSpec, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
     @functools.cached_property
     def fields(self) -> dict[str, dataclasses.Field]:
         return {field.name: field for field in dataclasses.fields(self.task_class) if field.init}

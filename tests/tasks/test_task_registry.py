@@ -30,6 +30,7 @@ import gx_cartpole as gx
 from gx_cartpole.cli.main import main
 from gx_cartpole.report import plots, tables
 from gx_cartpole.tasks import registry
+from gx_cartpole.tasks.typed_keywords import EnvKeywords
 
 ENV = "TestSpring-v0"
 NETWORK = gx.Mlp([3, 2, 1])
@@ -472,3 +473,12 @@ def test_variant_of_plant_uses_public_physics():
         gx.collect_trajectories(x, lambda _: np.array([0.2]), max_steps=5) for x in (ENV, ONE_POLE)
     )
     assert_identical(actual.states, expected.states)
+
+
+def test_typed_keywords_are_those_of_built_in_tasks():
+    names = {
+        name
+        for env_id in (ONE_POLE, "RandomizedSwingUp-v0")
+        for name in registry.TASKS[env_id].keywords
+    }
+    assert EnvKeywords.__optional_keys__ == names
