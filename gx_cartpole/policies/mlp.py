@@ -77,6 +77,7 @@ class Mlp(Network):
 
     @property
     def n_inputs(self) -> int:  # type: ignore[override]
+        """Return the number of entries in an observation, which is the first of `sizes`."""
         return self.sizes[0]
 
     @property
