@@ -1,1 +1,1 @@
-"""Compiles formulas into SIMD kernels, and caches them on disk."""
+"""This package compiles formulas into SIMD kernels, and caches them on disk."""

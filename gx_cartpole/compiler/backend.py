@@ -1,4 +1,4 @@
-"""The primitives of `gx.math` for symbolic values."""
+"""This module implements the primitives of `gx.math` as LLVM instructions."""
 
 import functools
 import math
@@ -123,7 +123,7 @@ def float_to_bits(x: Value) -> Value:
 
 
 def create_scratch_memory() -> Memory:
-    """Memory in a new function that is never compiled, for tracing a formula."""
+    """Return memory in a new function that is never compiled, for tracing a formula."""
     function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), []), "trace")
     builder = ir.IRBuilder(function.append_basic_block())
     return Memory(builder, builder.alloca(FLOAT64))

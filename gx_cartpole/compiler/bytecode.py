@@ -1,4 +1,4 @@
-"""Lists the names that a function's bytecode refers to."""
+"""This module lists the names that a function's bytecode refers to."""
 
 import dis
 import functools

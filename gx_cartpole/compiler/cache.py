@@ -1,4 +1,4 @@
-"""Stores compiled code on disk, with a checksum. Numba's cache would execute corrupt code."""
+"""Compiled code is stored with a checksum, since Numba's cache would execute corrupt code."""
 
 import contextlib
 import hashlib

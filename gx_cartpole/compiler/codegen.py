@@ -1,4 +1,4 @@
-"""Turns LLVM IR into machine code, with fewer passes than Numba's default pipeline has."""
+"""This module compiles LLVM IR with fewer passes than Numba's default pipeline has."""
 
 import functools
 from typing import Any
@@ -16,7 +16,7 @@ def get_cpu_target() -> tuple[str, ...]:
 
 
 class Library(JITCodeLibrary):
-    """A library that is optimized once.
+    """This library is optimized once.
 
     Numba's is optimized three times, to remove reference counting, which kernels do not have.
     With `optimizes_loops`, LLVM unrolls and vectorizes loops, which only pays for long ones.

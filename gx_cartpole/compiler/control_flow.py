@@ -1,4 +1,4 @@
-"""Loops and variables for formulas that interpret data or run whole episodes."""
+"""These loops and variables serve formulas that interpret data or run whole episodes."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ from .ir import Value
 
 
 class Variable:
-    """A value that a loop may assign. LLVM keeps it in a register."""
+    """A variable holds a value that a loop may assign. LLVM keeps it in a register."""
 
     def __init__(self, initial: Value) -> None:
         self._builder = initial.builder

@@ -1,4 +1,4 @@
-"""A back end of `gx.math` that traces which results of a formula depend on marked inputs.
+"""This back end of `gx.math` traces which results of a formula depend on marked inputs.
 
 Other inputs are ordinary numbers, so a term that a field of zero switches off has no dependency.
 """
@@ -27,7 +27,7 @@ def _multiply(a: Any, b: Any) -> Any:
 
 
 class Dependent(Symbolic):
-    """A marked input, or a number that depends on one."""
+    """An instance is a marked input, or a number that depends on one."""
 
     def __init__(self, dtype: Any = np.float64) -> None:
         self.dtype = np.dtype(dtype)

@@ -1,4 +1,4 @@
-"""Elementary functions as formulas. The C library's stay scalar and differ between platforms."""
+"""Elementary functions are formulas, since the C library's are scalar and differ by platform."""
 
 import math
 
@@ -46,7 +46,7 @@ _COSINE_COEFFICIENTS = [
 
 
 def approximate_sin_cos(r: Number, term_count: int | None = None) -> list[Number]:
-    """For |r| ≤ π/4. Fewer terms suit a lower precision."""
+    """Return sin r and cos r for |r| ≤ π/4. A lower `term_count` suits a lower precision."""
     square = r * r
     return [
         fma(r * square, evaluate_polynomial(square, _SINE_COEFFICIENTS[:term_count]), r),
@@ -68,7 +68,7 @@ def sin_cos(angle: Number) -> Numbers:
 
 
 def tanh(x: Number) -> Number:
-    """With x = k·ln(2)/2 + r: a Padé fraction for tanh r, then the addition theorem."""
+    """Write x = k·ln(2)/2 + r, and apply the addition theorem to a Padé fraction for tanh r."""
     x = minimum(20.0, maximum(-20.0, x))  # In this order, NaN stays NaN.
     shifted = fma(x, 2 / math.log(2), _ROUNDING_OFFSET)
     r = fma(shifted - _ROUNDING_OFFSET, -math.log(2) / 2, x)
@@ -87,7 +87,7 @@ def _compute_power_of_two(exponent: Number) -> Number:
 
 
 def exp(x: Number) -> Number:
-    """With x = k·ln 2 + r: the Taylor series of exp r, times 2^k."""
+    """Write x = k·ln 2 + r, and multiply the Taylor series of exp r by 2^k."""
     bounded = clip(x, -746.0, 710.0)
     k = floor(fma(bounded, 1 / math.log(2), 0.5))
     r = fma(k, -_LOG_2_ERROR, fma(k, -math.log(2), bounded))
@@ -97,7 +97,7 @@ def exp(x: Number) -> Number:
 
 
 def log(x: Number) -> Number:
-    """With x = m·2^k and m within √2 of 1: the series of 2 artanh((m − 1) / (m + 1))."""
+    """Write x = m·2^k with m within √2 of 1, and sum the series of 2 artanh((m − 1) / (m + 1))."""
     is_subnormal = x < 2.0**-1022
     bits = float_to_bits(where(is_subnormal, x * 2.0**54, x))
     biased_exponent = (bits + _SQRT_2_CARRY) >> 52

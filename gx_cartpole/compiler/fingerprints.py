@@ -1,4 +1,4 @@
-"""What identifies a cached kernel: the package's sources, and its compile-time constants."""
+"""A cached kernel is identified by the package's sources and its compile-time constants."""
 
 import hashlib
 from pathlib import Path
@@ -13,8 +13,8 @@ SOURCE_DIGEST_AT_IMPORT = compute_source_digest()
 
 
 class Static:
-    """Base of immutable records that a kernel is specialized for. Formulas get them unchanged."""
+    """Kernels are specialized for these immutable records. Formulas get them unchanged."""
 
     def compute_fingerprint(self) -> str:
-        """Text that differs whenever the generated code may differ."""
+        """Return text that differs whenever the generated code may differ."""
         return repr(self)

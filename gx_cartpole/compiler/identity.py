@@ -1,4 +1,4 @@
-"""Identifies a user's function or class by its code and by everything that the code reads.
+"""This module identifies a user's function or class by its code and all that the code reads.
 
 A library's functions and classes count by name. Any other object counts by the state that pickle
 would store, so neither an address nor a line number affects a digest.

@@ -1,4 +1,4 @@
-"""Symbolic values and memory, whose operations emit LLVM instructions.
+"""Operations on these symbolic values and memories emit LLVM instructions.
 
 A formula is a plain Python function that runs on `Value`s while Numba compiles a kernel. A value
 holds one number or one per lane, so one formula gives the scalar and the SIMD code. Every
@@ -91,7 +91,7 @@ def _make_comparison(symbol: str) -> Any:
 
 
 class Value(Symbolic):
-    """A float64, a uint64 or a boolean in each lane, with Python's operator semantics."""
+    """A value holds a float64, a uint64 or a boolean per lane, and has Python's operators."""
 
     may_be_negative = False  # An integer from a subtraction, a negative constant or a float.
     fits_signed = False  # An integer below 2⁶³, which has the cheaper signed conversion to float.
@@ -132,7 +132,7 @@ class Value(Symbolic):
         return self.emit(instruction, self.code, make_lane_type(element_type, self.lanes))
 
     def convert(self, element_type: ir.Type) -> Value:
-        """The same number as a float or an integer. A float must be integral."""
+        """Return the same number with `element_type`. A float must be integral."""
         if element_type == self.element_type:
             return self
         if element_type == BOOL:
@@ -153,7 +153,7 @@ class Value(Symbolic):
         return self.emit("shuffle_vector", first, undefined, mask)
 
     def pack_bits(self) -> Value:
-        """Booleans as one integer, with lane i in bit i."""
+        """Return these booleans as one integer, with lane i in bit i."""
         return self.emit("zext", self.builder.bitcast(self.code, ir.IntType(self.lanes)), INT64)
 
 
@@ -161,7 +161,7 @@ type Values = Sequence[Value]
 
 
 class Memory:
-    """A flat float64 array, without bounds checks."""
+    """A memory is a flat float64 array without bounds checks."""
 
     def __init__(self, builder: ir.IRBuilder, pointer: ir.Value) -> None:
         self.builder, self.pointer = builder, pointer
@@ -182,7 +182,7 @@ class Memory:
 
 
 def convert_operands(element_type: ir.Type, *operands: Any) -> list[Value]:
-    """Values and Python numbers as values of one type and width. One must be a value."""
+    """Convert `operands`, of which one must be a `Value`, to values of one type and width."""
     values = [operand for operand in operands if isinstance(operand, Value)]
     builder, lanes = values[0].builder, max(value.lanes for value in values)
     if any(value.builder is not builder for value in values):  # One is from an earlier trace.
@@ -208,7 +208,7 @@ def call_intrinsic(name: str, *operands: Any) -> Value:
 
 
 def interleave_lanes(values: Values) -> Value:
-    """One long value: each value's first lane, then each one's second, and so on."""
+    """Return one long value with each value's first lane, then each one's second, and so on."""
     builder, lanes = values[0].builder, values[0].lanes
     code = ir.Constant(make_lane_type(FLOAT64, lanes * len(values)), ir.Undefined)
     for lane in range(lanes):

@@ -1,4 +1,4 @@
-"""Compiles kernels on first use, and caches them on disk."""
+"""This module compiles kernels on first use, or loads them from the cache."""
 
 import functools
 import logging
@@ -39,12 +39,12 @@ shared_function = _jit(no_cpython_wrapper=True)
 
 @functools.cache
 def get_register_lanes() -> int:
-    """Lanes in a vector register. Two registers per value hide latency; more would spill."""
+    """Return the number of float64 lanes in a vector register."""
     return 8 if "+avx512f" in get_cpu_target()[2] else 4
 
 
 def make_input_type(dtype: Any, ndim: int = 1) -> Any:
-    """The type of an array argument that a kernel only reads."""
+    """Return the Numba type of an array argument that a kernel only reads."""
     return make_output_type(dtype, ndim).copy(readonly=True)
 
 
@@ -54,7 +54,7 @@ def make_output_type(dtype: Any, ndim: int = 1) -> Any:
 
 @inline_function
 def find_aligned_index(array: FloatArray) -> Any:
-    """The index, up to 7, at which a cache line begins. From there, wide loads are fastest."""
+    """Return the index, up to 7, at which a cache line begins. Aligned loads are faster."""
     return -np.int64(array.ctypes.data // 8) % 8
 
 
@@ -69,7 +69,7 @@ def _log_compilation_once() -> None:
 
 
 def get_entry_point(dispatcher: Any) -> Callable[..., Any]:
-    """A kernel without its check of the argument types, which costs more than a small kernel."""
+    """Return a kernel without its argument type check, which costs more than a small kernel."""
     return dispatcher.get_overload(*dispatcher.signatures)
 
 

@@ -1,8 +1,10 @@
+"""This module names the ranges of flat buffers."""
+
 from itertools import accumulate
 
 
 class Layout:
-    """Named, consecutive ranges of a flat buffer. `layout[name]` is a range's slice."""
+    """A layout names consecutive ranges of a flat buffer. `layout[name]` is a range's slice."""
 
     def __init__(self, **sizes: int) -> None:
         stops = list(accumulate(sizes.values()))

@@ -1,4 +1,4 @@
-"""Lowers formulas into Numba kernels."""
+"""This module lowers formulas into Numba kernels."""
 
 import functools
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core.imputils import lower_constant
+from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, models, register_model, type_callable, typeof_impl
 
 from .backend import create_scratch_memory
@@ -17,7 +18,7 @@ from .ir import BOOL, FLOAT64, INT64, Memory, Value, Values
 
 @dataclass(frozen=True)
 class Width(Static):
-    """The number of episodes that a kernel advances with each instruction."""
+    """A kernel advances `lanes` episodes with each instruction."""
 
     lanes: int
 
@@ -52,21 +53,6 @@ lower_constant(_StaticType)(lambda context, *_: context.get_dummy_value())
 _SCALARS = {FLOAT64: types.float64, INT64: types.int64, BOOL: types.boolean}
 
 
-def _make_placeholder(builder: ir.IRBuilder, numba_type: Any) -> Any:
-    """An argument without content, for the trace that infers a formula's return type."""
-    if isinstance(numba_type, _StaticType):
-        return numba_type.record
-    if isinstance(numba_type, types.BaseTuple):
-        return [_make_placeholder(builder, item) for item in numba_type]
-    if isinstance(numba_type, types.Array):
-        return Memory(builder, builder.alloca(FLOAT64))
-    if isinstance(numba_type, _LanesType):
-        return Value(builder, ir.VectorType(FLOAT64, numba_type.lanes)(None))
-    scalar_type = types.unliteral(numba_type)
-    (element_type,) = (code for code, scalar in _SCALARS.items() if scalar == scalar_type)
-    return Value(builder, element_type(None))
-
-
 def _unpack_argument(context: Any, builder: ir.IRBuilder, numba_type: Any, code: ir.Value) -> Any:
     if isinstance(numba_type, _StaticType):
         return numba_type.record
@@ -85,16 +71,12 @@ def _unpack_argument(context: Any, builder: ir.IRBuilder, numba_type: Any, code:
 def _get_numba_type(result: Any) -> Any:
     if isinstance(result, Value):
         return _SCALARS[result.element_type] if result.lanes == 1 else _LanesType(result.lanes)
-    if isinstance(result, int):
-        return types.int64
     return types.none if result is None else types.Tuple([_get_numba_type(item) for item in result])
 
 
 def _pack_result(context: Any, builder: ir.IRBuilder, result: Any) -> ir.Value:
     if isinstance(result, Value):
         return result.code
-    if isinstance(result, int):
-        return INT64(result)
     if result is None:
         return context.get_dummy_value()
     items = [_pack_result(context, builder, item) for item in result]
@@ -102,14 +84,16 @@ def _pack_result(context: Any, builder: ir.IRBuilder, result: Any) -> ir.Value:
 
 
 def formula(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Let kernels call this function of `Value`s, with arrays arriving as `Memory`."""
+    """Let kernels call `function`, which gets numbers as `Value`s and arrays as `Memory`."""
 
     # Type inference asks many times.
     @functools.wraps(function)
     @functools.lru_cache(maxsize=16)
     def infer_return_type(*numba_types: Any) -> Any:
-        builder = create_scratch_memory().builder
-        placeholders = (_make_placeholder(builder, numba_type) for numba_type in numba_types)
+        context, builder = cpu_target.target_context, create_scratch_memory().builder
+        placeholders = (
+            _unpack_argument(context, builder, x, context.get_constant_null(x)) for x in numba_types
+        )
         return _get_numba_type(function(*placeholders))
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, codes: Any) -> ir.Value:
@@ -117,8 +101,7 @@ def formula(function: Callable[..., Any]) -> Callable[..., Any]:
         arguments = (
             _unpack_argument(context, builder, numba_type, code) for numba_type, code in pairs
         )
-        result = function(*arguments)
-        return _pack_result(context, builder, result)
+        return _pack_result(context, builder, function(*arguments))
 
     type_callable(function)(lambda _: infer_return_type)
     lower_builtin(function, types.VarArg(types.Any))(emit)
@@ -127,7 +110,7 @@ def formula(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @formula
 def call_address(address: Value, arrays: list[Memory], integers: list[Value]) -> Value:
-    """Call a function from `compile_callback`."""
+    """Call the function from `compile_callback` at `address`."""
     codes = [x.pointer for x in arrays] + [x.convert(INT64).code for x in integers]
     function_type = ir.FunctionType(INT64, [code.type for code in codes])
     pointer = address.builder.inttoptr(address.code, function_type.as_pointer())

@@ -1,4 +1,4 @@
-"""Refuses formulas with side effects, since a trace would record one call and repeat it."""
+"""Formulas must have no side effects, since a trace would record one call and repeat it."""
 
 import contextlib
 from collections.abc import Iterator

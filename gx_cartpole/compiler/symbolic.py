@@ -1,4 +1,4 @@
-"""What all symbolic numbers share: derived operators, and errors for what cannot be traced."""
+"""All symbolic numbers share these derived operators, and errors for untraceable code."""
 
 import functools
 import operator

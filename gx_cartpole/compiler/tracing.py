@@ -1,4 +1,4 @@
-"""Records a function of numbers as data: a list of operations, and their constants.
+"""This module records a function of numbers as a list of operations and their constants.
 
 Unlike the function, the record cannot change, and it can be hashed, compared and pickled.
 """
@@ -42,7 +42,7 @@ def _make_operator(name: str, is_reflected: bool = False) -> Any:
 
 
 class Node(Symbolic):
-    """The result of an operation. A leaf has its input's index, or its constant, as `value`."""
+    """A node is an operation's result. A leaf's `value` is an input's index or a constant."""
 
     def __init__(self, name: str, operands: tuple[Node, ...] = (), value: Any = None) -> None:
         self.name, self.operands, self.value = name, operands, value
@@ -90,7 +90,7 @@ math.register_backend(
 
 
 def trace_function(function: Callable[..., Any], input_count: int) -> Trace:
-    """The operations on which the result of `function(*inputs)` depends."""
+    """Record the operations on which the result of `function(*inputs)` depends."""
     inputs = [Node("input", value=index) for index in range(input_count)]
     stack = [_convert_to_node(function(*inputs))]
     indices: dict[int, int] = {}  # of the recorded nodes, by identity

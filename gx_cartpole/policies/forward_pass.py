@@ -1,4 +1,4 @@
-"""The compiled interpreter of `Program` code."""
+"""The forward pass is the compiled interpreter of a `Program`'s code."""
 
 import functools
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _MAX_LANE_WEIGHTS = 32_768
 
 
 class KernelFeatures(NamedTuple):
-    """What only some networks need, and costs time to compile or to run."""
+    """Only some networks need these features, which cost time to compile or to run."""
 
     has_all_activations: bool
     skips_zero_weights: bool  # so that an absent link does not multiply infinity by zero
@@ -28,14 +28,15 @@ class KernelFeatures(NamedTuple):
 
 @dataclass(frozen=True)
 class NetworkWidth(Width):
-    """What `forward_pass` is specialized for."""
+    """`forward_pass` is specialized for the lane count and for `features`."""
 
     features: KernelFeatures
 
 
 def select_width(active_count: int, n_weights: int, allows_widest: bool = False) -> tuple[int, int]:
-    """The lane count, and the fewest active lanes for which it is faster than a narrower one."""
+    """Return a lane count, and the fewest active lanes for which it beats a narrower one."""
     register = get_register_lanes()
+    # Two registers per value hide latency, and more would spill.
     widths = [(4 * register, 3 * register + 3), (2 * register, register + 1), (register, 2)]
     # The widest needs AVX-512's 32 registers, and repays its compilation on long jobs only.
     for lanes, min_active_lanes in widths[not (allows_widest and register == 8) :]:
@@ -45,7 +46,7 @@ def select_width(active_count: int, n_weights: int, allows_widest: bool = False)
 
 
 def get_group_size(lanes: int) -> int:
-    """The number of units that one instruction computes."""
+    """Return the number of units that one instruction computes."""
     return _SINGLE_LANE_GROUP_SIZE if lanes == 1 else 1
 
 
@@ -103,6 +104,7 @@ def forward_pass(width: NetworkWidth, code: Memory, memory: Memory) -> Value:
             with code.builder.if_then((group >= block_count * GROUPS_PER_BLOCK).code):
                 total.store(*sum_groups(1))
             memory.store(target, _apply_activation(width, activation_index, total.load()))
+    # The code has the bits of the gain and of the offset.
     output, gain_index = memory.load(read_code() * lanes, lanes), cursor.advance(2)
     action = fma(output, code.load(gain_index), code.load(gain_index + 1))
     with emit_loop(read_code()):

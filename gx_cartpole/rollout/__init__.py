@@ -1,1 +1,1 @@
-"""Whole episodes of networks, on the compiled path."""
+"""This package runs whole episodes of policies in compiled code."""

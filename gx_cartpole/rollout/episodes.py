@@ -1,4 +1,4 @@
-"""Batches of episodes that can be paused, resumed and merged."""
+"""An episode batch can be paused, resumed and merged with others."""
 
 import threading
 import time
@@ -63,7 +63,7 @@ class EpisodeBatch:
         env_states: FloatArray,
         limit: int,
     ) -> EpisodeBatch:
-        """Every policy from every env state, ordered by policy."""
+        """Create an episode for each row of `weights` and of `env_states`, ordered by policy."""
         layout = get_episode_layout(task.dynamics)
         row_size = layout.size + network.wiring.recurrent_size
         states = np.zeros((len(weights), len(env_states), row_size))
@@ -89,7 +89,7 @@ class EpisodeBatch:
 
     @property
     def step_counts(self) -> IntArray:
-        """A terminating step included."""
+        """Return each episode's number of steps, including a terminating one."""
         return self.status[:, STEP_COUNT]
 
     @property
@@ -134,10 +134,11 @@ class EpisodeBatch:
         lane_size = (
             memory_layout.size + episode_size + RECORDED_STEPS_PER_CALL * self.records.shape[2]
         )
+        workspace = np.zeros(8 + lane_size * lanes)  # 8 spare entries for alignment
         return run_lanes(
             *(steps_address, lanes, self.task.parameters),
             *(code, weight_offsets, weight_indices, self.weights, wiring.bias_input),
-            *(self.states, self.status, self.records, np.zeros(8 + lane_size * lanes)),
+            *(self.states, self.status, self.records, workspace),
             np.zeros((lanes, len(LANE_COLUMNS)), np.int64),
             *(memory_layout.size, dynamics.observation_size, episode_size),
             *(pause_step, 1 + operation_count // operations_per_step, min_active_lanes),
@@ -167,13 +168,13 @@ class EpisodeBatch:
             active_count, is_long_job = self.run_chunk(active_count, pause_step, is_long_job), True
 
     def select_rows(self, rows: slice | IntArray) -> EpisodeBatch:
-        """A view for a slice, and a copy for indices."""
+        """Return the episodes `rows`, as a view for a slice and as a copy for indices."""
         records = self.records[rows] if len(self.records) else self.records
         return replace(self, states=self.states[rows], status=self.status[rows], records=records)
 
 
 def get_merge_key(batch: EpisodeBatch) -> tuple[CompiledTask, Network | None]:
-    """Batches with equal keys can be merged."""
+    """Return a key that is equal for batches that can be merged."""
     return batch.task, None if can_rebuild(batch.network) else batch.network
 
 

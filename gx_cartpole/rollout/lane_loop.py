@@ -1,4 +1,4 @@
-"""The loop that assigns episodes to SIMD lanes, and refills a lane when its episode ends.
+"""The lane loop assigns episodes to SIMD lanes, and refills a lane when its episode ends.
 
 It is compiled once. What depends on the task, the policy or the width is in `lane_steps`.
 """
@@ -58,17 +58,12 @@ def _fill_entries(count: Value, value: Value, target: Strided) -> None:
 @functools.cache
 def compile_lane_loop() -> Callable[..., int]:
     floats, integers = make_input_type(float), make_input_type(np.int64)
+    outputs = [make_output_type(*x) for x in ((float, 2), (np.int64, 2), (float, 3), (float, 1))]
 
     @kernel(
         *(numba.int64, numba.int64, floats),
         *(integers, integers, integers, make_input_type(float, 2), numba.float64),
-        *(make_output_type(float, 2), make_output_type(np.int64, 2)),
-        *(
-            make_output_type(float, 3),
-            make_output_type(float),
-            make_output_type(np.int64, 2),
-            *[numba.int64] * 7,
-        ),
+        *(*outputs, make_output_type(np.int64, 2), *[numba.int64] * 7),
         nogil=True,
         optimizes_loops=False,
     )
@@ -96,8 +91,9 @@ def compile_lane_loop() -> Callable[..., int]:
     ) -> int:
         """Advance the active episodes until a limit is reached, and return how many remain.
 
-        `workspace` must be zeroed. Unless `records` is empty, it gets a row of `record_layout`
-        per episode and step, then the last state, and then NaN.
+        `workspace` must be zeroed. It holds the policy's memory, the episode's state and the
+        latest records, each with its lanes contiguous. Unless `records` is empty, it gets a row
+        of `record_layout` per episode and step, then the last state, and then NaN.
         """
         memory = workspace[find_aligned_index(workspace) :]
         state_offset, recurrent_offset = memory_size * lanes, (bias_index + 1) * lanes
@@ -113,8 +109,8 @@ def compile_lane_loop() -> Callable[..., int]:
             for lane in range(lanes):
                 lane_state = memory, state_offset + lane, lanes
                 lane_recurrent_state = memory, recurrent_offset + lane, lanes
-                has_ended = result >> lane & 1 | (iteration >= lane_status[lane, _STOP])
-                if (has_ended | is_done) & active_mask >> lane:
+                has_ended = (result >> lane & 1) | (iteration >= lane_status[lane, _STOP])
+                if (has_ended | is_done) & (active_mask >> lane):
                     episode = lane_status[lane, _EPISODE]
                     status[episode, STEP_COUNT] = step_count = iteration - lane_status[lane, _START]
                     status[episode, TERMINATED] = result >> lane & 1
@@ -155,7 +151,7 @@ def compile_lane_loop() -> Callable[..., int]:
                     _fill_entries(episode_size, np.nan, lane_state)
             if is_done:
                 break
-            if active_count < min_active_lanes:
+            if active_count < min_active_lanes:  # One more pass stores the remaining episodes.
                 is_done, result = True, 0
                 continue
             limits = stop_iteration - iteration, active_mask, is_recording

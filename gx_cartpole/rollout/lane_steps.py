@@ -1,4 +1,4 @@
-"""The innermost loop, which steps a policy and a task in each lane until an episode ends."""
+"""The innermost loop steps a policy and a task in each lane until an episode ends."""
 
 import functools
 

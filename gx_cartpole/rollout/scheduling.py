@@ -1,4 +1,4 @@
-"""Jobs: generators that yield the episode batches to run, and so can share lanes."""
+"""A job is a generator that yields the episode batches to run, so that jobs can share lanes."""
 
 import time
 from collections import defaultdict, deque

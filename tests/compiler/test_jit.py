@@ -69,12 +69,12 @@ def test_cache_recompiles_corrupt_entry(installation):
 
 
 def test_cache_supports_concurrent_processes(installation):
-    codes = [STEP_SCRIPT_TEMPLATE.format(name) for name in ("CartPole", "DoublePole") * 2]
+    codes = [STEP_SCRIPT_TEMPLATE.format(name) for name in ("CartPole", "DoublePole")]
     expected = [run_python("-c", code).stdout for code in codes]
     with ThreadPoolExecutor(4) as pool:
         for _ in ("compiling", "loading"):
-            actual = list(pool.map(lambda x: run_python("-c", x, cwd=installation).stdout, codes))
-            assert actual == expected
+            actual = pool.map(lambda x: run_python("-c", x, cwd=installation).stdout, codes * 2)
+            assert list(actual) == expected * 2
 
 
 @posix_only
