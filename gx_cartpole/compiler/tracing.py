@@ -1,4 +1,4 @@
-"""Records a function of numbers as data: a list of operations, and their constants.
+"""This module records a function of numbers as a list of operations and their constants.
 
 Unlike the function, the record cannot change, and it can be hashed, compared and pickled.
 """
@@ -43,7 +43,7 @@ def _make_operator(name: str, is_reflected: bool = False) -> Any:
 
 
 class Node(Symbolic):
-    """The result of an operation. A leaf has its input's index, or its constant, as `value`."""
+    """A node is an operation's result. A leaf's `value` is an input's index or a constant."""
 
     def __init__(self, name: str, operands: tuple[Node, ...] = (), value: Any = None) -> None:
         self.name, self.operands, self.value = name, operands, value
@@ -91,7 +91,7 @@ math.register_backend(
 
 
 def trace_function(function: Callable[..., Any], input_count: int, has_list: bool = False) -> Trace:
-    """The operations on which the result of `function(*inputs)` depends."""
+    """Record the operations behind `function(*inputs)`, a number or with `has_list` several."""
     inputs = [Node("input", value=index) for index in range(input_count)]
     result = function(*inputs)
     stack = [_create_node("list", *result) if has_list else _convert_to_node(result)]
