@@ -1,4 +1,4 @@
-"""The interfaces between a search and its agent."""
+"""This module defines the interfaces between a search and its agent."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence

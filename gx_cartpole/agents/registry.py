@@ -11,7 +11,7 @@ from typing import Any
 from ..tasks.balancing import Balancing
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import resolve_name, validate_choice
-from .protocols import AgentHooks, DeclaredSettings, read_declared_settings
+lazy from .protocols import AgentHooks, DeclaredSettings, read_declared_settings  # It loads Numba.
 
 
 class AgentKind(enum.StrEnum):
