@@ -84,7 +84,7 @@ def plot_sweep(studies: Sequence[Study], name: str, metric: str | None = None) -
     Raises:
         ValueError: No study has `name`, a study lacks `metric`, or there are more than 60 lines.
     """
-    names = dict.fromkeys(k for study in studies for k in study.list_value_names())
+    names = dict.fromkeys(k for study in studies for k in study.named_values)
     validate_choice("keyword or setting", name, names)
     available = [key for key in _METRICS if all(key in study.summary() for study in studies)]
     metric = metric or ("mean_score" if "mean_score" in available else "ert")

@@ -60,10 +60,10 @@ class _RunRecorder:
 
     def find_finished_run(self) -> Run | None:
         """Return the saved run if the search would reproduce it."""
-        if not (self._saved and self._saved.setup):
-            return None
-        result, budget = self._saved.result, self._saved.setup["max_evaluations"]
-        return self._saved if self._search.config.can_reuse_result(result, budget) else None
+        run, config = self._saved, self._search.config
+        if run and run.setup and config.can_reuse_result(run.result, run.setup["max_evaluations"]):
+            return run
+        return None
 
     def resume_search(self) -> None:
         self._search.history = self._log.load()

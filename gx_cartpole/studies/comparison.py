@@ -9,6 +9,7 @@ import scipy.stats
 from ..utils.display import format_html_fields
 from .statistics import MIN_ERT_RUNS, Interval, Sample, bootstrap_log_ert, compute_ert
 from .study import Study
+from .summary import convert_to_sample
 
 _LEVEL = 0.05
 _PERMUTATION_COUNT = 1999
@@ -101,7 +102,7 @@ def _align_by_seed(study: Study, seeds: np.ndarray) -> Sample:
     """Return an entry for each of the sorted `seeds`, with zeros for those that `study` lacks."""
     aligned = np.zeros((2, len(seeds)))
     own_seeds = np.array([record.seed for record in study.records], np.uint64)
-    aligned[:, np.searchsorted(seeds, own_seeds)] = study.get_running_times()
+    aligned[:, np.searchsorted(seeds, own_seeds)] = convert_to_sample(study.records)
     return aligned[0], aligned[1]
 
 
@@ -125,6 +126,7 @@ def compare_studies(a: Study, b: Study) -> Comparison:
             raise ValueError(f"expected two studies, such as gx.study returns, not {study!r}")
         if len({record.seed for record in study.records}) < len(study.records):
             raise ValueError(f"{study.label} has a seed twice, so its runs cannot be paired")
+        study.validate_complete()
     seeds = np.unique(np.array([x.seed for study in (a, b) for x in study.records], np.uint64))
     first, second = _align_by_seed(a, seeds), _align_by_seed(b, seeds)
     erts = compute_ert(*first), compute_ert(*second)

@@ -20,8 +20,7 @@ from ..utils import storage
 from ..utils.labels import format_label, format_value
 from ..utils.validation import import_extra
 from .records import RunRecord, create_record
-from .statistics import Sample
-from .summary import compare_with_published, convert_to_sample, summarize_records, summarize_results
+from .summary import compare_with_published, summarize_records, summarize_results
 lazy from .blocks import format_html
 lazy from .iohprofiler import export_iohprofiler
 
@@ -87,12 +86,9 @@ class Study:
         return {name: ", ".join(versions) for name, versions in merged.items()}
 
     @functools.cached_property
-    def _values(self) -> dict[str, Any]:
+    def named_values(self) -> dict[str, Any]:
+        """This maps each keyword of the env, and each setting of the search, to its value."""
         return self.task.keywords | flatten_settings(self.setup)
-
-    def list_value_names(self) -> list[str]:
-        """Return the names that `get_value` finds."""
-        return list(self._values)
 
     def get_value(self, name: str, default: Any = None) -> Any:
         """Look up a keyword of the env, or a setting of the search.
@@ -104,7 +100,7 @@ class Study:
         Returns:
             The value. A keyword with an entry per pole is a number if there is one pole.
         """
-        value = self._values.get(name, default)
+        value = self.named_values.get(name, default)
         return value[0] if isinstance(value, tuple) and len(value) == 1 else value
 
     @functools.cached_property
@@ -198,19 +194,6 @@ class Study:
                 f"{self.missing_seeds[0]}. Fast runs finish first, so the others would give a "
                 "biased estimate; run the study again to finish it"
             )
-
-    def get_running_times(self) -> Sample:
-        """Collect the sample behind the expected running time.
-
-        Returns:
-            An array of each run's evaluations up to its first success, and an array that has 1
-            for each run with a success and 0 for the others.
-
-        Raises:
-            ValueError: A requested seed has no result.
-        """
-        self.validate_complete()
-        return convert_to_sample(self.records)
 
     def summary(self) -> dict[str, Any]:
         """Compute the study's statistics.

@@ -54,13 +54,11 @@ def summarize_results(results: Sequence[Result]) -> dict[str, Any]:
         "mean_steps": float(np.mean([result.steps for result in results])),
         "mean_test_steps": float(np.mean([x.uncounted.get("test_steps", 0) for x in results])),
     }
-    validations = [result.validation for result in results if result.validation]
-    for name in ("score", "success_rate") if validations else ():
-        summary |= _summarize_mean(name, [validation[name] for validation in validations])
     rates = [result.success_rate for result in results if result.success_rate is not None]
-    if rates and not validations:
-        summary |= _summarize_mean("success_rate", rates)
-    return summary
+    if validations := [result.validation for result in results if result.validation]:
+        summary |= _summarize_mean("score", [x["score"] for x in validations])
+        rates = [x["success_rate"] for x in validations]
+    return summary | (_summarize_mean("success_rate", rates) if rates else {})
 
 
 def compare_with_published(
