@@ -4,6 +4,7 @@ from helpers import ONE_POLE, ONE_POLE_NO_VELOCITY, SWING_UP
 
 import gx_cartpole as gx
 from gx_cartpole.agents.tuned import compute_mirror_map
+from gx_cartpole.presets import published
 from gx_cartpole.search.settings import resolve_config
 from gx_cartpole.tasks.registry import TASKS
 
@@ -21,11 +22,14 @@ def test_mirror_map_gives_odd_policy():
 
 
 @pytest.mark.needs("evosax")
-def test_tuned_solves_within_published_budget():
+def test_tuned_beats_published_figures_with_their_budget():
     result = gx.solve(SWING_UP, "tuned", seed=10_000)
     assert result.solved
     rollouts = resolve_config(SWING_UP, "tuned", None, {}).evaluator_settings["rollouts"]
-    assert result.evaluations * rollouts <= 81_920
+    assert result.evaluations * rollouts == 81_920
+    scores, success_rates = zip(*published.SWING_UP.values(), strict=True)
+    assert result.validation["score"] < min(scores)
+    assert result.validation["success_rate"] > max(success_rates)
 
 
 @pytest.mark.needs("evosax")

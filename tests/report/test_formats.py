@@ -61,6 +61,18 @@ def test_sweep_plot_has_a_line_per_other_value(studies):
         plots.plot_sweep(studies, "sigam")
 
 
+def test_sweep_plot_draws_metric_and_its_interval(studies):
+    by_gravity = studies[:2]
+    axes = plots.plot_sweep(by_gravity, "gravity", "mean_evaluations").axes[0]
+    summaries = [study.summary() for study in by_gravity]
+    assert axes.lines[-1].get_xydata().tolist() == [
+        [1.62, summaries[0]["mean_evaluations"]],
+        [9.8, summaries[1]["mean_evaluations"]],
+    ]
+    bars = [segment[:, 1].tolist() for segment in axes.collections[0].get_segments()]
+    assert bars == [[x["evaluations_low"], x["evaluations_high"]] for x in summaries]
+
+
 def test_each_row_has_own_colour_and_label():
     studies = gx.sweep(ONE_POLE, "random", {"bound": range(1, 14)}, [1], max_evaluations=2)
     figure = plots.plot_solved_fraction([*studies, studies[0]])

@@ -5,6 +5,7 @@ import io
 import json
 
 import gymnasium as gym
+import numpy as np
 import pytest
 from helpers import ONE_POLE, SWING_UP, load_controller
 
@@ -39,6 +40,32 @@ def test_plot_names_changes(studies, plot):
     figure = plot(studies)
     assert [axes.get_title() for axes in figure.axes] == [ONE_POLE, f"{ONE_POLE} (gravity=1.62)"]
     assert [x.get_text() for x in figure.legends[0].texts] == ["cmaes", "cmaes (sigma=0.25)"]
+
+
+def list_lines(figure):
+    """Return the lines in the order of `studies`, of which the second has its own panel."""
+    (default_line, sigma_line), (gravity_line,) = (axes.lines for axes in figure.axes)
+    return default_line, gravity_line, sigma_line
+
+
+def test_solved_fraction_steps_at_each_success(studies):
+    for study, line in zip(studies, list_lines(plots.plot_solved_fraction(studies)), strict=True):
+        successes = sorted(result.evaluations_to_success for result in study.results)
+        assert list(line.get_xdata()) == [1, *successes, study.setup["max_evaluations"]]
+        assert list(line.get_ydata()) == [0, 0.5, 1, 1]
+        assert line.get_drawstyle() == "steps-post"
+
+
+def test_learning_curve_is_median_of_best_fitness_so_far(studies):
+    for study, line in zip(studies, list_lines(plots.learning_curves(studies)), strict=True):
+        counts, actual = line.get_data()
+        assert [counts[0], counts[-1]] == [1, max(x.evaluations for x in study.results)]
+        best_fitness = [
+            [max(y for x, y in result.improvements if x <= count) for count in counts]
+            for result in study.results
+        ]
+        np.testing.assert_allclose(actual, np.median(best_fitness, axis=0))
+        assert actual[-1] > actual[0]
 
 
 def test_episode_plot_names_changes(tmp_path):
