@@ -31,6 +31,14 @@ RANDOMIZED = {
     "force_noise": 0.5,
     "action_delay": 1,
 }
+RIG = {
+    "step_seconds": 0.03,
+    "motor_time_constant": gx.Uniform(0.01, 0.03),
+    "observation_noise": 0.001,
+    "observation_resolution": 0.002,
+    "impulses": [(3, 0.1), (9, -0.2)],
+    "action_delay": gx.Uniform(0, 2),
+}
 # Every kind and activation, with three inputs.
 NETWORKS = [
     gx.Mlp([3, 1], output_activation="linear"),

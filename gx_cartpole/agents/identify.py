@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 import scipy.linalg
 
+from ..perturbations.action_delay import get_max_delay
 from ..policies.linear import Linear
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import FloatArray, validate_number, validate_positive
@@ -49,8 +50,9 @@ class Identify(AgentHooks):
     @staticmethod
     def derive_defaults(task: CompiledTask) -> dict[str, Any]:
         """Return a `history` that covers the unobserved velocities and the pending actions."""
-        history = task.action_delay + (not task.observes_velocities)
-        if not task.observation_noise:
+        history = get_max_delay(task.action_delay) + (not task.observes_velocities)
+        history += bool(task.motor_time_constant)
+        if not (task.observation_noise or task.observation_resolution):
             return {"history": history}
         history += _NOISE_HISTORY if task.observes_velocities else _NOISE_HISTORY_WITHOUT_VELOCITIES
         # Transitions near upright are mostly noise, so they must not dominate the fit.

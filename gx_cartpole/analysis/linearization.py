@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..perturbations.base import Stage
 from ..tasks.registry import EnvLike, resolve_task
 from ..tasks.typed_keywords import EnvKeywords, Unpack
 from ..utils.validation import FloatArray
@@ -28,13 +29,13 @@ def linearize_dynamics(
         The state is unscaled. The force is in newtons, or in the unit of your task's `get_force`.
 
     Raises:
-        ValueError: If the env has an `action_delay`, or the zero state is no equilibrium.
+        ValueError: If the env has a delay or a motor lag, or the zero state is no equilibrium.
     """
     task = resolve_task(env, keywords)
-    if task.action_delay:
+    for name in (x.name for x in task.perturbations if x.stage in (Stage.ACTION, Stage.ACTUATOR)):
         raise ValueError(
-            f"A and B cannot describe action_delay={task.action_delay}; pass action_delay=0 for "
-            "those of the plant alone"
+            f"A and B cannot describe {name}={task.keywords[name]}; pass {name}=0 for those of the "
+            "plant alone"
         )
     size = len(task.state_names)
     offsets = _STEP * np.eye(size + 1)

@@ -6,6 +6,7 @@ from typing import Any
 from ..agents.registry import AGENTS
 from ..evaluation.episodes import adopt_policy_scale
 from ..evaluation.functions import verify
+from ..evaluation.registry import create_evaluator
 from ..policies.base import Policy
 from ..policies.graph import Graph
 from ..policies.registry import load
@@ -50,7 +51,9 @@ def _get_search_metrics(result: Result) -> dict[str, Any]:
         metrics["frozen_test_success_rate"] = result.success_rate
         metrics["success_interval"] = result.success_interval
     elif result.policy.task:
-        metrics |= verify(result.policy.task, result.policy, seed=result.seed).get_metrics()
+        # Unlike `verify`, this also describes a search whose poles swing freely.
+        evaluator = create_evaluator(result.policy.task, result.seed)
+        metrics |= evaluator.verify_policy(result.policy).get_metrics()
     return metrics
 
 

@@ -34,7 +34,7 @@ def make_metadata(
         validate_choice("render_mode", render_mode, render_modes)
     return {
         "render_modes": render_modes if task.has_scene else [],
-        "render_fps": round(1 / task.step_seconds),
+        "render_fps": max(1, round(1 / task.step_seconds)),
     }
 
 

@@ -137,11 +137,12 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
         old, task = self.task, replace_keyword(self.task, name, value)
         uses_key = np.array([old.uses_key])
         states, keys = transfer_episodes(
-            old.dynamics, task.dynamics, self._snapshot[None], uses_key
+            old.dynamics, task.dynamics, self._snapshot[None], uses_key, self._status.step_count
         )
         if task.uses_key and not old.uses_key and self._status.has_started:
             keys = draw_keys(self.np_random, 1)
         self._task, force = task, self._snapshot[-1]
+        self.metadata = interface.make_metadata(task, self.metadata["render_modes"], None)
         self._allocate_buffer()
         self._run_reset_kernel(keys, states)
         self._snapshot[-1] = force

@@ -143,12 +143,17 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         first, *others = (task.keywords[name] for task in self.tasks.get_tasks(envs))
         if len(envs) == self.num_envs and all(value == first for value in others):
             self.spec = replace_spec_keyword(self.spec, self._task, name)
+            self.metadata |= interface.make_metadata(
+                self._task, self.metadata["render_modes"], None
+            )
         if self._task.dynamics is not source:
             self._allocate_snapshots()
             envs = np.arange(self.num_envs)
         envs = envs[self._has_started[envs]]
         old, used_key = snapshots[:, envs].T, used_key[envs]
-        states, keys = transfer_episodes(source, self._task.dynamics, old, used_key)
+        states, keys = transfer_episodes(
+            source, self._task.dynamics, old, used_key, self._step_counts[envs]
+        )
         needs_key = self.tasks.uses_key(envs) & ~used_key
         keys[needs_key] = self.key_streams.draw_keys(envs[needs_key])
         observations = np.empty((self.num_envs, self._task.observation_size))
@@ -285,7 +290,7 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         for name, values in self._task.read_parameters(self._snapshots.T, masks).items():
             mask = is_reset.copy() if self.tasks.is_uniform else is_reset & masks[name]
             if len(rows := envs if self.tasks.is_uniform else np.flatnonzero(mask)):
-                drawn = np.zeros((self.num_envs, *values.shape[1:]))
+                drawn = np.zeros((self.num_envs, *values.shape[1:]), values.dtype)
                 drawn[rows] = values[rows]
                 parameters[name], parameters[f"_{name}"] = drawn, mask
         return {"parameters": parameters, "_parameters": is_reset} if parameters else {}

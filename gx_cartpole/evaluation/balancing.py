@@ -50,6 +50,10 @@ def _get_generalization_states(task: CompiledTask) -> FloatArray:
     return env_states
 
 
+def _get_max_failure_angle(task: CompiledTask) -> float:
+    return max(vars(x)["failure_angle"] for x in task.extreme_definitions)
+
+
 def _get_damping_sums(batch: EpisodeBatch) -> FloatArray:
     return batch.env_states[:, batch.task.task_state_size - 1]
 
@@ -68,10 +72,11 @@ class BalancingEvaluator(Evaluator):
 
     @classmethod
     def validate_solvable(cls, task: CompiledTask) -> None:
-        if (angle := max(vars(x)["failure_angle"] for x in task.extreme_definitions)) > math.pi / 2:
+        if (angle := _get_max_failure_angle(task)) > math.pi / 2:
             raise ValueError(
                 f"failure_angle={angle:g} is past horizontal (π/2), so a fallen pole would count "
-                f"as balanced. It is in radians: for {angle:g}°, give {math.radians(angle):.4g}"
+                f"as balanced. It is in radians: for {angle:g}°, give {math.radians(angle):.4g}. "
+                "To let poles swing, search with a reward_function or a fitness_function"
             )
 
     def compute_fitness(self, episodes: Episodes, episode_count: int) -> FloatArray:
@@ -130,7 +135,12 @@ class BalancingEvaluator(Evaluator):
         return [best] if min_steps[best] == TEST_STEPS else []
 
     def may_succeed(self, episodes: EpisodeBatch) -> bool:
-        return not episodes.terminated.any()
+        return self._has_criterion and not episodes.terminated.any()
+
+    @functools.cached_property
+    def _has_criterion(self) -> bool:
+        """Where poles swing freely, lasting shows nothing, so no policy counts as a solution."""
+        return _get_max_failure_angle(self.task) <= math.pi / 2
 
     def test_policy(self, policy: Policy) -> Job[bool]:
         """Run the cheapest stage of the criterion first."""
@@ -177,6 +187,8 @@ class BalancingEvaluator(Evaluator):
             metrics = self.summarize_successes(run_policy(task, policy, env_states, task.max_steps))
             metrics |= {"seed": self.seed, "starts": len(env_states)}
         metrics["solved"] &= (generalization or 0) >= task.min_generalization
+        if not self._has_criterion:
+            metrics = {"solved": False}
         return Verification(
             **metrics,
             steps=recorder.survived_steps,

@@ -59,15 +59,18 @@ class JaxDynamics:
     dynamics: Dynamics
     constants: tuple[float, ...]  # the parameter vector, with zeros where `params` has the value
     random_entries: tuple[tuple[str, int], ...]
+    constant_samplers: tuple[tuple[tuple[str, int], Sampler], ...]  # those that `params` lacks
     max_substeps: int
 
     @classmethod
     def create(cls, task: CompiledTask, max_substeps: int) -> JaxDynamics:
         layout, constants = task.dynamics.parameter_layout, task.parameters.copy()
-        for name in [*get_parameters(task), *task.dynamics.derived_names, "_samplers"]:
+        traced = get_parameters(task)
+        for name in [*traced, *task.dynamics.derived_names, "_samplers"]:
             constants[layout[name]] = 0.0
-        entries = tuple(task.randomization.samplers)
-        return cls(task.dynamics, tuple(constants.tolist()), entries, max_substeps)
+        samplers = task.randomization.samplers
+        untraced = tuple((entry, x) for entry, x in samplers.items() if entry[0] not in traced)
+        return cls(task.dynamics, tuple(constants.tolist()), (*samplers,), untraced, max_substeps)
 
     @functools.cached_property
     def _random_offsets(self) -> list[int]:
@@ -91,7 +94,8 @@ class JaxDynamics:
     ) -> list[Any]:
         """Return the parameter vector. `drawn` has the episode's values of the random entries."""
         dynamics, parameters = self.dynamics, list[Any](self.constants)
-        layout, samplers = dynamics.parameter_layout, {}
+        layout = dynamics.parameter_layout
+        samplers = {entry: Sampler(*map(_wrap_number, x)) for entry, x in self.constant_samplers}
         for name, size in dynamics.all_parameter_sizes:
             entries = _split_parameter(name, params[name], size) if name in params else ()
             for index, entry in enumerate(entries):

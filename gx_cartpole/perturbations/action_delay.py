@@ -5,24 +5,34 @@ from typing import Any
 from ..math import Number, Numbers, where
 from ..utils.validation import validate_integer
 from .base import Perturbation, Stage, Step
+from .distributions import Uniform
 
 MAX_ACTION_DELAY = 128
+
+
+def get_max_delay(action_delay: int | Uniform) -> int:
+    return int(action_delay.high) if isinstance(action_delay, Uniform) else action_delay
 
 
 class ActionDelay(Perturbation):
     """Its state is the past actions, the latest first."""
 
     name, stage, default = "action_delay", Stage.ACTION, 0
+    limits, is_integer = (0, MAX_ACTION_DELAY), True
     is_traced = False  # The size of the state depends on it.
 
     @staticmethod
-    def validate(value: Any, observation_size: int) -> int:
-        return validate_integer("action_delay", value, 0, MAX_ACTION_DELAY)
+    def validate(value: Any, observation_size: int) -> int | Uniform:
+        if not isinstance(value, Uniform):
+            return validate_integer("action_delay", value, 0, MAX_ACTION_DELAY)
+        for end in (value.low, value.high):
+            validate_integer("each end of action_delay", end, 0, MAX_ACTION_DELAY)
+        return value
 
     @classmethod
-    def create(cls, value: int, observation_size: int) -> Perturbation:
+    def create(cls, value: int | Uniform, observation_size: int) -> Perturbation:
         # The size is a power of two, so that few delays need kernels of their own.
-        return cls(state_size=max(4, 1 << (value - 1).bit_length()))
+        return cls(state_size=max(4, 1 << (get_max_delay(value) - 1).bit_length()))
 
     def apply(self, signal: Number, step: Step) -> tuple[Number, Numbers]:
         delayed = signal

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from ..math import Number, Numbers, branch_if_any, float_to_bits, fma, normal, to_integer, where
+from .distributions import Normal, Uniform
 
 MAX_NOISE = 10**6
 # Far above the counters that a task's own formulas use with the episode's key.
@@ -56,6 +57,11 @@ class Perturbation(ABC):
     is_optional: ClassVar[bool] = True
     is_random: ClassVar[bool] = False
     is_traced: ClassVar[bool] = True  # whether it is a field of a JAX env's `params`
+    # If the keyword takes a distribution: its lowest and highest value, and whether it is integral.
+    limits: ClassVar[tuple[float, float] | None] = None
+    is_integer: ClassVar[bool] = False
+    # Whether the state is the episode's step count, also after an assignment during the episode.
+    counts_steps: ClassVar[bool] = False
 
     state_size: int = 0
     parameter_count: int = 1
@@ -72,7 +78,11 @@ class Perturbation(ABC):
 
     def get_parameters(self, value: Any) -> tuple[float, ...]:
         """Return `value` as `parameter_count` floats. One number stands for all of them."""
-        return value if isinstance(value, tuple) else (float(value),) * self.parameter_count
+        if isinstance(value, tuple):
+            return value
+        return (
+            float(value.mean if isinstance(value, Uniform | Normal) else value),
+        ) * self.parameter_count
 
     def get_max_change(self, parameters: Numbers, task: Any) -> Any:
         """Return a bound on what is added to the force, or to each entry of the observation."""

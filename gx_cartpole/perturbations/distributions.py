@@ -15,6 +15,7 @@ from ..math import (
     branch_if_any,
     clip,
     compute_normal_quantile,
+    floor,
     fma,
     uniform,
     where,
@@ -45,7 +46,7 @@ class Sampler(NamedTuple):
     last: Number = 1.0
     is_normal: Number = 0.0
 
-    def draw_value(self, key: Number, entry: Entry) -> Number:
+    def draw_value(self, key: Number, entry: Entry, is_integer: bool = False) -> Number:
         # The counter follows from the name, so a draw does not depend on the other keywords.
         counter = _FIRST_COUNTER + zlib.crc32("{} {}".format(*entry).encode())
 
@@ -55,7 +56,13 @@ class Sampler(NamedTuple):
             (x,) = branch_if_any(
                 is_normal, lambda: [where(is_normal, compute_normal_quantile(x), x)], [x]
             )
-            return [clip(fma(self.scale, x, self.offset), self.low, self.high)]
+            # An integer's range includes both ends.
+            value = (
+                floor(fma(self.scale + 1.0, x, self.offset))
+                if is_integer
+                else fma(self.scale, x, self.offset)
+            )
+            return [clip(value, self.low, self.high)]
 
         return branch_if_any(self.scale > 0, draw_random, [self.offset])[0]
 

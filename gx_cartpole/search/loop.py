@@ -11,7 +11,7 @@ import numpy as np
 
 from ..agents.protocols import AgentHooks, Exhausted, has_centre
 from ..evaluation.base import GetPolicy
-from ..evaluation.registry import EVALUATORS, create_evaluator
+from ..evaluation.registry import create_evaluator
 from ..policies.base import Network, Policy
 from ..policies.graph import stack_policies
 from ..rollout.scheduling import Job
@@ -38,7 +38,6 @@ class Search:
     _always_keeps_best = False
 
     def __init__(self, config: SearchConfig, seed: int, workers: int = 1) -> None:
-        EVALUATORS[config.task.evaluator_name].validate_solvable(config.task)
         self.config, self.seed, self._workers = config, seed, workers
         self.callbacks: list[Callback] = []
         # The records of an earlier run. They replace simulations while the candidates match.
@@ -55,6 +54,8 @@ class Search:
             config.objective.backend,
             **config.evaluator_settings,
         )
+        if not self.evaluator.objective:
+            self.evaluator.validate_solvable(config.task)
         # A user's optimizer may draw from the global generators, while other searches interleave.
         generator_users = config.user_code.global_generator_users
         state = GlobalRandomState(seed) if generator_users - {"fitness_function"} else None

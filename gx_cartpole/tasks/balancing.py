@@ -19,7 +19,7 @@ from ..utils.validation import (
     validate_positive,
 )
 from . import physics
-from .base import DETERMINISTIC, FIXED, OPTIONAL, Task
+from .base import DETERMINISTIC, FIXED, OPTIONAL, Task, validate_step_seconds
 from .cart_scene import list_cart_state_names, make_cart_quantities, make_cart_scene
 from .limits import compute_state_bounds, compute_substep_count
 from .shapes import Quantity, Scene
@@ -58,6 +58,7 @@ class Balancing(Task):
     start: tuple[float, ...] = field(default=(0, 0, math.radians(4), 0), metadata=DETERMINISTIC)
     start_spread: Any = field(default=0.0, metadata=DETERMINISTIC)
     observation_scale: Any = None  # None is the id's own, whatever the limits are.
+    step_seconds: float = field(default=0.02, metadata=OPTIONAL)  # type: ignore[misc]
     fitness: str = "steps"
 
     @property
@@ -167,6 +168,7 @@ class Balancing(Task):
             set_fields(self, **{name: tuple(validate_positive(name, x) for x in values)})
         set_fields(
             self,
+            step_seconds=validate_step_seconds(self.step_seconds),
             # Up to 1, the equations have one solution whatever the masses are.
             track_friction=validate_number("track_friction", self.track_friction, 0, 1),
             force_floor=validate_number("force_floor", self.force_floor, 0, self.force_limit),

@@ -4,13 +4,13 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..compiler.dependencies import Dependent, has_dependency
 from ..math import Number, Numbers
-from ..utils.validation import FloatArray, set_fields, validate_field
+from ..utils.validation import FloatArray, set_fields, validate_field, validate_number
 from .shapes import Quantity, Scene
 
 # The metadata of a built-in task's field: only the id sets it; files omit it at its default; it
@@ -34,7 +34,7 @@ class Task(ABC):
         observation_names: A name for each entry of the observation. It is optional.
         max_steps: The length of an episode.
         has_horizon: Whether an episode ends at `max_steps` even if the env has no time limit.
-        step_seconds: The time that a step takes.
+        step_seconds: The time that a step takes. Annotate it as a float to make it a keyword.
         substep_count: The number of integrator steps in a step. If it depends on the fields, define
             it as a `functools.cached_property` that is a formula; it is computed once per episode.
         observation_bound: Each entry of the observation is clipped to plus or minus this.
@@ -169,6 +169,10 @@ class Task(ABC):
     ) -> Iterable[Sequence[float]]:
         """Return the combinations of the ends of these fields' ranges that are validated."""
         return zip(*ranges, strict=True)
+
+
+def validate_step_seconds(value: Any) -> float:
+    return validate_number("step_seconds", value, 1e-5, 10)
 
 
 def is_overridden(task: Task, method_name: str) -> bool:

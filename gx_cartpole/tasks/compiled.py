@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,8 +42,7 @@ class CompiledTask:
         self.spec, self.id, self.discrete = spec, spec.id, spec.discrete
         self.search_defaults = setup.search_defaults
 
-        limits = spec.task_class.parameter_limits
-        self.randomization = Randomization(values, spec.randomizable_names, limits)
+        self.randomization = Randomization(values, spec.randomizable_names, spec.parameter_limits)
         self.definition = definition = self._create_definition(values | self.randomization.means)
         self.state_names, self.max_steps = tuple(definition.state_names), definition.max_steps
         with explain_tracing_errors():
@@ -220,10 +219,15 @@ class CompiledTask:
             return self.definition
         return self.dynamics.bind_episode((), list(env_states.T))
 
-    def read_parameters(self, env_states: FloatArray, names: Iterable[str]) -> dict[str, Any]:
+    def read_parameters(self, env_states: FloatArray, names: Collection[str]) -> dict[str, Any]:
         """Return each keyword's values in the episodes of `env_states`, which has a row each."""
         dynamics: Any = self.dynamics
-        return {name: env_states[..., dynamics.parameter_indices[name]] for name in names}
+        if not names:
+            return {}
+        values = {name: env_states[..., dynamics.parameter_indices[name]] for name in names}
+        for name in values.keys() & dynamics.integer_names:
+            values[name] = np.nan_to_num(values[name]).astype(int)  # An unused lane has NaN.
+        return values
 
     def compute_observation_bounds(self, state_extent: FloatArray) -> FloatArray:
         """Return the id's default bounds, each doubled until it contains every observation.
@@ -278,7 +282,7 @@ def share_dynamics(tasks: Sequence[CompiledTask]) -> list[CompiledTask]:
             names = [name for name in names if name not in parameters] or names
             raise ValueError(
                 f"{', '.join(names)} must be the same in episodes that run together; only floats "
-                "and action_delay can differ"
+                "and perturbations can differ"
             )
     perturbations = {x for task in tasks for x in task.perturbations}
     dynamics = first.get_perturbed_dynamics([*first.dynamics.perturbations, *perturbations])

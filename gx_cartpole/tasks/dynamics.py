@@ -162,11 +162,12 @@ class Dynamics(Static):
     def _perturb_observation(self, task: Any, env_state: Numbers, values: Numbers) -> Numbers:
         return values
 
-    def _perturb_action(
+    def _step_task(
         self, task: Any, env_state: Numbers, action: Number
-    ) -> tuple[Number, Callable[[], Number], Numbers]:
-        """Return the task's action, a function for the force, and the env state's later entries."""
-        return action, functools.partial(task.get_force, action), []
+    ) -> tuple[Any, Callable[[], Number], Numbers]:
+        """Return the task's step, a function for its force, and the env state's later entries."""
+        step = task.step_state(env_state[: self.task_state_size], action)
+        return step, functools.partial(task.get_force, action), []
 
     def sample_initial_state(self, parameters: Numbers, key: Number) -> Numbers:
         state = self.bind_parameters(parameters).sample_initial_state(key)
@@ -186,8 +187,7 @@ class Dynamics(Static):
     ) -> tuple[Numbers, Number, Number, Number]:
         """Return the next env state, the reward, whether the episode terminates, and the force."""
         task, action = self.bind_episode(parameters, env_state), self.normalize_action(action)
-        applied, get_force, extension = self._perturb_action(task, env_state, action)
-        state, reward, terminated = task.step_state(env_state[: self.task_state_size], applied)
+        (state, reward, terminated), get_force, extension = self._step_task(task, env_state, action)
         state = self._broadcast("step_state", state, self.task_state_size, action)
         if self.reward_operations:
             constants = parameters[self.parameter_layout["_reward_constants"]]

@@ -6,9 +6,11 @@ import numpy as np
 
 from ..math import Number, floor, maximum, sqrt
 from ..utils.validation import FloatArray
+from .physics import count_substeps
 lazy from .balancing import Balancing
 
-MIN_SUBSTEPS = 2
+MIN_SUBSTEPS = 2  # at the default `step_seconds`
+_MAX_SUBSTEP_SECONDS = 0.01
 _MAX_ITERATIONS = 100
 
 
@@ -18,7 +20,8 @@ def compute_substep_count(task: Balancing) -> Number:
     The method diverges from 2.8 time constants per substep, and has a 2% error at one.
     """
     poles_mass = sum(task.pole_mass[1:], task.pole_mass[0])
-    min_inertia, count = task.cart_mass + poles_mass / 4, float(MIN_SUBSTEPS)
+    min_inertia = task.cart_mass + poles_mass / 4
+    count = count_substeps(task.step_seconds, _MAX_SUBSTEP_SECONDS)
     starts = zip(task.start[3::2], task.start_spread[3::2], strict=True)
     for mass, length, (start, spread) in zip(task.pole_mass, task.half_length, starts, strict=True):
         # θ̈ per unit of acceleration at the hinge, with the cart's recoil.

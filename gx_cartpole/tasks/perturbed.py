@@ -48,6 +48,10 @@ class PerturbedDynamics(Dynamics):
         return indices
 
     @functools.cached_property
+    def integer_names(self) -> list[str]:
+        return [x.name for x in self.perturbations if x.is_integer]
+
+    @functools.cached_property
     def force_keywords(self) -> list[str]:
         stages = Stage.ACTUATOR, Stage.DISTURBANCE
         return [x.name for x in self.perturbations if x.stage in stages]
@@ -60,7 +64,8 @@ class PerturbedDynamics(Dynamics):
         values = list(parameters[: layout.get_offset("_is_float32")])
         rows = itertools.batched(parameters[layout["_samplers"]], len(Sampler._fields), strict=True)
         for (name, index), row in zip(self.sampled_entries, rows, strict=True):
-            values[layout.get_offset(name) + index] = Sampler(*row).draw_value(key, (name, index))
+            value = Sampler(*row).draw_value(key, (name, index), name in self.integer_names)
+            values[layout.get_offset(name) + index] = value
         for name, value in self.derive_parameters(values).items():
             values[layout.get_offset(name)] = value
         zeros = [0.0] * (self.mutable_state_size - self.task_state_size)
@@ -83,46 +88,41 @@ class PerturbedDynamics(Dynamics):
     def _perturb_observation(self, task: Any, env_state: Numbers, values: Numbers) -> Numbers:
         return self._apply_stage(Stage.OBSERVATION, task, list(env_state), values)
 
-    def _perturb_action(
+    def _step_task(
         self, task: Any, env_state: Numbers, action: Number
-    ) -> tuple[Number, Callable[[], Number], Numbers]:
-        next_state = list(env_state)
+    ) -> tuple[Any, Callable[[], Number], Numbers]:
+        state, next_state = env_state[: self.task_state_size], list(env_state)
         action = self._apply_stage(Stage.ACTION, task, next_state, action)
-        get_force: Callable[[], Number] = functools.partial(task.get_force, action)
-        if self.force_keywords:
-            force = self._apply_stage(Stage.ACTUATOR, task, next_state, get_force())
-            disturb = functools.partial(self._apply_stage, Stage.DISTURBANCE, task, next_state)
-            action, get_force = self._inject_force(task, action, force, disturb)
-        extension = next_state[self.task_state_size :]
-        return action, get_force, [extension[0] + 1.0, *extension[1:]]
-
-    def _inject_force(
-        self, task: Any, action: Number, force: Number, disturb: Callable[[Number], Number]
-    ) -> tuple[Number, Callable[[], Number]]:
-        """Make `task.step_state` use the perturbed force. Return its action, and `force` again."""
-        if not is_overridden(task, "get_force"):
-            return disturb(force), lambda: force
-        get_own_force, calls = task.get_force, list[bool]()
-
-        def get_perturbed_force(argument: Number) -> Number:
-            calls.append(argument is action)
-            if argument is not action:
-                return get_own_force(argument)
-            # A task with a transmission adds the disturbances itself, after that.
-            return force if hasattr(task, "_add_disturbances") else disturb(force)
-
-        def get_applied_force() -> Number:
-            if not any(calls):
-                raise ValueError(
-                    f"{self.force_keywords[0]} needs {self.task_class.__name__}.step_state to call "
-                    "self.get_force with its action, unchanged"
-                )
-            return force
-
-        vars(task)["get_force"] = get_perturbed_force
-        if hasattr(task, "_add_disturbances"):
+        force = self._apply_stage(Stage.ACTUATOR, task, next_state, task.get_force(action))
+        disturb = functools.partial(self._apply_stage, Stage.DISTURBANCE, task, next_state)
+        if not self.force_keywords:
+            step = task.step_state(state, action)
+        elif hasattr(task, "_add_disturbances"):  # It has a transmission, after which they act.
             vars(task)["_add_disturbances"] = disturb
-        return action, get_applied_force
+            step = self._step_with_force(task, state, action, force)
+        elif is_overridden(task, "get_force"):
+            step = self._step_with_force(task, state, action, disturb(force))
+        else:
+            step = task.step_state(state, disturb(force))
+        step_index, *extension = next_state[self.task_state_size :]
+        return step, lambda: force, [step_index + 1.0, *extension]
+
+    def _step_with_force(self, task: Any, state: Numbers, action: Number, force: Number) -> Any:
+        """Call `task.step_state`, in which `get_force(action)` then returns `force`."""
+        get_own_force, arguments = task.get_force, []
+
+        def get_force(argument: Number) -> Number:
+            arguments.append(argument)
+            return force if argument is action else get_own_force(argument)
+
+        vars(task)["get_force"] = get_force
+        step = task.step_state(state, action)
+        if not any(argument is action for argument in arguments):
+            raise ValueError(
+                f"{self.force_keywords[0]} needs {self.task_class.__name__}.step_state to call "
+                "self.get_force with its action, unchanged"
+            )
+        return step
 
 
 def create_perturbed_dynamics(
@@ -132,8 +132,9 @@ def create_perturbed_dynamics(
     given = list(perturbations)
     groups = ([x for x in given if type(x) is kind] for kind in PERTURBATIONS)
     largest = tuple(max(group) for group in groups if group)
-    sizes = dict(plain.parameter_sizes)
-    entries = tuple((name, i) for name in randomizable_names for i in range(sizes[name] or 1))
+    sizes = dict(plain.parameter_sizes) | {x.name: x.parameter_count for x in largest}
+    names = [name for name in randomizable_names if name in sizes]
+    entries = tuple((name, index) for name in names for index in range(sizes[name] or 1))
     dynamics = intern_dynamics(PerturbedDynamics, *plain.get_fields()[:-2], largest, entries)
     if dynamics.force_keywords and not is_built_in(plain.task_class):
         # An error is clearer here than inside the compiler.
@@ -143,7 +144,11 @@ def create_perturbed_dynamics(
 
 
 def transfer_episodes(
-    source: Dynamics, target: Dynamics, env_states: FloatArray, uses_key: np.ndarray
+    source: Dynamics,
+    target: Dynamics,
+    env_states: FloatArray,
+    uses_key: np.ndarray,
+    step_counts: Any,
 ) -> tuple[FloatArray, np.ndarray]:
     """Return the mutable entries of running episodes in the layout of `target`, and their keys.
 
@@ -151,12 +156,15 @@ def transfer_episodes(
     """
     states = np.zeros((len(env_states), target.mutable_state_size))
     states[:, : target.task_state_size] = env_states[:, : target.task_state_size]
+    for perturbation in (x for x in target.perturbations if x.counts_steps):
+        states[:, target.state_layout.get_offset(perturbation.name)] = step_counts
     if not (isinstance(source, PerturbedDynamics) and isinstance(target, PerturbedDynamics)):
         return states, np.zeros(len(states), np.uint64)
     # This omits what an episode would not have recorded without the other episodes in its lanes.
     old, new = source.state_layout, target.state_layout
     states[:, new["step_index"]] = env_states[:, old["step_index"]] * uses_key[:, None]
-    for name in {x.name for x in source.perturbations} & {x.name for x in target.perturbations}:
+    names = {x.name for x in source.perturbations if not x.counts_steps}
+    for name in names.intersection(x.name for x in target.perturbations):
         kept = env_states[:, old[name]][:, : new[name].stop - new[name].start]
         first_parameter = old.get_offset("parameters") + source.parameter_layout.get_offset(name)
         is_used = env_states[:, first_parameter, None] > np.arange(kept.shape[1])

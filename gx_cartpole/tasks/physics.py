@@ -7,12 +7,12 @@ equations. A state is x, ẋ, θ₁, θ̇₁, θ₂, θ̇₂, … in SI units, w
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..math import Number, Numbers, branch_if_any, fma, sign, sin_cos, where
+from ..math import Number, Numbers, branch_if_any, floor, fma, maximum, sign, sin_cos, where
 from .cart_scene import list_cart_state_names, make_cart_quantities, make_cart_scene
 
 __all__ = [
-    "Plant", "Pole", "compute_derivatives", "list_cart_state_names", "make_cart_quantities",
-    "make_cart_scene", "step_euler", "step_runge_kutta",
+    "Plant", "Pole", "compute_derivatives", "count_substeps", "list_cart_state_names",
+    "make_cart_quantities", "make_cart_scene", "step_euler", "step_runge_kutta",
 ]  # fmt: skip
 
 
@@ -116,6 +116,12 @@ def compute_derivatives(plant: Plant, state: Numbers, force: Number) -> list[Num
     for angular_velocity, free_acceleration, coupling in pole_terms:
         result += [angular_velocity, fma(-coupling, acceleration, free_acceleration)]
     return result
+
+
+def count_substeps(seconds: Number, max_substep_seconds: Number) -> Number:
+    """Return the fewest equal substeps into which `seconds` divides. This is a formula."""
+    # The tolerance keeps a rounding error, also of float32, from adding a substep.
+    return maximum(-floor(1e-4 - seconds / max_substep_seconds), 1.0)
 
 
 def step_euler(state: Numbers, derivatives: Numbers, seconds: Number) -> list[Number]:

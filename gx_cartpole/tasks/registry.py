@@ -15,6 +15,7 @@ from ..utils.validation import (
     validate_integer,
     validate_keywords,
     validate_mapping,
+    validate_positive,
     validate_registered,
 )
 from .base import Task, is_overridden
@@ -52,7 +53,12 @@ _RESERVED_NAMES = {
     *("id", "render_force", "reward_function"),
     *Task.__dataclass_fields__,
     *dir(Task),
-}
+} - {"step_seconds"}
+# Under a setup, files have these optional keywords even at their defaults.
+_STORED_WITH_SETUP = (
+    *("observation_noise", "force_noise", "action_delay", "reward_function"),
+    *("friction_law", "counts_failing_step", "counting"),
+)
 
 
 def _validate_task_class(task_class: Any) -> None:
@@ -134,6 +140,7 @@ def _validate_user_task(task: CompiledTask) -> None:
     size = validate_integer(f"the size of {name}'s observation", task.observation_size, 1, 4096)
     if len(task.observation_names) != size:
         raise ValueError(f"{name}.observation_names needs {size} entries, one per observation")
+    validate_positive(f"{name}.step_seconds", definition.step_seconds)
     validate_keywords("quantity", definition.get_quantities(), [*task.state_names, "force"])
     if task.has_scene:
         validate_scene(definition)
@@ -196,7 +203,8 @@ def serialize_task(task: CompiledTask, *, has_given: bool = True) -> dict[str, A
     """Return the stored form. `has_given` adds which keywords were given at their default."""
     spec, keywords = task.spec, dict(task.keywords)
     defaults = get_default_task(spec).keywords
-    for name in () if spec.setups and keywords["setup"] else spec.optional_names:
+    has_setup = spec.setups and keywords["setup"]
+    for name in spec.optional_names.difference(_STORED_WITH_SETUP if has_setup else ()):
         if keywords[name] == defaults[name] == spec.class_defaults[name]:
             del keywords[name]
     document = {"id": task.id, **serialize_keywords(keywords)}

@@ -99,12 +99,18 @@ class TaskSpec:
     @functools.cached_property
     def randomizable_names(self) -> tuple[str, ...]:
         """The keywords that take a distribution."""
-        return tuple(
+        names = [
             name
             for name, x in self.fields.items()
-            if isinstance(x.default, float | tuple) or x.type in (float, "float")
-            if not x.metadata.get("deterministic")
-        )
+            if isinstance(x.default, float | tuple) or x.type in (float, "float", float | None)
+            if not x.metadata.get("deterministic") and name != "step_seconds"
+        ]
+        return *names, *(x.name for x in PERTURBATIONS if x.limits and x.name in self.options)
+
+    @functools.cached_property
+    def parameter_limits(self) -> dict[str, Any]:
+        limits = {x.name: x.limits for x in PERTURBATIONS if x.name in self.options}
+        return limits | dict(self.task_class.parameter_limits)
 
     @functools.cached_property
     def replaceable_names(self) -> frozenset[str]:

@@ -1,8 +1,9 @@
 """Randomized swing-up, from Dietmar Wolz's policy-search tutorial for fcmaes-rust."""
 
+import functools
 import math
 from collections import namedtuple
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..math import (
@@ -11,6 +12,7 @@ from ..math import (
     float_from_bits,
     float_to_bits,
     fma,
+    repeat,
     sin_cos,
     sqrt,
     to_integer,
@@ -18,8 +20,9 @@ from ..math import (
     where,
     wrap_angle,
 )
+from ..utils.validation import set_fields, validate_number, validate_positive
 from . import physics
-from .base import Task
+from .base import OPTIONAL, Task, validate_step_seconds
 from .cart_scene import make_cart_quantities, make_cart_scene
 from .shapes import Quantity, Scene
 
@@ -43,6 +46,9 @@ _RANGES = {
     "theta": (math.pi - 0.2, math.pi + 0.2),
     "theta_dot": (-0.25, 0.25),
 }
+
+_PLANT_KEYWORDS = tuple(_RANGES)[:5]
+_EULER_SECONDS = 0.02
 
 # `scenario` holds the id's bits. The last four fields are sums over the steps taken.
 SwingUpState = namedtuple(
@@ -80,6 +86,38 @@ class SwingUp(Task):
     max_steps = HORIZON
     has_horizon = True
     observation_bound = 2.0
+    parameter_limits = frozendict.fromkeys(_PLANT_KEYWORDS, (0.0, math.inf))
+
+    # With None, the scenario draws the value.
+    cart_mass: float | None = field(default=None, metadata=OPTIONAL)
+    pole_mass: float | None = field(default=None, metadata=OPTIONAL)
+    half_length: float | None = field(default=None, metadata=OPTIONAL)
+    viscosity: float | None = field(default=None, metadata=OPTIONAL)
+    motor_gain: float | None = field(default=None, metadata=OPTIONAL)
+    step_seconds: float = field(default=_EULER_SECONDS, metadata=OPTIONAL)  # type: ignore[misc]
+
+    def __post_init__(self) -> None:
+        for name in _PLANT_KEYWORDS:
+            if (value := getattr(self, name)) is not None:
+                validate = validate_positive if name in _PLANT_KEYWORDS[:3] else validate_number
+                set_fields(self, **{name: validate_number(name, validate(name, value), 0)})
+        set_fields(self, step_seconds=validate_step_seconds(self.step_seconds))
+        # The friction is held for a step, so past this it would reverse the cart.
+        cart_mass = self.cart_mass or _RANGES["cart_mass"][0]
+        viscosity = _RANGES["viscosity"][1] if self.viscosity is None else self.viscosity
+        if viscosity * self.step_seconds > cart_mass:
+            raise ValueError(
+                f"viscosity × step_seconds must not exceed cart_mass, but {viscosity:g} × "
+                f"{self.step_seconds:g} is above {cart_mass:g}"
+            )
+
+    @functools.cached_property
+    def substep_count(self) -> Number:  # type: ignore[override]
+        return physics.count_substeps(self.step_seconds, _EULER_SECONDS)
+
+    def _apply_plant_keywords(self, state: SwingUpState) -> SwingUpState:
+        given = {name: x for name in _PLANT_KEYWORDS if (x := getattr(self, name)) is not None}
+        return state._replace(**given)
 
     def sample_initial_state(self, key: Number) -> Numbers:
         draws = {name: uniform(key, i + 1, *_RANGES[name]) for i, name in enumerate(_RANGES)}
@@ -101,13 +139,18 @@ class SwingUp(Task):
     def _integrate_step(self, state: SwingUpState, force: Number) -> Numbers:
         pole = physics.Pole(state.pole_mass, state.half_length)
         plant = physics.Plant(state.cart_mass, [pole], 9.81)
-        derivatives = physics.compute_derivatives(plant, state[:4], force)
-        return physics.step_euler(state[:4], derivatives, self.step_seconds)
+        seconds = self.step_seconds / self.substep_count
+
+        def take_substep(x: Numbers) -> Numbers:
+            return physics.step_euler(x, physics.compute_derivatives(plant, x, force), seconds)
+
+        return repeat(self.substep_count, take_substep, state[:4])
 
     def compute_smooth_step(self, state: Numbers, force: Number) -> Numbers:
         """Step the mean plant, without wind."""
         values = dict.fromkeys(SwingUpState._fields) | {k: sum(x) / 2 for k, x in _RANGES.items()}
         plant = SwingUpState(**values | dict(zip(self.state_names, state, strict=True)))
+        plant = self._apply_plant_keywords(plant)
         return self._integrate_step(plant, plant.motor_gain * force - plant.viscosity * plant.x_dot)
 
     def is_success(self, state: Any, episode_return: Any, terminated: Any) -> Any:
@@ -116,9 +159,10 @@ class SwingUp(Task):
 
     def step_state(self, state: Numbers, action: Number) -> tuple[Numbers, Number, Number]:
         state, command = SwingUpState(*state), self.get_force(action)
-        disturbance = fma(0.45, _draw_noise(state, 5), -state.viscosity * state.x_dot)
-        force = self._add_disturbances(fma(state.motor_gain, command, disturbance))
-        x, x_dot, theta, theta_dot = self._integrate_step(state, force)
+        plant = self._apply_plant_keywords(state)
+        disturbance = fma(0.45, _draw_noise(state, 5), -plant.viscosity * state.x_dot)
+        force = self._add_disturbances(fma(plant.motor_gain, command, disturbance))
+        x, x_dot, theta, theta_dot = self._integrate_step(plant, force)
         theta = wrap_angle(theta)
         cost = _compute_cost([x, x_dot, theta, theta_dot], action)
         is_upright = (state.steps >= _LAST_QUARTER) & (abs(theta) < UPRIGHT_ANGLE) & (abs(x) < 1.8)
@@ -135,7 +179,8 @@ class SwingUp(Task):
         return force
 
     def get_scene(self, state: Numbers) -> Scene:
-        return make_cart_scene(state, [unpack_state(state).half_length], TRACK_LIMIT, UPRIGHT_ANGLE)
+        half_length = self._apply_plant_keywords(unpack_state(state)).half_length
+        return make_cart_scene(state, [half_length], TRACK_LIMIT, UPRIGHT_ANGLE)
 
     def get_quantities(self) -> dict[str, Quantity]:
         return make_cart_quantities(1, TRACK_LIMIT, UPRIGHT_ANGLE)

@@ -8,7 +8,7 @@ from typing import Any, TypedDict, TypeVar
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..perturbations.distributions import Distribution
+from ..perturbations.distributions import Distribution, Uniform
 
 # mypy ignores `extra_items`, and would reject the keywords of a user's task or optimizer. It alone
 # treats MYPY as true, so it sees `**keywords: Any`. Pyright would prefer a `type Unpack` statement
@@ -43,7 +43,13 @@ class EnvKeywords(TypedDict, total=False, extra_items=Any):  # type: ignore[call
     observation_scale: ArrayLike | None
     observation_noise: ArrayLike
     force_noise: float
-    action_delay: int
+    action_delay: int | Uniform
+    motor_time_constant: Parameter
+    observation_resolution: ArrayLike
+    impulses: Sequence[tuple[int, float]]
+    step_seconds: float
+    viscosity: Parameter
+    motor_gain: Parameter
     reward_function: Callable[..., Any] | None
     dtype: DTypeLike
     setup: str | None

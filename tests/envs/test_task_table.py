@@ -36,7 +36,9 @@ CHOICES = {
     "half_length": [0.5, 0.002, gx.Normal(0.5, 0.1)],
     "observation_noise": [0.0, 0.01, (0.0, 0.0, 0.1, 0.0)],
     "force_noise": [0.0, 1.0],
-    "action_delay": [0, 1, 3],
+    "action_delay": [0, 1, 3, gx.Uniform(0, 2)],
+    "motor_time_constant": [0.0, 0.03],
+    "impulses": [(), ((3, 0.1), (11, -0.1))],
     "start_spread": [0.0, 0.02],
     "observation_scale": [1.0, 2.0],
 }

@@ -7,6 +7,7 @@ from helpers import (
     DISCRETE,
     ONE_POLE,
     RANDOMIZED,
+    RIG,
     SWING_UP,
     TWO_POLES,
     TWO_POLES_NO_VELOCITY,
@@ -16,8 +17,10 @@ from helpers import (
 
 import gx_cartpole as gx
 from gx_cartpole.envs.single import CartPoleEnv
+from gx_cartpole.tasks.compiled import CompiledTask
 from gx_cartpole.tasks.kernels import draw_seeded_keys
 from gx_cartpole.tasks.registry import TASKS
+from gx_cartpole.tasks.spec import TaskSpec
 lazy from gx_cartpole.jax import convert_scenarios, make_env
 
 pytestmark = pytest.mark.needs("jax")
@@ -54,7 +57,9 @@ CASES = [
     (ONE_POLE, RANDOMIZED | {"start_spread": 0.05, "reward_function": compute_effort_reward}),
     (ONE_POLE, {"half_length": gx.Uniform(0.001, 0.01)}),
     (SWING_UP, {"observation_noise": 0.1, "action_delay": 2}),
-    (NoisySpring(id="NoisySpring-v0"), {"stiffness": gx.Uniform(1, 5)}),
+    (ONE_POLE, RIG),
+    (SWING_UP, RIG | {"half_length": gx.Uniform(0.3, 0.4), "motor_gain": 2}),
+    (CompiledTask(TaskSpec("NoisySpring-v0", NoisySpring)), {"stiffness": gx.Uniform(1, 5)}),
 ]
 
 

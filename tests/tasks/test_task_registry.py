@@ -386,7 +386,7 @@ def test_final_info_is_same_in_vector_env(keywords, mode):
     assert infos[-2:] == [{}, {"force": -env.unwrapped.state[0], "steps": 25, "constant": 1}]
 
 
-@pytest.mark.parametrize("name", ["step_seconds", "dt", "max_steps", "observation_bound"])
+@pytest.mark.parametrize("name", ["reward_threshold", "dt", "max_steps", "observation_bound"])
 def test_constant_cannot_be_assigned(name):
     for env in (gym.make(ENV).unwrapped, gym.make(ONE_POLE).unwrapped, gym.make_vec(ONE_POLE, 2)):
         with pytest.raises(AttributeError, match=f"no assignable parameter '{name}'"):
