@@ -16,15 +16,13 @@ def get_cpu_target() -> tuple[str, ...]:
 
 
 class Library(JITCodeLibrary):
-    """This library is optimized once.
+    """This library is optimized once, and its loops are neither unrolled nor vectorized.
 
-    Numba's is optimized three times, to remove reference counting, which kernels do not have.
-    With `optimizes_loops`, LLVM unrolls and vectorizes loops, which only pays for long ones.
+    Numba's is optimized three times. That gains nothing for explicit vectors and short loops.
     """
 
-    def __init__(self, optimizes_loops: bool) -> None:
+    def __init__(self) -> None:
         super().__init__(cpu_target.target_context.codegen(), "gx_cartpole")
-        self.optimizes_loops = optimizes_loops
         self.enable_object_caching()
 
     def _optimize_functions(self, module: Any) -> None:
@@ -33,19 +31,15 @@ class Library(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         triple, cpu_name, features = get_cpu_target()
         machine = binding.Target.from_triple(triple).create_target_machine(cpu_name, features)
-        options = binding.create_pipeline_tuning_options(3 if self.optimizes_loops else 2)
-        options.loop_vectorization = options.loop_unrolling = self.optimizes_loops
+        options = binding.create_pipeline_tuning_options(speed_level=2)
+        options.loop_vectorization = options.loop_unrolling = False
         pass_builder = binding.create_pass_builder(machine, options)
         pass_builder.getModulePassManager().run(self._final_module, pass_builder)
 
 
-@functools.cache
-def create_compiler_class(optimizes_loops: bool) -> type:
-    """Return a `pipeline_class` for Numba that compiles into a `Library`."""
+class SinglePassCompiler(Compiler):
+    """This is Numba's compiler, with a `Library` for its output."""
 
-    class KernelCompiler(Compiler):
-        def define_pipelines(self) -> list[Any]:
-            self.state.library = Library(optimizes_loops)
-            return super().define_pipelines()
-
-    return KernelCompiler
+    def define_pipelines(self) -> list[Any]:
+        self.state.library = Library()
+        return super().define_pipelines()

@@ -8,14 +8,14 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core.compiler import CompileResult
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from ..utils.isolation import defer_interrupts
 from ..utils.validation import FloatArray
 from .cache import compute_variant_name, find_cache_path, load_entry, save_entry
-from .codegen import Library, create_compiler_class, get_cpu_target
+from .codegen import Library, SinglePassCompiler, get_cpu_target
 from .ir import FLOAT64, INT64, Memory, Value
 
 if numba.config.DISABLE_JIT:
@@ -24,17 +24,11 @@ if numba.config.DISABLE_JIT:
     )
 
 # Kernels allocate nothing, so they run without Numba's reference counting.
-_jit = functools.partial(
-    numba.njit,
-    error_model="numpy",
-    _nrt=False,
-    no_cfunc_wrapper=True,
-    pipeline_class=create_compiler_class(optimizes_loops=True),
-)
+_jit = functools.partial(numba.njit, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
 
-inline_function = _jit(forceinline=True, no_cpython_wrapper=True)
+inline_function = _jit(forceinline=True, no_cpython_wrapper=True, pipeline_class=SinglePassCompiler)
 # Compiled once, however many calls a kernel has.
-shared_function = _jit(no_cpython_wrapper=True)
+shared_function = _jit(no_cpython_wrapper=True, pipeline_class=SinglePassCompiler)
 
 
 @functools.cache
@@ -76,15 +70,17 @@ def get_entry_point(dispatcher: Any) -> Callable[..., Any]:
 def kernel(
     *arguments: Any, cache: bool = True, nogil: bool = False, optimizes_loops: bool = True
 ) -> Callable[[Callable[..., Any]], Any]:
-    """Compile a function now, for the types `arguments` and the records that it closes over."""
+    """Compile a function now, for the types `arguments` and the records that it closes over.
+
+    Without `optimizes_loops` it compiles faster, but no loop is unrolled or vectorized.
+    """
 
     def compile_function(function: Callable[..., Any]) -> Any:
         # Numba derives symbols from the name, and those of cached variants must not collide.
         function.__qualname__ = name = compute_variant_name(function, arguments)
         path = find_cache_path(function, name) if cache else None
-        dispatcher = _jit(
-            function, nogil=nogil, pipeline_class=create_compiler_class(optimizes_loops)
-        )
+        compiler = Compiler if optimizes_loops else SinglePassCompiler
+        dispatcher = _jit(function, nogil=nogil, pipeline_class=compiler)
         # LLVM calls back into Python, where a KeyboardInterrupt is lost or corrupts the kernel.
         with defer_interrupts(), global_compiler_lock:
             # Unlike Numba's cache, this does not import Numba's implementations of NumPy.
@@ -117,7 +113,7 @@ def compile_callback(
             return None
         else:
             _log_compilation_once()
-            library = Library(optimizes_loops=False)
+            library = Library()
             types = [FLOAT64.as_pointer()] * array_count
             types += [INT64] * (function.__code__.co_argcount - array_count)
             module = library.create_ir_module(name)
