@@ -1,81 +1,79 @@
-"""This module compiles the cost of force sequences on a learned model."""
+"""This module traces the cost of a step and the cost of a plan's last state."""
 
-import functools
-import uuid
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+import hashlib
+import reprlib
+from collections import namedtuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from ..compiler.fingerprints import Static
-from ..compiler.ir import Memory, Value, Values
-from ..compiler.jit import kernel, make_input_type, make_output_type
-from ..compiler.lowering import Width, formula, load, store
-from ..math import fma
-from .features import Features, linear_features, physics_features
-from .model import Model
-
-LANES = 32
-_WIDTH = Width(LANES)
+from ..compiler.purity import forbid_side_effects
+from ..compiler.tracing import Trace, trace_function
+from ..math import Number, fma
+from ..utils.validation import FloatArray, get_function_name
 
 
-@dataclass(frozen=True)
-class _ModelStructure(Static):
+class UserCost(NamedTuple):
+    """The operations of a user's function at the time it was given."""
+
     name: str
-    state_size: int
-    features: Features = field(repr=False, compare=False)  # `name` identifies it
+    trace: Trace
+
+    def serialize(self) -> dict[str, str]:
+        digest = hashlib.sha256(repr(self.trace).encode()).hexdigest()[:16]
+        return {"name": self.name, "digest": digest}
 
 
-@formula
-def _broadcast_state(structure: _ModelStructure, state: Memory) -> tuple[Values, Value]:
-    lane_state = [state.load(i).broadcast(LANES) for i in range(structure.state_size)]
-    return lane_state, state.make_zeros(LANES)
+def trace_user_cost(
+    keyword: str, function: Any, state_names: Sequence[str], has_action: bool
+) -> UserCost:
+    arguments = f"the state ({', '.join(state_names)})" + " and the action" * has_action
+    if not callable(function):
+        raise ValueError(
+            f"{keyword} must be a function of {arguments}, not {reprlib.repr(function)}"
+        )
+    name, size = get_function_name(function), len(state_names)
+    state_class: Callable[..., Any] = namedtuple("State", state_names, rename=True)  # type: ignore[misc]
+
+    def compute_cost(*inputs: Number) -> Number:
+        return function(state_class(*inputs[:size]), *inputs[size:])
+
+    def record_trace(is_first: bool) -> Trace:
+        with forbid_side_effects(function, is_first_trace=is_first):
+            return trace_function(compute_cost, size + has_action)
+
+    try:
+        trace, second_trace = map(record_trace, (True, False))
+        if repr(trace) != repr(second_trace):
+            raise ValueError("it differs between two calls")
+    except (TypeError, ValueError, AttributeError, IndexError) as error:
+        raise ValueError(
+            f"cannot compile the {keyword} {name}: {error}. It takes {arguments}, and returns one "
+            "number"
+        ) from error
+    return UserCost(name, trace)
 
 
-@formula
-def _step_model(
-    structure: _ModelStructure,
-    coefficients: Memory,
-    weights: Memory,
-    state: Values,
-    force: Value,
-    cost: Value,
-) -> tuple[Values, Value]:
-    next_state = list(state)
-    for row, term in enumerate(structure.features(list(state), force)):
-        for i in range(structure.state_size):
-            coefficient = coefficients.load(row * structure.state_size + i)
-            next_state[i] = fma(coefficient, term, next_state[i])
-    for i, value in enumerate([*next_state, force]):
-        cost = fma(weights.load(i) * value, value, cost)
-    return next_state, cost
+def trace_weighted_squares(weights: FloatArray) -> Trace:
+    """Return the sum of each input's square times its weight."""
+
+    def compute_cost(*inputs: Number) -> Number:
+        cost: Number = 0.0
+        for weight, value in zip(weights.tolist(), inputs, strict=True):
+            cost = fma(weight * value, value, cost)
+        return cost
+
+    return trace_function(compute_cost, len(weights))
 
 
-@functools.lru_cache(maxsize=32)
-def _compile_cost_kernel(structure: _ModelStructure, cache: bool) -> Callable[..., None]:
-    @kernel(
-        make_input_type(float, 2),
-        make_input_type(float),
-        make_input_type(float),
-        make_input_type(float, 2),
-        make_output_type(float),
-        cache=cache,
-    )
-    def compute_costs(coefficients: Any, weights: Any, start: Any, forces: Any, costs: Any) -> None:
-        """Fill `costs`. `forces` has a column per sequence, padded to a multiple of `LANES`."""
-        for first in range(0, len(costs), LANES):
-            state, cost = _broadcast_state(structure, start)
-            for step in range(len(forces)):
-                force = load(_WIDTH, forces, step * len(costs) + first)
-                state, cost = _step_model(structure, coefficients, weights, state, force, cost)
-            store(costs, first, 0, (cost,))
+def trace_quadratic(matrix: FloatArray, vector: FloatArray) -> Trace:
+    """Return `x @ matrix @ x + vector @ x`, where `x` is the inputs."""
 
-    return compute_costs
+    def compute_cost(*inputs: Number) -> Number:
+        cost: Number = 0.0
+        for row, slope, value in zip(matrix.tolist(), vector.tolist(), inputs, strict=True):
+            for weight, other in zip(row, inputs, strict=True):
+                slope = fma(weight, other, slope)
+            cost = fma(slope, value, cost)
+        return cost
 
-
-@functools.lru_cache(maxsize=32)
-def get_cost_kernel(model: Model) -> Callable[..., None]:
-    # A user's function may be edited, so it is compiled for each model and not cached on disk.
-    is_built_in = model.features in (linear_features, physics_features)
-    name = model.features.__name__ if is_built_in else uuid.uuid4().hex
-    structure = _ModelStructure(name, model.coefficients.shape[1], model.features)
-    return _compile_cost_kernel(structure, cache=is_built_in)
+    return trace_function(compute_cost, len(vector))

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..utils.validation import FloatArray
+
 Features = Callable[[Sequence[Any], Any], Sequence[Any]]
 
 
@@ -47,3 +49,13 @@ def physics_features(state: Sequence[Any], force: Any) -> list[Any]:
             angular_velocity**2 * sin * cos,
         ]
     return terms
+
+
+BUILT_IN_FEATURES = frozendict({x.__name__: x for x in (linear_features, physics_features)})
+
+
+def compute_terms(features: Features, states: FloatArray, forces: Any) -> FloatArray:
+    """Return the features of each state, along the last axis as the state's components are."""
+    components = list(np.moveaxis(states, -1, 0))
+    *terms, _ = np.broadcast_arrays(*features(components, forces), components[0])
+    return np.stack(terms, axis=-1)

@@ -1,90 +1,191 @@
 """This module implements model predictive control by the cross-entropy method."""
 
+import functools
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..compiler.tracing import trace_function
 from ..perturbations.action_delay import MAX_ACTION_DELAY
+from ..tasks.cart_scene import list_cart_state_names
+from ..tasks.compiled import CompiledTask
+from ..utils import storage
 from ..utils.validation import (
     MAX_SEED,
     FloatArray,
     validate_array,
+    validate_boolean,
     validate_integer,
     validate_number,
     validate_positive,
 )
-from .costs import LANES, get_cost_kernel
+from .costs import trace_quadratic, trace_user_cost, trace_weighted_squares
+from .feedback import design_filter, design_regulator, linearize_step
+from .files import deserialize_arguments, serialize_planner, validate_functions
 from .model import Model
+from .plant import compute_sensor_deviations, get_action_delay, has_sensor_error
+from .sampling import compile_refit, compile_sampler
+from .simulation import MAX_LANES, CostFormula, compile_cost_kernel
+from .true_model import TrueModel
 
 MAX_DRAWS = 10**7
+_DEFAULT_SAMPLES, _SAMPLES_PER_ELITE = 64, 8
+# The multiples of the final mean from which a plan is chosen. They include 0 and 1.
+_MEAN_FACTORS = np.arange(MAX_LANES) / (MAX_LANES * 0.75)
 
 
 class Planner:
-    """A planner is a policy that plans by the cross-entropy method, and applies the first force.
+    """A planner is a policy that optimizes a sequence of actions on a model, and applies the first.
 
-    It plans again at each step. A plan's cost is the sum over its steps of `state_costs` times the
-    squared state, and of `effort` times the squared force.
+    It plans again at each step, by the cross-entropy method. A plan is a sequence of offsets to the
+    action of a linear-quadratic regulator, which keeps the simulated poles upright. If the model's
+    env has noise or encoders, the plan starts from a Kalman filter's estimate of the state.
 
     Args:
-        model: The model on which plans are simulated.
+        model: The model on which plans are simulated, from `fit` or `TrueModel`.
         scale: The factors that convert an observation to the model's state.
         horizon: The number of steps in a plan.
-        samples: The number of force sequences that an iteration draws.
-        elites: The number of cheapest sequences to which the distribution is refitted.
-        iterations: The number of refits for each plan.
-        spread: The initial standard deviation of each force, as a fraction of the force limit.
+        samples: The number of plans that an iteration draws. The default is 64, or 8 × `elites`
+            if that is more.
+        elites: The number of cheapest plans to which the distribution is refitted. The default is
+            an eighth of `samples`.
+        iterations: The number of refits for each step.
+        spread: The initial standard deviation of each offset, as a fraction of the force limit.
         state_costs: The cost of each squared state component. The default is 1 and 0.3 for the
             cart, and 10 and 0.1 for each pole.
-        effort: The cost of the squared force.
+        effort: The cost of the squared action. The default is 0.01.
+        cost_function: A formula of the state after a step and of the step's action, which returns
+            the step's cost. It replaces `state_costs` and `effort`.
+        terminal_cost: A formula of a plan's last state, which returns the cost of all later steps.
+            The default is the regulator's cost-to-go, or zero without `feedback`.
+        track_limit: The distance from the track's centre that a plan must not exceed, if any.
+        feedback: Whether to sample around the regulator. Without it, the offsets are the actions.
         seed: The seed of the samples, which each `reset` applies again.
-        action_delay: The number of steps until an action is the force, by default the model's. A
-            plan starts from the state to which the pending actions will lead.
+        action_delay: The number of steps until an action takes effect, by default that of the
+            model's env. A plan starts from the state to which the pending actions will lead.
 
     Raises:
-        ValueError: An argument is out of range or has the wrong shape, or `horizon` × `samples` ×
-            `iterations` exceeds 10,000,000.
+        ValueError: An argument is out of range or has the wrong shape, a cost is not a formula, or
+            `horizon` × `samples` × `iterations` exceeds 10,000,000.
     """
 
     def __init__(
         self,
-        model: Model,
+        model: Model | TrueModel,
         scale: ArrayLike,
         *,
         horizon: int = 35,
-        samples: int = 256,
-        elites: int = 24,
-        iterations: int = 4,
-        spread: float = 0.4,
+        samples: int | None = None,
+        elites: int | None = None,
+        iterations: int = 2,
+        spread: float = 0.2,
         state_costs: ArrayLike | None = None,
-        effort: float = 0.01,
+        effort: float | None = None,
+        cost_function: Callable[[Any, Any], Any] | None = None,
+        terminal_cost: Callable[[Any], Any] | None = None,
+        track_limit: float | None = None,
+        feedback: bool = True,
         seed: int = 0,
         action_delay: int | None = None,
     ) -> None:
-        delay = model.action_delay if action_delay is None else action_delay
+        if not isinstance(model, Model | TrueModel):
+            raise ValueError(f"model must come from planning.fit or TrueModel, not be {model!r}")
+        self.model, self._simulator = model, model._create_simulator()
+        self.scale = validate_array("scale", scale, self._simulator.formula.state_size).copy()
+        delay = get_action_delay(model.task) if action_delay is None else action_delay
         self.action_delay = validate_integer("action_delay", delay, 0, MAX_ACTION_DELAY)
-        state_size = model.coefficients.shape[1]
-        self.model, self.scale = model, validate_array("scale", scale, state_size)
         self.horizon = validate_integer("horizon", horizon, 1, 10_000)
+        if samples is None:
+            elite_count = 1 if elites is None else validate_integer("elites", elites, 1, 10**5)
+            samples = max(_DEFAULT_SAMPLES, _SAMPLES_PER_ELITE * elite_count)
         self.samples = validate_integer("samples", samples, 2, 10**6)
-        self.elites = validate_integer("elites", elites, 1, samples)
+        elites = -(-self.samples // _SAMPLES_PER_ELITE) if elites is None else elites
+        self.elites = validate_integer("elites", elites, 1, self.samples)
         self.iterations = validate_integer("iterations", iterations, 1, 1000)
-        draw_count = horizon * samples * iterations
+        draw_count = self.horizon * self.samples * self.iterations
         validate_integer("horizon × samples × iterations", draw_count, 1, MAX_DRAWS)
         self.spread = validate_positive("spread", spread)
         self.seed = validate_integer("seed", seed, 0, MAX_SEED)
-        if state_costs is None:
-            state_costs = [1.0, 0.3, *[10.0, 0.1] * (state_size // 2 - 1)]
-        state_costs = validate_array("state_costs", state_costs, state_size)
-        self.costs = np.array([validate_number("a cost", x, 0) for x in (*state_costs, effort)])
+        self.feedback = validate_boolean("feedback", feedback)
+        has_limit = track_limit is not None
+        self.track_limit = validate_positive("track_limit", track_limit) if has_limit else None
+        if cost_function is not None and (state_costs is not None or effort is not None):
+            raise ValueError("cost_function replaces state_costs and effort; give only one kind")
+        self.costs = None if cost_function else self._validate_costs(state_costs, effort)
+        functions = {"cost_function": cost_function, "terminal_cost": terminal_cost}
+        self._user_costs = {
+            keyword: trace_user_cost(keyword, x, self._state_names, keyword == "cost_function")
+            for keyword, x in functions.items()
+            if x is not None
+        }
+        jacobian = linearize_step(model._create_simulator(is_smooth=True))
+        self._design_objective(jacobian)
+        self._filter_gain = None
+        if self.task and has_sensor_error(self.task):
+            deviations = compute_sensor_deviations(self.task, self.scale)
+            self._filter_gain = design_filter(jacobian, deviations)
         self.reset()
+
+    @property
+    def task(self) -> CompiledTask | None:
+        """Return the task of the model's env, or None if it is unknown."""
+        return self.model.task
 
     @property
     def expected_observation_scale(self) -> tuple[float, ...]:
         """Return the `observation_scale` in which the planner must be given observations."""
         return tuple(self.scale.tolist())
 
+    @property
+    def _state_names(self) -> tuple[str, ...]:
+        size = len(self.scale)
+        return tuple(
+            self.task.observation_names if self.task else list_cart_state_names(size // 2)
+        )[:size]
+
+    def _validate_costs(self, state_costs: ArrayLike | None, effort: float | None) -> FloatArray:
+        if state_costs is None:
+            state_costs = [1.0, 0.3, *[10.0, 0.1] * (len(self.scale) // 2 - 1)]
+        state_costs = validate_array("state_costs", state_costs, len(self.scale))
+        costs = [validate_number("each of state_costs", x, 0) for x in state_costs]
+        return np.array([*costs, validate_number("effort", 0.01 if effort is None else effort, 0)])
+
+    def _design_objective(self, jacobian: FloatArray) -> None:
+        """Set the feedback, and the formula and the parameters of the cost kernel."""
+        traces = {keyword: cost.trace for keyword, cost in self._user_costs.items()}
+        step = traces["cost_function"] if self.costs is None else trace_weighted_squares(self.costs)
+        self._gain, self._bias = np.zeros(len(jacobian)), 0.0
+        terminal = trace_function(lambda: 0.0, 0)
+        if self.feedback and (regulator := design_regulator(jacobian, step)):
+            self._gain, self._bias = regulator.gain, regulator.bias
+            terminal = trace_quadratic(regulator.matrix, regulator.vector)
+        elif self.feedback:
+            self.feedback = False
+            message = "no linear feedback stabilizes the model, so the planner has feedback=False"
+            warnings.warn(message, stacklevel=3)
+        terminal = traces.get("terminal_cost", terminal)
+        self._cost_formula = CostFormula(len(self.scale), step.operations, terminal.operations)
+        limit = self.track_limit or math.inf
+        self._parameters = np.array(
+            [*self._gain, self._bias, limit, *step.constants, *terminal.constants]
+        )
+
+    @functools.cached_property
+    def _compute_costs(self) -> Callable[..., None]:
+        return compile_cost_kernel(self._simulator.formula, self._cost_formula)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Omit the kernel, which cannot be pickled."""
+        return {name: x for name, x in vars(self).items() if name != "_compute_costs"}
+
     def reset(self) -> None:
-        """Start an episode: clear the last plan and the pending actions, and reapply the seed."""
-        self._pending_forces = [0.0] * self.action_delay  # the oldest first
+        """Start an episode: clear the plan, the estimate and the pending actions, and reseed."""
+        self._pending_actions = [0.0] * self.action_delay  # the oldest first
+        self._prediction: FloatArray | None = None  # of the simulated state at the next call
         self._rng, self._mean = np.random.default_rng(self.seed), np.zeros(self.horizon)
 
     def sample_noise(self) -> FloatArray:
@@ -93,45 +194,111 @@ class Planner:
         Its shape is (iterations, horizon, samples).
         """
         half = self._rng.standard_normal((self.iterations, self.horizon, -(-self.samples // 2)))
-        return np.concatenate([half, -half], axis=2)[:, :, : self.samples]
+        return np.concatenate([half, -half[:, :, : self.samples // 2]], axis=2)
 
-    def plan(self, state: FloatArray, mean: FloatArray, noise: FloatArray) -> FloatArray:
-        """Optimize a force sequence by refitting a Gaussian distribution to the elites.
+    def plan(self, state: ArrayLike, mean: ArrayLike, noise: ArrayLike) -> FloatArray:
+        """Optimize a sequence of offsets by refitting a Gaussian distribution to the elites.
 
         Args:
-            state: The unscaled state from which the plan starts.
-            mean: The initial mean of the `horizon` forces.
+            state: The unscaled state from which the plan starts, with the motor at rest.
+            mean: The initial mean of the `horizon` offsets.
             noise: The standard normal draws, as `sample_noise` returns them.
 
         Returns:
-            The final mean of the forces, as fractions of the force limit.
+            The offsets to the feedback's actions, as fractions of the force limit.
 
         Raises:
-            ValueError: `state` has the wrong shape, or is not finite.
+            ValueError: An argument has the wrong shape, or is not finite.
         """
-        state = validate_array("state", state, len(self.scale))
-        padded = np.zeros((self.horizon, -(-self.samples // LANES) * LANES))
-        forces, costs = padded[:, : self.samples], np.empty(padded.shape[1])
-        compute_costs = get_cost_kernel(self.model)
-        mean = mean[:, None]
-        deviation = np.array(self.spread)
+        return self._optimize_offsets(
+            np.append(validate_array("state", state, len(self.scale)), 0.0),
+            validate_array("mean", mean, self.horizon).copy(),
+            validate_array("noise", noise, None, self.horizon, self.samples),
+        )
+
+    def _optimize_offsets(
+        self, start: FloatArray, mean: FloatArray, noise: FloatArray
+    ) -> FloatArray:
+        """Overwrite `mean`. The kernels check neither types nor bounds."""
+        _, horizon, samples = noise.shape
+        costs = np.empty(-(-samples // MAX_LANES) * MAX_LANES)
+        offsets, deviation = np.zeros((horizon, len(costs))), np.full(horizon, self.spread)
+        arguments = self._simulator.parameters, self._parameters, start
         for draws in noise:
-            np.multiply(draws, deviation, out=forces)
-            forces += mean
-            forces.clip(-1.0, 1.0, out=forces)
-            compute_costs(self.model.coefficients, self.costs, state, padded, costs)
-            elite_indices = np.argpartition(costs[: self.samples], self.elites - 1)[: self.elites]
-            elites = forces[:, elite_indices]
-            mean = elites.sum(1, keepdims=True) / self.elites
-            deviation = np.sqrt(np.square(elites - mean).sum(1, keepdims=True) / self.elites)
-        return mean[:, 0]
+            compile_sampler()(mean, deviation, draws, offsets)
+            self._compute_costs(*arguments, offsets, costs)
+            elites = costs[:samples].argpartition(self.elites - 1)[: self.elites]
+            compile_refit()(offsets, elites, mean, deviation)
+        if not self.feedback:
+            return mean
+        # This line search removes the sampling error where the regulator alone is best.
+        self._compute_costs(*arguments, mean[:, None] * _MEAN_FACTORS, costs[:MAX_LANES])
+        return mean * _MEAN_FACTORS[costs[:MAX_LANES].argmin()]
+
+    def _estimate_state(self, measurement: FloatArray) -> FloatArray:
+        """Return the simulated state. The motor's force follows from the actions alone."""
+        if self._prediction is None:
+            return np.append(measurement, 0.0)
+        state = self._prediction.copy()
+        if self._filter_gain is None:
+            state[:-1] = measurement
+        else:
+            state[:-1] += self._filter_gain @ (measurement - state[:-1])
+        return state
 
     def __call__(self, observation: ArrayLike) -> FloatArray:
-        """Plan from `observation`, and return the first force as an action of shape (1,)."""
-        state = validate_array("observation", observation, len(self.scale)) * self.scale
-        for force in self._pending_forces:
-            state = self.model.predict(state, force)
-        forces = self.plan(state, self._mean, self.sample_noise())
-        self._pending_forces = [*self._pending_forces, forces[0]][1:]
-        self._mean = np.append(forces[1:], 0.0)
-        return forces[:1].copy()
+        """Plan from `observation`, and return the first action, of shape (1,)."""
+        measurement = validate_array("observation", observation, len(self.scale)) * self.scale
+        states = [self._estimate_state(measurement)]
+        for action in self._pending_actions:
+            states.append(self._simulator.step_state(states[-1], action))
+        offsets = self._optimize_offsets(states[-1], self._mean, self.sample_noise())
+        action = min(max(float(offsets[0] + self._bias + self._gain @ states[-1]), -1.0), 1.0)
+        self._prediction = (
+            states[1] if self._pending_actions else self._simulator.step_state(states[0], action)
+        )
+        self._pending_actions = [*self._pending_actions, action][1:]
+        self._mean[:-1], self._mean[-1] = offsets[1:], 0.0
+        return np.array([action])
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the model and the settings as JSON, which `planning.load` reads.
+
+        Of a `cost_function` or a `terminal_cost`, the file holds only the name and a digest.
+
+        Args:
+            path: The file to write. Missing directories are created.
+
+        Raises:
+            ValueError: The model has features of your own.
+            OSError: The file cannot be written.
+        """
+        storage.write_json(path, "planner", serialize_planner(self))
+
+
+def load(
+    path: storage.PathLike,
+    *,
+    cost_function: Callable[[Any, Any], Any] | None = None,
+    terminal_cost: Callable[[Any], Any] | None = None,
+) -> Planner:
+    """Read a planner from a file.
+
+    Args:
+        path: A file that `Planner.save` wrote.
+        cost_function: The planner's `cost_function`, if it had one.
+        terminal_cost: The planner's `terminal_cost`, if it had one.
+
+    Returns:
+        The planner, at the start of an episode.
+
+    Raises:
+        ValueError: The content is invalid, or a function is missing or is not the saved one.
+        OSError: The file cannot be read.
+    """
+    with storage.read_json(path, "planner") as document:
+        functions: Any = {"cost_function": cost_function, "terminal_cost": terminal_cost}
+        arguments = deserialize_arguments(document, functions)
+        planner = Planner(**arguments, **functions)
+        validate_functions(document, planner)
+        return planner

@@ -1,0 +1,156 @@
+"""This module compiles a model's step, and the cost of plans on it.
+
+The simulated state is the plant's state, and then the motor's force, which outlasts a step under a
+lag.
+"""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from ..compiler.fingerprints import Static
+from ..compiler.ir import Memory, Value, Values
+from ..compiler.jit import get_entry_point, kernel, make_input_type, make_output_type
+from ..compiler.layouts import Layout
+from ..compiler.lowering import Width, formula, load, store
+from ..compiler.tracing import Operations, run_operations
+from ..math import clip, fma, maximum, where
+from ..utils.validation import FloatArray
+
+# The number of plans is padded to a multiple of this, which each model's `lanes` divides.
+MAX_LANES = 32
+# Per step and metre. It is so large that a plan which stays on the track is always preferred.
+_OVERRUN_COST = 1e6
+
+
+class StepFormula(Static, ABC):
+    """All that a model's kernels are specialized for. The model's numbers are data to them."""
+
+    lanes: ClassVar[int]
+    state_size: int  # without the motor's force
+
+    @property
+    def is_cached(self) -> bool:
+        """Return whether the fingerprint identifies the formula in another process too."""
+        return True
+
+    @abstractmethod
+    def step_state(self, parameters: Memory, state: Values, action: Value) -> Values:
+        """Return the simulated state after one step."""
+
+
+class Simulator(NamedTuple):
+    """A simulator is a model in the form that kernels take."""
+
+    formula: StepFormula
+    parameters: FloatArray
+
+    def step_state(self, state: FloatArray, action: float) -> FloatArray:
+        next_state = np.empty(len(state))
+        _compile_step(self.formula)(self.parameters, state, action, next_state)
+        return next_state
+
+
+@dataclass(frozen=True)
+class CostFormula(Static):
+    """The operations of the cost of a step, and of the cost of a plan's last state."""
+
+    state_size: int
+    step_operations: Operations
+    terminal_operations: Operations
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        """The kernel's parameters. The feedback is `gain` @ the simulated state + `bias`."""
+        step_count, terminal_count = (
+            sum(name == "constant" for name, *_ in operations)
+            for operations in (self.step_operations, self.terminal_operations)
+        )
+        return Layout(
+            gain=self.state_size + 1,
+            bias=1,
+            track_limit=1,
+            step_constants=step_count,
+            terminal_constants=terminal_count,
+        )
+
+    def load_parameters(self, parameters: Memory, name: str) -> Values:
+        return [parameters.load(i) for i in range(self.layout.size)[self.layout[name]]]
+
+
+@formula
+def _load_state(model: StepFormula, width: Width, state: Memory) -> tuple[Values, Value]:
+    """Return `state` in each lane, and a cost of zero."""
+    lane_state = [state.load(i).broadcast(width.lanes) for i in range(model.state_size + 1)]
+    return lane_state, state.make_zeros(width.lanes)
+
+
+@formula
+def _step_state(model: StepFormula, parameters: Memory, state: Values, action: Value) -> Values:
+    return model.step_state(parameters, state, action)
+
+
+@formula
+def _compute_action(costs: CostFormula, parameters: Memory, state: Values, offset: Value) -> Value:
+    action = offset + costs.load_parameters(parameters, "bias")[0]
+    for gain, value in zip(costs.load_parameters(parameters, "gain"), state, strict=True):
+        action = fma(gain, value, action)
+    return clip(action, -1.0, 1.0)
+
+
+@formula
+def _add_step_cost(
+    costs: CostFormula, parameters: Memory, state: Values, action: Value, total: Value
+) -> Value:
+    constants = costs.load_parameters(parameters, "step_constants")
+    cost = run_operations(costs.step_operations, constants, [*state[:-1], action])
+    overrun = maximum(abs(state[0]) - costs.load_parameters(parameters, "track_limit")[0], 0.0)
+    return fma(overrun, _OVERRUN_COST, total + cost)
+
+
+@formula
+def _add_terminal_cost(
+    costs: CostFormula, parameters: Memory, state: Values, total: Value
+) -> Value:
+    constants = costs.load_parameters(parameters, "terminal_constants")
+    total = total + run_operations(costs.terminal_operations, constants, state)
+    return where(total == total, total, math.inf)  # A diverged plan must rank last.
+
+
+@functools.lru_cache(maxsize=32)
+def _compile_step(model: StepFormula) -> Callable[..., None]:
+    width, vector = Width(1), make_input_type(float)
+
+    @kernel(vector, vector, vector.dtype, make_output_type(float), cache=model.is_cached)
+    def step_state(parameters: Any, start: Any, action: Any, next_state: Any) -> None:
+        state = _load_state(model, width, start)[0]
+        store(next_state, 0, 1, _step_state(model, parameters, state, action))
+
+    return get_entry_point(step_state)
+
+
+@functools.lru_cache(maxsize=32)
+def compile_cost_kernel(model: StepFormula, costs: CostFormula) -> Callable[..., None]:
+    lanes, width, vector = model.lanes, Width(model.lanes), make_input_type(float)
+    types = vector, vector, vector, make_input_type(float, 2), make_output_type(float)
+
+    @kernel(*types, cache=model.is_cached, optimizes_loops=False)
+    def compute_costs(
+        model_parameters: Any, parameters: Any, start: Any, offsets: Any, totals: Any
+    ) -> None:
+        """Fill `totals`. `offsets` has a row per step, and a column per entry of `totals`."""
+        for first in range(0, len(totals), lanes):
+            state, total = _load_state(model, width, start)
+            for step in range(len(offsets)):
+                offset = load(width, offsets, step * len(totals) + first)
+                action = _compute_action(costs, parameters, state, offset)
+                state = _step_state(model, model_parameters, state, action)
+                total = _add_step_cost(costs, parameters, state, action, total)
+            store(totals, first, 0, (_add_terminal_cost(costs, parameters, state, total),))
+
+    return get_entry_point(compute_costs)

@@ -1,0 +1,115 @@
+"""This module records transitions under random actions."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..tasks.balancing import Balancing
+from ..tasks.compiled import CompiledTask
+from ..tasks.registry import EnvLike, resolve_task
+from ..utils.validation import FloatArray, validate_array, validate_integer
+from .plant import compute_lag_decay, get_action_delay, validate_perturbations
+
+
+class _TransitionArrays(NamedTuple):
+    states: FloatArray
+    forces: FloatArray
+    next_states: FloatArray
+
+
+class Transitions(_TransitionArrays):
+    """Transitions are recorded steps, with a row per step in each array.
+
+    Attributes:
+        states: The unscaled state before each step, as it was observed.
+        forces: The force that acted in each step, as a fraction of the force limit.
+        next_states: The unscaled state after each step, as it was observed.
+        task: The task of the recorded env, or None if that is not a gx-cartpole env.
+    """
+
+    task: CompiledTask | None = None
+
+    def _replace(self, **arrays: Any) -> Transitions:  # type: ignore[misc]
+        transitions = Transitions(**self._asdict() | arrays)
+        transitions.task = self.task
+        return transitions
+
+
+def observation_scale(env: EnvLike) -> FloatArray:
+    """Return the factors that convert an observation to metres, radians and seconds.
+
+    Args:
+        env: An env, or its id.
+
+    Returns:
+        A factor per entry of the observation.
+
+    Raises:
+        ValueError: The env is not a balancing task with velocities and a continuous force.
+    """
+    task = resolve_task(env)
+    if not isinstance(task.definition, Balancing) or not task.observes_velocities or task.discrete:
+        raise ValueError(f"planning needs the whole state and a continuous force; not {task.id}")
+    return np.array(task.observation_scale)
+
+
+def _run_episode(
+    env: gym.Env, task: CompiledTask | None, actions: FloatArray, seed: int
+) -> Iterator[tuple[Any, float, Any]]:
+    """Yield the observation before each step, the force in it, and the observation after it."""
+    observation, info = env.reset(seed=seed)
+    draws = info.get("parameters", {})
+    commands = [*[0.0] * get_action_delay(task, draws), *actions]
+    force, decay = 0.0, compute_lag_decay(task, draws)
+    impulse_steps = dict(task.impulses if task else ())
+    for step, action in enumerate(actions):
+        previous_observation, force = observation, commands[step] + decay * (force - commands[step])
+        observation, _, terminated, truncated, _ = env.step(np.array([action]))
+        if step not in impulse_steps:
+            yield previous_observation, force, observation
+        if terminated or truncated:
+            return
+
+
+def record(
+    env: gym.Env, scale: ArrayLike, *, episodes: int = 30, steps: int = 40, seed: int = 0
+) -> Transitions:
+    """Run short episodes of uniformly random actions.
+
+    Args:
+        env: The env, which is reset and stepped.
+        scale: The factors that convert an observation to a state, as `observation_scale` gives.
+        episodes: The number of episodes.
+        steps: The largest number of steps in an episode.
+        seed: The seed of the actions and of the episodes' starts.
+
+    Returns:
+        A transition per step, except the steps of the env's `impulses`. Each has the force that
+        results from the episode's `action_delay` and `motor_time_constant`.
+
+    Raises:
+        ValueError: A count is out of range, `scale` does not have the observation's shape, or
+            every step has an impulse.
+    """
+    task = getattr(getattr(env, "unwrapped", env), "task", None)
+    task = task.remove_reward_function() if isinstance(task, CompiledTask) else None
+    if task:
+        validate_perturbations(task)
+    shape = (
+        validate_integer("episodes", episodes, 1, 10**5),
+        validate_integer("steps", steps, 1, 10**5),
+    )
+    validate_integer("the number of transitions", episodes * steps, 1, 10**7)
+    rng, rows = np.random.default_rng(seed), list[Any]()
+    for actions in rng.uniform(-1, 1, shape):
+        rows += _run_episode(env, task, actions, int(rng.integers(2**63)))
+    if not rows:
+        raise ValueError("every recorded step has one of the env's impulses; record without them")
+    observations, forces, next_observations = map(np.array, zip(*rows, strict=True))
+    factors = validate_array("scale", scale, observations.shape[1])
+    transitions = Transitions(observations * factors, forces, next_observations * factors)
+    transitions.task = task
+    return transitions

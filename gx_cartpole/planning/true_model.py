@@ -1,0 +1,81 @@
+"""The true model of an env is its own compiled physics."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..compiler.ir import Memory, Value, Values
+from ..perturbations.motor_lag import MotorLag
+from ..tasks.dynamics import Dynamics
+from ..tasks.kernels import get_seeded_state
+from ..tasks.registry import EnvLike, format_task_label, resolve_task
+from ..tasks.typed_keywords import EnvKeywords, Unpack
+from .plant import get_keyword, validate_perturbations
+from .simulation import Simulator, StepFormula
+from .transitions import observation_scale
+
+
+@dataclass(frozen=True)
+class _DynamicsFormula(StepFormula):
+    """Its parameters are an env state, of which it reads the constants, and then the task's."""
+
+    lanes = 8
+
+    dynamics: Dynamics
+    state_size: int
+
+    def compute_fingerprint(self) -> str:
+        return self.dynamics.compute_fingerprint()
+
+    def step_state(self, parameters: Memory, state: Values, action: Value) -> Values:
+        dynamics, env_state_size = self.dynamics, self.dynamics.env_state_size
+        size = env_state_size + dynamics.parameter_layout.size
+        values = [parameters.load(i) for i in range(size)]
+        env_state = [*state[:-1], *values[self.state_size : env_state_size]]
+        env_state[dynamics.state_layout[MotorLag.name]] = state[-1:]
+        next_state, _, _, force = dynamics.step_state(values[env_state_size:], env_state, action)
+        return [*next_state[: self.state_size], force]
+
+
+class TrueModel:
+    """A true model is an env's own physics, on which a planner can plan without learning.
+
+    It has the env's integrator, friction, force floor and motor lag. A distribution counts as its
+    mean. It foresees neither noise nor `impulses`.
+
+    Args:
+        env: An env id or an env.
+        **keywords: The env's keywords.
+
+    Attributes:
+        task: The env's task, from which a planner also reads the delay and the sensors' errors.
+
+    Raises:
+        ValueError: The env is not a balancing task with velocities and a continuous force.
+    """
+
+    def __init__(self, env: EnvLike, **keywords: Unpack[EnvKeywords]) -> None:
+        self.task = resolve_task(env, keywords).remove_reward_function()
+        self._state_size = len(observation_scale(self.task))
+        validate_perturbations(self.task)
+
+    def __repr__(self) -> str:
+        return f"TrueModel({format_task_label(self.task)})"
+
+    def _create_simulator(self, is_smooth: bool = False) -> Simulator:
+        """With `is_smooth`, omit the force floor and dry friction, which have no derivative."""
+        keywords = {name: getattr(self.task.definition, name) for name in self.task.spec.fields}
+        keywords = {name: x for name, x in keywords.items() if name in self.task.random_keywords}
+        keywords |= {x.name: x.default for x in self.task.perturbations}
+        keywords[MotorLag.name] = get_keyword(self.task, MotorLag.name)
+        if is_smooth:
+            keywords |= {"force_floor": 0.0, "track_friction": 0.0}
+        task = self.task.replace_keywords(**keywords)
+        # One kernel serves with and without a lag.
+        task = task.replace_dynamics(task.get_perturbed_dynamics([MotorLag.create(0.0, 0)]))
+        parameters = np.append(get_seeded_state(task, 0), task.parameters)
+        return Simulator(_DynamicsFormula(task.dynamics, self._state_size), parameters)
+
+    def _serialize(self) -> dict[str, Any]:
+        return {"kind": "true"}
