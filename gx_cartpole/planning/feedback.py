@@ -1,4 +1,4 @@
-"""This module designs the regulator around which a planner samples, and its Kalman filter."""
+"""This module designs the regulator around which a planner samples."""
 
 import itertools
 from typing import NamedTuple
@@ -14,10 +14,12 @@ from .simulation import Simulator
 _MODEL_STEP, _COST_STEP = 0.02, 0.1
 # Relative to the largest one. A Riccati equation needs a cost on every direction.
 _MIN_CURVATURE = 1e-6
-# The filter's allowance in each step for an unknown force, as a fraction of the force limit, and
-# for the model's error, as a fraction of the sensor's.
-_FORCE_DEVIATION, _MODEL_DEVIATION = 0.05, 0.2
-_MIN_SENSOR_DEVIATION = 1e-6
+# As a fraction of the track's limit, which the regulator's overshoot must not exceed either.
+_MAX_SET_POINT = 0.9
+# A regulator that saturates for long drops the poles. So the action costs at least this fraction
+# of the costliest direction, and enough that the way from the centre starts with this action.
+_MIN_EFFORT, _MAX_FIRST_ACTION = 1e-3, 2.0
+_MAX_DESIGNS = 30
 
 
 class Regulator(NamedTuple):
@@ -42,32 +44,44 @@ def linearize_step(simulator: Simulator) -> FloatArray:
 
 
 @np.errstate(all="ignore")
-def _approximate_cost(cost: Trace, input_count: int) -> tuple[FloatArray, FloatArray]:
-    """Return a positive definite H and g, such that the cost near zero is x @ H @ x + g @ x + c."""
+def _compute_costs(cost: Trace, points: FloatArray) -> FloatArray:
+    """Each point has the plant's state and the action, along the last axis."""
+    costs = run_operations(*cost, list(np.moveaxis(points, -1, 0)))
+    return np.broadcast_to(costs, points.shape[:-1]).astype(float)
 
-    def compute_costs(points: FloatArray) -> FloatArray:
-        inputs = list(np.moveaxis(points, -1, 0))
-        return np.broadcast_to(run_operations(*cost, inputs), points.shape[:-1]).astype(float)
 
-    steps = _COST_STEP / 2 * np.eye(input_count)
-    gradient = (compute_costs(steps) - compute_costs(-steps)) / _COST_STEP
-    matrix = np.zeros((input_count, input_count))
+def _find_set_point(cost: Trace, size: int, track_limit: float) -> FloatArray:
+    """Return the cheapest point at rest with upright poles. A tie goes to the track's centre."""
+    distances = np.arange(0, _MAX_SET_POINT * track_limit, max(1e-3, track_limit / 10**4))
+    points = np.zeros((2 * len(distances), size))
+    points[:, 0] = np.outer(distances, [1, -1]).ravel()
+    return points[np.nan_to_num(_compute_costs(cost, points), nan=np.inf).argmin()]
+
+
+@np.errstate(all="ignore")
+def _approximate_cost(cost: Trace, point: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return a positive definite H and g, such that `point` + x costs x @ H @ x + g @ x more."""
+    steps = _COST_STEP / 2 * np.eye(len(point))
+    gradient = _compute_costs(cost, point + steps) - _compute_costs(cost, point - steps)
+    matrix = np.zeros_like(steps)
     for i, j in itertools.product((1, -1), repeat=2):
-        matrix += i * j * compute_costs(i * steps[:, None] + j * steps) / (2 * _COST_STEP**2)
+        matrix += i * j * _compute_costs(cost, point + i * steps[:, None] + j * steps)
     if not np.isfinite([*matrix, gradient]).all():
-        raise ValueError("the cost_function is not finite near the upright state")
-    curvatures, directions = np.linalg.eigh(matrix)
+        raise ValueError(
+            f"the cost_function must be finite within {_COST_STEP} of rest at x = {point[0]:g}"
+        )
+    curvatures, directions = np.linalg.eigh(matrix / (2 * _COST_STEP**2))
     curvatures = np.maximum(curvatures, _MIN_CURVATURE * (np.abs(curvatures).max() or 1.0))
-    return directions * curvatures @ directions.T, gradient
+    return directions * curvatures @ directions.T, gradient / _COST_STEP
 
 
-def design_regulator(jacobian: FloatArray, cost: Trace) -> Regulator | None:
-    """Return the LQR for a quadratic approximation of `cost`, or None if none is stabilizing."""
+def _solve_regulator(
+    jacobian: FloatArray, weights: FloatArray, gradient: FloatArray
+) -> Regulator | None:
+    """`weights` and `gradient` refer to the plant's next state and the action."""
     size = len(jacobian)
     a, b = jacobian[:, :size], jacobian[:, size:]
-    # The cost's inputs are the plant's next state and the action.
     inputs = np.vstack([jacobian[:-1], np.eye(size + 1)[-1]])
-    weights, gradient = _approximate_cost(cost, size)
     weights, gradient = inputs.T @ weights @ inputs, gradient @ inputs
     weights = (weights + weights.T) / 2
     q, r, cross = weights[:size, :size], weights[size:, size:], weights[:size, size:]
@@ -84,13 +98,17 @@ def design_regulator(jacobian: FloatArray, cost: Trace) -> Regulator | None:
     return Regulator(gain, -(gradient[size] + vector @ b[:, 0]) / (2 * curvature), matrix, vector)
 
 
-def design_filter(jacobian: FloatArray, sensor_deviations: FloatArray) -> FloatArray:
-    """Return the steady-state Kalman gain, for a measurement of the plant's whole state."""
-    size = len(sensor_deviations)
-    a, push = jacobian[:size, :size], _FORCE_DEVIATION * jacobian[:size, -1]
-    # The action reaches the plant only in part under a lag, unlike an unknown force.
-    push = push / (1 - jacobian[size, size])
-    sensor = np.diag(np.maximum(sensor_deviations, _MIN_SENSOR_DEVIATION) ** 2)
-    process = np.outer(push, push) + _MODEL_DEVIATION**2 * sensor
-    covariance = solve_discrete_are(a.T, np.eye(size), process, sensor)
-    return np.linalg.solve(covariance + sensor, covariance).T
+def design_regulator(jacobian: FloatArray, cost: Trace, track_limit: float) -> Regulator | None:
+    """Return the LQR for a quadratic approximation of `cost`, or None if none is stabilizing."""
+    set_point = _find_set_point(cost, len(jacobian), track_limit)
+    weights, gradient = _approximate_cost(cost, set_point)
+    gradient[0] = 0.0  # It could only lead past the end of the track.
+    weights[-1, -1] = max(weights[-1, -1], _MIN_EFFORT * weights.max())
+    for _ in range(_MAX_DESIGNS):
+        if (regulator := _solve_regulator(jacobian, weights, gradient)) is None:
+            return None
+        gain, bias, matrix, vector = regulator
+        if abs(gain @ set_point) <= _MAX_FIRST_ACTION:
+            break
+        weights[-1, -1] *= 2
+    return Regulator(gain, bias - gain @ set_point, matrix, vector - 2 * matrix @ set_point)

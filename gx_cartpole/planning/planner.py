@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..compiler.tracing import trace_function
 from ..perturbations.action_delay import MAX_ACTION_DELAY
+from ..tasks.balancing import Balancing
 from ..tasks.cart_scene import list_cart_state_names
 from ..tasks.compiled import CompiledTask
 from ..utils import storage
@@ -24,16 +25,18 @@ from ..utils.validation import (
     validate_positive,
 )
 from .costs import trace_quadratic, trace_user_cost, trace_weighted_squares
-from .feedback import design_filter, design_regulator, linearize_step
+from .estimation import StateEstimator
+from .feedback import design_regulator, linearize_step
 from .files import deserialize_arguments, serialize_planner, validate_functions
 from .model import Model
-from .plant import compute_sensor_deviations, get_action_delay, has_sensor_error
+from .plant import compute_sensor_deviations
 from .sampling import compile_refit, compile_sampler
 from .simulation import MAX_LANES, CostFormula, compile_cost_kernel
 from .true_model import TrueModel
 
 MAX_DRAWS = 10**7
-_DEFAULT_SAMPLES, _SAMPLES_PER_ELITE = 64, 8
+_DEFAULT_SAMPLES, _SAMPLES_PER_ELITE = 32, 8
+_TAIL_STEPS = 40
 # The multiples of the final mean from which a plan is chosen. They include 0 and 1.
 _MEAN_FACTORS = np.arange(MAX_LANES) / (MAX_LANES * 0.75)
 
@@ -49,7 +52,7 @@ class Planner:
         model: The model on which plans are simulated, from `fit` or `TrueModel`.
         scale: The factors that convert an observation to the model's state.
         horizon: The number of steps in a plan.
-        samples: The number of plans that an iteration draws. The default is 64, or 8 × `elites`
+        samples: The number of plans that an iteration draws. The default is 32, or 8 × `elites`
             if that is more.
         elites: The number of cheapest plans to which the distribution is refitted. The default is
             an eighth of `samples`.
@@ -66,7 +69,8 @@ class Planner:
         feedback: Whether to sample around the regulator. Without it, the offsets are the actions.
         seed: The seed of the samples, which each `reset` applies again.
         action_delay: The number of steps until an action takes effect, by default that of the
-            model's env. A plan starts from the state to which the pending actions will lead.
+            model's env. If that is random, the planner infers each episode's from its observations.
+            A plan starts from the state to which the pending actions will lead.
 
     Raises:
         ValueError: An argument is out of range or has the wrong shape, a cost is not a formula, or
@@ -78,11 +82,11 @@ class Planner:
         model: Model | TrueModel,
         scale: ArrayLike,
         *,
-        horizon: int = 35,
+        horizon: int = 20,
         samples: int | None = None,
         elites: int | None = None,
         iterations: int = 2,
-        spread: float = 0.2,
+        spread: float = 0.4,
         state_costs: ArrayLike | None = None,
         effort: float | None = None,
         cost_function: Callable[[Any, Any], Any] | None = None,
@@ -96,8 +100,9 @@ class Planner:
             raise ValueError(f"model must come from planning.fit or TrueModel, not be {model!r}")
         self.model, self._simulator = model, model._create_simulator()
         self.scale = validate_array("scale", scale, self._simulator.formula.state_size).copy()
-        delay = get_action_delay(model.task) if action_delay is None else action_delay
-        self.action_delay = validate_integer("action_delay", delay, 0, MAX_ACTION_DELAY)
+        if action_delay is not None:
+            action_delay = validate_integer("action_delay", action_delay, 0, MAX_ACTION_DELAY)
+        self.action_delay = action_delay
         self.horizon = validate_integer("horizon", horizon, 1, 10_000)
         if samples is None:
             elite_count = 1 if elites is None else validate_integer("elites", elites, 1, 10**5)
@@ -124,10 +129,9 @@ class Planner:
         }
         jacobian = linearize_step(model._create_simulator(is_smooth=True))
         self._design_objective(jacobian)
-        self._filter_gain = None
-        if self.task and has_sensor_error(self.task):
-            deviations = compute_sensor_deviations(self.task, self.scale)
-            self._filter_gain = design_filter(jacobian, deviations)
+        delay = self.task.action_delay if self.task and action_delay is None else action_delay or 0
+        deviations = compute_sensor_deviations(self.task, self.scale)
+        self._estimator = StateEstimator(self._simulator, jacobian, deviations, delay)
         self.reset()
 
     @property
@@ -159,8 +163,11 @@ class Planner:
         traces = {keyword: cost.trace for keyword, cost in self._user_costs.items()}
         step = traces["cost_function"] if self.costs is None else trace_weighted_squares(self.costs)
         self._gain, self._bias = np.zeros(len(jacobian)), 0.0
-        terminal = trace_function(lambda: 0.0, 0)
-        if self.feedback and (regulator := design_regulator(jacobian, step)):
+        terminal, limit = trace_function(lambda: 0.0, 0), self.track_limit or math.inf
+        extent = min(
+            limit, getattr(self.task and self.task.definition, "track_limit", Balancing.track_limit)
+        )
+        if self.feedback and (regulator := design_regulator(jacobian, step, extent)):
             self._gain, self._bias = regulator.gain, regulator.bias
             terminal = trace_quadratic(regulator.matrix, regulator.vector)
         elif self.feedback:
@@ -169,7 +176,6 @@ class Planner:
             warnings.warn(message, stacklevel=3)
         terminal = traces.get("terminal_cost", terminal)
         self._cost_formula = CostFormula(len(self.scale), step.operations, terminal.operations)
-        limit = self.track_limit or math.inf
         self._parameters = np.array(
             [*self._gain, self._bias, limit, *step.constants, *terminal.constants]
         )
@@ -184,8 +190,7 @@ class Planner:
 
     def reset(self) -> None:
         """Start an episode: clear the plan, the estimate and the pending actions, and reseed."""
-        self._pending_actions = [0.0] * self.action_delay  # the oldest first
-        self._prediction: FloatArray | None = None  # of the simulated state at the next call
+        self._estimator.reset()
         self._rng, self._mean = np.random.default_rng(self.seed), np.zeros(self.horizon)
 
     def sample_noise(self) -> FloatArray:
@@ -222,42 +227,33 @@ class Planner:
         """Overwrite `mean`. The kernels check neither types nor bounds."""
         _, horizon, samples = noise.shape
         costs = np.empty(-(-samples // MAX_LANES) * MAX_LANES)
-        offsets, deviation = np.zeros((horizon, len(costs))), np.full(horizon, self.spread)
+        # Without these steps of the regulator alone, a plan could stay on the track by letting the
+        # poles fall just after its end.
+        step_count = horizon + _TAIL_STEPS * bool(self.feedback and self.track_limit)
+        offsets, deviation = np.zeros((step_count, len(costs))), np.full(horizon, self.spread)
         arguments = self._simulator.parameters, self._parameters, start
+        # An offset must be able to cancel a feedback that is far beyond the force limit.
+        bound = math.inf if self.feedback else 1.0
         for draws in noise:
-            compile_sampler()(mean, deviation, draws, offsets)
+            compile_sampler()(mean, deviation, draws, bound, offsets)
             self._compute_costs(*arguments, offsets, costs)
             elites = costs[:samples].argpartition(self.elites - 1)[: self.elites]
-            compile_refit()(offsets, elites, mean, deviation)
+            compile_refit()(offsets[:horizon], elites, mean, deviation)
         if not self.feedback:
             return mean
         # This line search removes the sampling error where the regulator alone is best.
-        self._compute_costs(*arguments, mean[:, None] * _MEAN_FACTORS, costs[:MAX_LANES])
+        candidates = np.zeros((step_count, MAX_LANES))
+        np.multiply(mean[:, None], _MEAN_FACTORS, out=candidates[:horizon])
+        self._compute_costs(*arguments, candidates, costs[:MAX_LANES])
         return mean * _MEAN_FACTORS[costs[:MAX_LANES].argmin()]
-
-    def _estimate_state(self, measurement: FloatArray) -> FloatArray:
-        """Return the simulated state. The motor's force follows from the actions alone."""
-        if self._prediction is None:
-            return np.append(measurement, 0.0)
-        state = self._prediction.copy()
-        if self._filter_gain is None:
-            state[:-1] = measurement
-        else:
-            state[:-1] += self._filter_gain @ (measurement - state[:-1])
-        return state
 
     def __call__(self, observation: ArrayLike) -> FloatArray:
         """Plan from `observation`, and return the first action, of shape (1,)."""
         measurement = validate_array("observation", observation, len(self.scale)) * self.scale
-        states = [self._estimate_state(measurement)]
-        for action in self._pending_actions:
-            states.append(self._simulator.step_state(states[-1], action))
-        offsets = self._optimize_offsets(states[-1], self._mean, self.sample_noise())
-        action = min(max(float(offsets[0] + self._bias + self._gain @ states[-1]), -1.0), 1.0)
-        self._prediction = (
-            states[1] if self._pending_actions else self._simulator.step_state(states[0], action)
-        )
-        self._pending_actions = [*self._pending_actions, action][1:]
+        state = self._estimator.estimate_state(measurement)
+        offsets = self._optimize_offsets(state, self._mean, self.sample_noise())
+        action = min(max(float(offsets[0] + self._bias + self._gain @ state), -1.0), 1.0)
+        self._estimator.apply_action(action)
         self._mean[:-1], self._mean[-1] = offsets[1:], 0.0
         return np.array([action])
 

@@ -31,10 +31,6 @@ def get_keyword(
     return value.mean if isinstance(value, Uniform | Normal) else value
 
 
-def get_action_delay(task: CompiledTask | None, draws: Mapping[str, Any] = frozendict()) -> int:
-    return math.floor(get_keyword(task, "action_delay", draws) + 0.5)
-
-
 def compute_lag_decay(task: CompiledTask | None, draws: Mapping[str, Any] = frozendict()) -> float:
     """Return the fraction of the gap between the command and the force that outlasts a step."""
     time_constant = get_keyword(task, "motor_time_constant", draws)
@@ -46,8 +42,10 @@ def has_sensor_error(task: CompiledTask | None) -> bool:
     return any(np.any(get_keyword(task, name)) for name in names)
 
 
-def compute_sensor_deviations(task: CompiledTask, scale: FloatArray) -> FloatArray:
+def compute_sensor_deviations(task: CompiledTask | None, scale: FloatArray) -> FloatArray:
     """Return the standard deviation of the error of each entry of an observation times `scale`."""
+    if task is None:
+        return np.zeros(len(scale))
     resolution = np.divide(task.observation_resolution, task.get_observation_scale() or 1.0)
     # A rounding error is uniform over one step of the encoder.
     return np.hypot(task.observation_noise, resolution / math.sqrt(12)) * np.abs(scale)

@@ -13,14 +13,16 @@ from ..compiler.jit import get_entry_point, kernel, make_input_type, make_output
 def compile_sampler() -> Callable[..., None]:
     vector = make_input_type(float)
 
-    @kernel(vector, vector, make_input_type(float, 2), make_output_type(float, 2))
-    def sample_offsets(mean: Any, deviation: Any, noise: Any, offsets: Any) -> None:
-        """Fill the first columns of `offsets`, one for each column of `noise`."""
+    @kernel(vector, vector, make_input_type(float, 2), vector.dtype, make_output_type(float, 2))
+    def sample_offsets(mean: Any, deviation: Any, noise: Any, bound: Any, offsets: Any) -> None:
+        """Fill the first columns of `offsets`, one for each column of `noise`, within ±`bound`."""
         for step in range(len(noise)):
             centre, width = mean[step], deviation[step]
             for i in range(noise.shape[1]):
                 offset = noise[step, i] * width + centre
-                offsets[step, i] = -1.0 if offset < -1.0 else 1.0 if offset > 1.0 else offset
+                offsets[step, i] = (
+                    -bound if offset < -bound else bound if offset > bound else offset
+                )
 
     return get_entry_point(sample_offsets)
 

@@ -11,7 +11,7 @@ from ..tasks.balancing import Balancing
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import EnvLike, resolve_task
 from ..utils.validation import FloatArray, validate_array, validate_integer
-from .plant import compute_lag_decay, get_action_delay, validate_perturbations
+from .plant import compute_lag_decay, get_keyword, validate_perturbations
 
 
 class _TransitionArrays(NamedTuple):
@@ -62,7 +62,7 @@ def _run_episode(
     """Yield the observation before each step, the force in it, and the observation after it."""
     observation, info = env.reset(seed=seed)
     draws = info.get("parameters", {})
-    commands = [*[0.0] * get_action_delay(task, draws), *actions]
+    commands = [*[0.0] * get_keyword(task, "action_delay", draws), *actions]
     force, decay = 0.0, compute_lag_decay(task, draws)
     impulse_steps = dict(task.impulses if task else ())
     for step, action in enumerate(actions):

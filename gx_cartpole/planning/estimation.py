@@ -1,0 +1,78 @@
+"""This module estimates the state in which a planner's next action will take effect."""
+
+from collections import deque
+
+import numpy as np
+lazy from scipy.linalg import solve_discrete_are
+
+from ..perturbations.distributions import Uniform
+from ..utils.validation import FloatArray
+from .simulation import Simulator
+
+# The filter's allowance in each step for an unknown force, as a fraction of the force limit, and
+# for the model's error, as a fraction of the sensor's.
+_FORCE_DEVIATION, _MODEL_DEVIATION = 0.05, 0.2
+_MIN_SENSOR_DEVIATION = 1e-6
+
+
+def _design_filter(jacobian: FloatArray, variances: FloatArray) -> FloatArray:
+    """Return the steady-state Kalman gain, for a measurement of the plant's whole state."""
+    size, sensor = len(variances), np.diag(variances)
+    # Under a lag the action reaches the plant only in part, unlike an unknown force.
+    push = _FORCE_DEVIATION * jacobian[:size, -1] / (1 - jacobian[size, size])
+    process = np.outer(push, push) + _MODEL_DEVIATION**2 * sensor
+    covariance = solve_discrete_are(jacobian[:size, :size].T, np.eye(size), process, sensor)
+    return np.linalg.solve(covariance + sensor, covariance).T
+
+
+class StateEstimator:
+    """It runs a Kalman filter for each possible delay, and uses the one that has predicted best.
+
+    With exact sensors, the estimate of the plant's state is the measurement. The motor's force
+    follows from the actions alone.
+    """
+
+    def __init__(
+        self,
+        simulator: Simulator,
+        jacobian: FloatArray,
+        sensor_deviations: FloatArray,
+        delay: int | Uniform,
+    ) -> None:
+        low, high = (delay.low, delay.high) if isinstance(delay, Uniform) else (delay, delay)
+        # Until the predictions differ, the first is used.
+        self._delays = sorted(range(int(low), int(high) + 1), key=lambda x: abs(2 * x - low - high))
+        self._simulator = simulator
+        self._variances = np.maximum(sensor_deviations, _MIN_SENSOR_DEVIATION) ** 2
+        self._gain = _design_filter(jacobian, self._variances) if sensor_deviations.any() else None
+        self.reset()
+
+    def reset(self) -> None:
+        action_count = max(self._delays) + 1
+        self._actions = deque([0.0] * action_count, action_count)  # the latest first
+        self._states = np.zeros((len(self._delays), len(self._variances) + 1))
+        self._errors, self._has_prediction = np.zeros(len(self._delays)), False
+
+    def estimate_state(self, measurement: FloatArray) -> FloatArray:
+        """Correct the predictions, and return the simulated state after the pending actions."""
+        plant_states, best = self._states[:, :-1], 0
+        if self._has_prediction and len(self._delays) > 1:
+            self._errors += (np.square(measurement - plant_states) / self._variances).sum(1)
+            best = int(self._errors.argmin())
+        if self._has_prediction and self._gain is not None:
+            plant_states += (measurement - plant_states) @ self._gain.T
+        else:
+            plant_states[:] = measurement
+        state = self._states[best]
+        for age in reversed(range(self._delays[best])):
+            state = self._simulator.step_state(state, self._actions[age])
+        return state
+
+    def apply_action(self, action: float) -> None:
+        """Predict the state at the next measurement."""
+        self._actions.appendleft(action)
+        for index, delay in enumerate(self._delays):
+            self._states[index] = self._simulator.step_state(
+                self._states[index], self._actions[delay]
+            )
+        self._has_prediction = True
