@@ -32,7 +32,7 @@ gx.sweep(ENV, mass=1.5, sigma=1.0)
 
 gx.solve(ENV, gravity="moon")  # invalid-argument-type
 gx.verify(ENV, result.policy, gravity="moon")  # invalid-argument-type
-gx.verify(ENV, result.policy).step_count  # unresolved-attribute
+gx.verify(ENV, result.policy).step_count  # missing-attribute
 gx.solve(ENV, network=8)  # invalid-argument-type
 gx.study(ENV, gravity="moon")  # invalid-argument-type
 gx.sweep(ENV, network=8)  # invalid-argument-type

@@ -33,7 +33,7 @@ def compute_continuous_model(cart_mass, pole_mass, half_length, gravity, hinge_f
     ],
 )
 def test_balancing_matches_exact_discretization(env_id, keywords):
-    task = gym.make(env_id, **keywords).unwrapped.task.nominal
+    task = gym.make(env_id, **keywords).unwrapped.task.definition
     names = ("cart_mass", "pole_mass", "half_length", "gravity", "hinge_friction")
     expected = expm(0.02 * compute_continuous_model(*(getattr(task, x) for x in names)))[:-1]
     a, b = gx.linearize_dynamics(env_id, **keywords)

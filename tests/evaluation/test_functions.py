@@ -167,11 +167,8 @@ def test_verify_accepts_only_passive_wrappers():
 
 
 def test_evaluate_rejects_policies_with_weights():
-    for arguments in (
-        [[load_controller(ONE_POLE)], np.zeros((3, 40))],
-        [load_controller(ONE_POLE)],
-    ):
-        with pytest.raises(ValueError, match="list of policies"):
+    for arguments in ([[load_controller(ONE_POLE)], np.zeros((3, 40))], [[]], ["cmaes"]):
+        with pytest.raises(ValueError, match=r"a list of them|must be callable"):
             gx.evaluate(ONE_POLE, *arguments)
 
 
@@ -215,14 +212,14 @@ def test_evaluate_takes_policies_of_different_networks():
 def test_functions_run_same_episodes_for_seeds():
     policy, arguments = (
         load_controller(ONE_POLE),
-        {"seeds": [5, 9, 2], "half_length": gx.Uniform(1, 9)},
+        {"seeds": range(3, 11), "half_length": gx.Uniform(0.4, 8)},
     )
     steps = gx.collect_trajectories(ONE_POLE, policy, **arguments).step_counts[0]
     robustness = gx.map_robustness(ONE_POLE, policy, gravity=[9.8], **arguments)
     verification = gx.verify(ONE_POLE, policy, **arguments)
     assert 0 < verification.success_rate == np.mean(steps == 100_000) == robustness.success_rate < 1
     assert gx.evaluate(ONE_POLE, policy, **arguments) == robustness.mean_steps
-    assert verification.starts == 3
+    assert verification.starts == 8
     with pytest.raises(ValueError, match="full criterion"):
         gx.verify(ONE_POLE, policy, max_steps=10)
     with pytest.raises(ValueError, match="takes seed and steps, not seeds"):

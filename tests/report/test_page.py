@@ -16,6 +16,8 @@ from gx_cartpole.agents.random_search import RandomSearch
 from gx_cartpole.cli.main import main
 from gx_cartpole.report.page import write_page
 from gx_cartpole.tasks import registry
+from gx_cartpole.tasks.compiled import CompiledTask
+from gx_cartpole.tasks.spec import TaskSpec
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 pytestmark = [
@@ -274,7 +276,7 @@ class Integrator(gx.Task):
 
 
 def test_user_task_has_plots_and_names_stay_text(open_page, tmp_path, monkeypatch):
-    monkeypatch.setitem(registry._TASKS, MARKUP, Integrator(id=MARKUP))
+    monkeypatch.setitem(registry._TASKS, MARKUP, CompiledTask(TaskSpec(MARKUP, Integrator)))
     agent = type(MARKUP, (RandomSearch,), {})
     page = open_page(solve_and_replay(tmp_path / "run", MARKUP, agent, max_evaluations=1))
     assert page.inner_text("h1").count(MARKUP) == 2 and not page.locator("#injected").count()

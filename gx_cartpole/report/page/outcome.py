@@ -18,15 +18,21 @@ def _format_excess(value: float, limit: float, unit: str) -> str:
 def _describe_termination(
     recorder: EpisodeRecorder, columns: Sequence[Column]
 ) -> tuple[str, int | None]:
-    """Return the cause, and the index of the first state entry that is beyond its limit."""
+    """Return the cause, and the index of the state entry that is beyond its limit."""
     state = recorder.env_state[: len(recorder.task.state_names)]
     if not np.isfinite(state).all():
         return "the state is not finite", None
-    for entry, (value, column) in enumerate(zip(state, columns, strict=False)):
-        if column.limit is not None and abs(value) > column.limit:
-            unit = column.unit if column.unit.startswith("°") else f" {column.unit}".rstrip()
-            excess = _format_excess(value * column.scale, column.limit * column.scale, unit)
-            return f"{column.violation} ({column.name} = {excess})", entry
+    pairs = enumerate(zip(state, columns, strict=False))
+    entries = [i for i, (value, x) in pairs if x.limit is not None and abs(value) > x.limit]
+    if entries:
+        # The first kind of quantity decides, since a later one's limit may only be marked.
+        similar = (i for i in entries if columns[i].axis_label == columns[entries[0]].axis_label)
+        column = columns[entry := max(similar, key=lambda i: abs(state[i]))]
+        unit = column.unit if column.unit.startswith("°") else f" {column.unit}".rstrip()
+        excess = _format_excess(
+            state[entry] * column.scale, (column.limit or 0) * column.scale, unit
+        )
+        return f"{column.violation} ({column.name} = {excess})", entry
     return f"{recorder.task.spec.task_class.__name__}.step_state terminates the episode", None
 
 
