@@ -23,6 +23,9 @@ ONE_POLE_NO_VELOCITY = "GomezCartPoleNoVelocity-v0"
 TWO_POLES = "GomezDoublePole-v0"
 TWO_POLES_NO_VELOCITY = "GomezDoublePoleNoVelocity-v0"
 SWING_UP = "RandomizedSwingUp-v0"
+THREE_POLES = "TriplePole-v0"
+JOINTED = "JointedPole-v0"
+JOINTED_SWING_UP = "JointedSwingUp-v0"
 GOMEZ = [ONE_POLE, ONE_POLE_NO_VELOCITY, TWO_POLES, TWO_POLES_NO_VELOCITY]
 RANDOMIZED = {
     "cart_mass": gx.Uniform(0.5, 2),

@@ -6,8 +6,17 @@ from ..policies.base import Policy
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
 from ..utils.validation import FloatArray
-from .base import Evaluator, RandomStartEvaluator, Scores, Verification, average_per_policy
+from .base import (
+    SOLVED_SUCCESS_RATE,
+    Evaluator,
+    RandomStartEvaluator,
+    Scores,
+    Verification,
+    average_per_policy,
+)
 from .episodes import AnyPolicy, Episodes, get_successes, run_policy, validate_returns
+
+_FIRST_TEST_COUNT = 16
 
 
 class ReturnEvaluator(Evaluator):
@@ -19,21 +28,26 @@ class ReturnEvaluator(Evaluator):
         return np.flatnonzero(successes.all(1)).tolist()
 
     def test_policy(self, policy: Policy) -> Job[bool]:
-        test_states = self.get_test_states()
-        batch = EpisodeBatch.from_policy(self.task, policy, test_states, self.task.max_steps)
-        yield batch
+        """Stop once too many episodes have failed, since most candidates fail early."""
+        task, test_states = self.task, self.get_test_states()
+        batch = EpisodeBatch.from_policy(task, policy, test_states, task.max_steps)
+        is_passing, success_count, first = True, 0, 0
+        while is_passing and first < len(test_states):
+            yield (part := batch.select_rows(slice(first, first + max(first, _FIRST_TEST_COUNT))))
+            validate_returns(task, part)
+            success_count += int(get_successes(task, part).sum())
+            first += len(part.status)
+            best_rate = (success_count + len(test_states) - first) / len(test_states)
+            is_passing = best_rate >= SOLVED_SUCCESS_RATE
         self.uncounted.update(tests=1, test_steps=int(batch.step_counts.sum()))
-        verification = self._summarize(batch)
-        self.last_success_rate = verification.success_rate
-        return verification.solved
+        self.last_success_rate = best_rate if task.is_random else None
+        return is_passing
 
     def verify_policy(
         self, policy: AnyPolicy, env_states: FloatArray | None = None
     ) -> Verification:
         env_states = self.get_test_states() if env_states is None else env_states
-        return self._summarize(run_policy(self.task, policy, env_states, self.task.max_steps))
-
-    def _summarize(self, episodes: Episodes) -> Verification:
+        episodes = run_policy(self.task, policy, env_states, self.task.max_steps)
         mean_return = float(validate_returns(self.task, episodes).mean())
         return Verification(**self.summarize_successes(episodes), mean_return=mean_return)
 

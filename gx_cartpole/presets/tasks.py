@@ -7,6 +7,7 @@ import numpy as np
 
 from ..math import uniform
 from ..tasks.balancing import Balancing
+from ..tasks.jointed import JointedBalancing, JointedSwingUp
 from ..tasks.spec import SearchDefaults, TaskSpec
 from ..tasks.swing_up import SwingUp
 from . import setups, tuned_configs
@@ -41,18 +42,29 @@ _TWO_POLES: dict[str, Any] = {
     "pole_mass": (0.1, 0.01),
     "half_length": (0.5, 0.05),
     "failure_angle": math.radians(36),
-    "start": (0.0, 0.0, math.radians(4), 0.0, 0.0, 0.0),
+}
+_CHAIN: dict[str, Any] = {
+    "pole_count": 2,
+    "is_pole_count_free": True,
+    "pole_mass": 0.1,
+    "half_length": 0.5,
+    "hinge_friction": 0.0,
 }
 _SWING_UP_SEARCH = {"bound": 3.0, "population": 64, "initial": SWING_UP_INITIAL_WEIGHTS}
 _SWING_UP_GAUSSIAN_SEARCH = _SWING_UP_SEARCH | {"sigma": 0.18 * 3}
 
 
 def _make_balancing_spec(
-    env_id: str, summary: str, search: SearchDefaults, discrete: bool = False, **defaults: Any
+    env_id: str,
+    summary: str,
+    search: SearchDefaults,
+    discrete: bool = False,
+    task_class: type[Balancing] = Balancing,
+    **defaults: Any,
 ) -> TaskSpec:
     return TaskSpec(
         env_id,
-        Balancing,
+        task_class,
         defaults,
         summary,
         discrete,
@@ -131,5 +143,38 @@ BUILT_IN_TASKS = (
         ),
         criterion="swing_up",
         reset_options=("state", "scenario"),
+    ),
+    _make_balancing_spec(
+        "TriplePole-v0",
+        "three poles side by side",
+        SearchDefaults(
+            agent_settings={
+                "cmaes": _CMAES,
+                "tuned": tuned_configs.THREE_POLES,
+                "identify": _IDENTIFY,
+            }
+        ),
+        pole_count=3,
+        is_pole_count_free=True,
+        pole_mass=(0.1, 0.03, 0.01),
+        half_length=(0.5, 0.15, 0.05),
+        failure_angle=math.radians(36),
+    ),
+    _make_balancing_spec(
+        "JointedPole-v0",
+        "a chain of two links",
+        SearchDefaults(
+            agent_settings={"cmaes": _CMAES, "tuned": tuned_configs.JOINTED, "identify": _IDENTIFY}
+        ),
+        task_class=JointedBalancing,
+        **_CHAIN,
+        failure_angle=math.radians(36),
+    ),
+    TaskSpec(
+        "JointedSwingUp-v0",
+        JointedSwingUp,
+        _CHAIN | {"force_limit": 20.0, "force_floor": 0.0},
+        summary="swing-up of a chain of two links",
+        search_defaults=SearchDefaults(agent_settings={"tuned": tuned_configs.JOINTED_SWING_UP}),
     ),
 )

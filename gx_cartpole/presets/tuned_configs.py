@@ -52,6 +52,10 @@ SWING_UP = {
 }
 
 
+THREE_POLES: dict[str, Any] = {}
+JOINTED = JOINTED_SWING_UP = THREE_POLES
+
+
 def _make_recurrent_unit(n_inputs: int, population: int) -> dict[str, Any]:
     """The recurrent weight, which is the last, is useful near 1 only."""
     options = {"CMA_elitist": True, "CMA_stds": [1.0] * n_inputs + [0.2]}

@@ -14,6 +14,7 @@ from ..utils.validation import (
     FloatArray,
     set_fields,
     validate_choice,
+    validate_integer,
     validate_number,
     validate_per_entry,
     validate_positive,
@@ -24,6 +25,7 @@ from .cart_scene import list_cart_state_names, make_cart_quantities, make_cart_s
 from .limits import compute_state_bounds, compute_substep_count
 from .shapes import Quantity, Scene
 
+MAX_POLES = 8
 _POSITIVE_KEYWORDS = ("cart_mass", "track_limit", "failure_angle")
 _NON_NEGATIVE_KEYWORDS = ("gravity", "hinge_friction", "force_limit")
 _POLE_KEYWORDS = ("pole_mass", "half_length")
@@ -42,7 +44,9 @@ class Balancing(Task):
         (0.0, math.inf),
     ) | {"track_friction": (0.0, 1.0)}
 
+    # Unless `is_pole_count_free`, the id has exactly this many. Else the keywords can have others.
     pole_count: int = field(default=1, metadata=FIXED)
+    is_pole_count_free: bool = field(default=False, metadata=FIXED)
     observes_velocities: bool = field(default=True, metadata=FIXED)
     cart_mass: float = 1.0
     pole_mass: tuple[float, ...] = (0.1,)
@@ -55,15 +59,21 @@ class Balancing(Task):
     force_floor: float = 10 / 256
     track_limit: float = 2.4
     failure_angle: float = math.radians(12)
-    start: tuple[float, ...] = field(default=(0, 0, math.radians(4), 0), metadata=DETERMINISTIC)
+    start: Any = None  # None is at rest, with `_start_angles`.
     start_spread: Any = field(default=0.0, metadata=DETERMINISTIC)
     observation_scale: Any = None  # None is the id's own, whatever the limits are.
     step_seconds: float = field(default=0.02, metadata=OPTIONAL)  # type: ignore[misc]
     fitness: str = "steps"
 
+    # `JointedBalancing` replaces these.
+    _start_angles = math.radians(4), 0.0  # of the first pole, and of each other one
+    _shares_pole_values = False  # whether one number may stand for several poles
+    _compute_derivatives = staticmethod(physics.compute_derivatives)
+    _compute_state_bounds = compute_state_bounds
+
     @property
     def state_names(self) -> tuple[str, ...]:  # type: ignore[override]
-        return list_cart_state_names(self.pole_count)
+        return list_cart_state_names(len(self.half_length))
 
     @property
     def observation_names(self) -> Sequence[str]:  # type: ignore[override]
@@ -93,7 +103,7 @@ class Balancing(Task):
         poles = list(map(physics.Pole, self.pole_mass, self.half_length, strict=True))
         frictions = track_friction, self.hinge_friction, self.friction_law == "constant"
         plant = physics.Plant(self.cart_mass, poles, self.gravity, *frictions)
-        get_derivatives = functools.partial(physics.compute_derivatives, plant, force=force)
+        get_derivatives = functools.partial(self._compute_derivatives, plant, force=force)
         seconds = self.step_seconds / self.substep_count
         return repeat(
             self.substep_count,
@@ -122,7 +132,7 @@ class Balancing(Task):
         return make_cart_scene(state, self.half_length, self.track_limit, self.failure_angle)
 
     def get_quantities(self) -> dict[str, Quantity]:
-        return make_cart_quantities(self.pole_count, self.track_limit, self.failure_angle)
+        return make_cart_quantities(len(self.half_length), self.track_limit, self.failure_angle)
 
     def get_observation_scale(self) -> tuple[float, ...]:
         return self.observation_scale
@@ -130,11 +140,11 @@ class Balancing(Task):
     def compute_observation_bounds(self, state_extent: FloatArray) -> FloatArray:
         limit, scale = self.observation_bound, np.array(self.observation_scale)
         start_extent = np.maximum(np.abs(self.start) + self.start_spread, state_extent)
-        state_bounds = compute_state_bounds(self, start_extent, limit * scale.max())
+        state_bounds = self._compute_state_bounds(start_extent, limit * scale.max())
         return np.fmin(self._select_observed(state_bounds) / scale, limit)
 
     def _select_observed(self, state: Any) -> Any:
-        return state[: 2 + 2 * self.pole_count : 1 if self.observes_velocities else 2]
+        return state[: 2 + 2 * len(self.half_length) : 1 if self.observes_velocities else 2]
 
     def _describe_start(self) -> tuple[int, int, bool]:
         """A trace would take longer than a short episode."""
@@ -158,14 +168,7 @@ class Balancing(Task):
             set_fields(self, **{name: validate_positive(name, getattr(self, name))})
         for name in _NON_NEGATIVE_KEYWORDS:
             set_fields(self, **{name: validate_number(name, getattr(self, name), 0)})
-        for name in _POLE_KEYWORDS:
-            if self.pole_count > 1 and np.isscalar(value := getattr(self, name)):
-                raise ValueError(
-                    f"{name} needs a value for each of the {self.pole_count} poles, such as "
-                    f"{[value] * self.pole_count}; in a grid or set_attr, a list of those"
-                )
-            values = validate_per_entry(name, getattr(self, name), self.pole_count)
-            set_fields(self, **{name: tuple(validate_positive(name, x) for x in values)})
+        self._validate_poles()
         set_fields(
             self,
             step_seconds=validate_step_seconds(self.step_seconds),
@@ -178,19 +181,38 @@ class Balancing(Task):
         self._validate_start()
         self._validate_observation_scale()
 
+    def _validate_poles(self) -> None:
+        given, count = {name: getattr(self, name) for name in _POLE_KEYWORDS}, self.pole_count
+        counts = {k: len(x) for k, x in given.items() if isinstance(x, list | tuple) or np.ndim(x)}
+        if self.is_pole_count_free and counts:
+            count = validate_integer("the number of poles", max(counts.values()), 1, MAX_POLES)
+            if min(counts.values()) != count:
+                raise ValueError(
+                    f"give pole_mass and half_length equally many entries, not {counts}"
+                )
+        for name, value in given.items():
+            if count > 1 and name not in counts and not self._shares_pole_values:
+                raise ValueError(
+                    f"{name} needs a value for each of the {count} poles, such as "
+                    f"{[value] * count}; in a grid or set_attr, a list of those"
+                )
+            values = validate_per_entry(name, value, count)
+            set_fields(self, **{name: tuple(validate_positive(name, x) for x in values)})
+
     def _validate_observation_scale(self) -> None:
         angle_scale = math.radians(12 if self.pole_count == 1 else 36)
-        default = self._select_observed((2.4, 2.0, *[angle_scale, 2.0] * self.pole_count))
+        default = self._select_observed((2.4, 2.0, *[angle_scale, 2.0] * len(self.half_length)))
         scale = default if self.observation_scale is None else self.observation_scale
         scale = validate_per_entry("observation_scale", scale, len(default))
         validate_positive("observation_scale", min(scale))
         set_fields(self, observation_scale=scale)
 
     def _validate_start(self) -> None:
-        size = 2 + 2 * self.pole_count
+        size, (first_angle, angle) = 2 + 2 * len(self.half_length), self._start_angles
+        default = 0.0, 0.0, first_angle, 0.0, *(angle, 0.0) * (len(self.half_length) - 1)
         if np.isscalar(self.start):
             raise ValueError(f"start must have shape ({size},), not be {self.start!r}")
-        start = validate_per_entry("start", self.start, size)
+        start = validate_per_entry("start", default if self.start is None else self.start, size)
         spread = validate_per_entry("start_spread", self.start_spread, size, 0)
         set_fields(self, start=start, start_spread=spread)
         position, *angles = (abs(x) + y for x, y in zip(start[::2], spread[::2], strict=True))

@@ -65,7 +65,11 @@ def _make_track(track_limit: float, pixel: float) -> list[Shape]:
 
 
 def make_cart_scene(
-    state: Numbers, half_lengths: Sequence[float], track_limit: float, angle_limit: float = math.pi
+    state: Numbers,
+    half_lengths: Sequence[float],
+    track_limit: float,
+    angle_limit: float = math.pi,
+    is_chain: bool = False,
 ) -> Scene:
     """Return the result of `Task.get_scene` for poles on a cart.
 
@@ -74,8 +78,9 @@ def make_cart_scene(
         half_lengths: Half of each pole's length.
         track_limit: The distance from the track's centre to an end.
         angle_limit: The angle that is marked on both sides, unless it is π or more.
+        is_chain: Whether each pole is hinged on the tip of the one before.
     """
-    x, reach = state[0], 2 * max(half_lengths)
+    x, reach = state[0], 2 * (sum(half_lengths) if is_chain else max(half_lengths))
     fitted_pixel = max(track_limit / _MAX_HALF_TRACK, reach / _MAX_POLE)
     pixel = min(fitted_pixel, reach / _MIN_POLE)
     shapes = _make_track(track_limit, pixel)
@@ -89,13 +94,14 @@ def make_cart_scene(
         wheel = x + offset * pixel, (7.5 - _TRACK_DEPTH) * pixel
         shapes += [make_circle(wheel, 6 * pixel), make_circle(wheel, 2.2 * pixel, BACKGROUND_COLOR)]
     shapes.append(make_force_arrow((x, -(_TRACK_DEPTH + 20) * pixel)))
+    hinges = [(x, 0.0)]
     for index, name in enumerate(list_cart_state_names(len(half_lengths))[2::2]):
         (sin, cos), length = sin_cos(state[2 + 2 * index]), 2 * half_lengths[index]
+        tip = hinges[-1][0] + length * sin, hinges[-1][1] + length * cos
         color, width = _POLE_COLORS[index % len(_POLE_COLORS)], 5 if index else 7
-        shapes.append(
-            make_line((x, 0), (x + length * sin, length * cos), width * pixel, color, name)
-        )
-    shapes.append(make_circle((x, 0), 2 * pixel, BACKGROUND_COLOR))
+        shapes.append(make_line(hinges[-1], tip, width * pixel, color, name))
+        hinges += [tip] * is_chain
+    shapes += (make_circle(x, 2 * pixel, BACKGROUND_COLOR) for x in hinges[: len(half_lengths)])
     # If the track is too long to fit, the view follows the cart.
     margin = _MAX_HALF_TRACK * pixel
     centre = clip(0.0, x - margin, x + margin) if pixel < fitted_pixel else 0.0

@@ -6,7 +6,8 @@ import numpy as np
 
 from ..math import Number, floor, maximum, sqrt
 from ..utils.validation import FloatArray
-from .physics import count_substeps
+from .chain import compute_link_moments
+from .physics import Pole, count_substeps
 lazy from .balancing import Balancing
 
 MIN_SUBSTEPS = 2  # at the default `step_seconds`
@@ -29,6 +30,32 @@ def compute_substep_count(task: Balancing) -> Number:
         damping_rate = gain * task.hinge_friction / mass / length
         frequency = sqrt(gain * (task.gravity + task.max_force / min_inertia))
         rate = damping_rate + 2 * frequency + (abs(start) + spread)
+        count = maximum(count, -floor(-rate * task.step_seconds))
+    return count
+
+
+def _compute_chain_rates(task: Balancing) -> tuple[list[Number], list[Number]]:
+    """Return bounds on each link's angular acceleration at rest, and on its rate of damping.
+
+    However the chain is bent, a link has at least its inertia about its own centre.
+    """
+    links = list(map(Pole, task.pole_mass, task.half_length, strict=True))
+    inertias = [link.mass * link.half_length**2 / 3 for link in links]
+    acceleration = task.gravity + task.max_force / task.cart_mass
+    pairs = zip(compute_link_moments(links), inertias, strict=True)
+    return [x * acceleration / inertia for x, inertia in pairs], [
+        4 * task.hinge_friction / x for x in inertias
+    ]
+
+
+def compute_chain_substep_count(task: Balancing) -> Number:
+    """Do for a chain what `compute_substep_count` does for poles side by side."""
+    count = count_substeps(task.step_seconds, _MAX_SUBSTEP_SECONDS)
+    starts = zip(task.start[3::2], task.start_spread[3::2], strict=True)
+    for acceleration, damping_rate, (start, spread) in zip(
+        *_compute_chain_rates(task), starts, strict=True
+    ):
+        rate = damping_rate + 2 * sqrt(acceleration) + (abs(start) + spread)
         count = maximum(count, -floor(-rate * task.step_seconds))
     return count
 
@@ -70,8 +97,38 @@ def compute_state_bounds(task: Balancing, start_extent: FloatArray, max_speed: f
         angular_velocity = np.fmin(angular_velocity, max_speed)
         if np.all(angular_velocity <= previous * 1.001):
             break
-    # Only external forces accelerate the centre of mass, which lies near the cart.
-    moments = mass * length / total_mass
+    return _add_cart_bounds(task, start_extent, mass * length, angular_velocity, external_force)
+
+
+@np.errstate(over="ignore")
+def compute_chain_bounds(task: Balancing, start_extent: FloatArray, max_speed: float) -> FloatArray:
+    """Do for a chain what `compute_state_bounds` does for poles side by side.
+
+    Any link can pass its energy to any other. So each gets the highest acceleration of all, and
+    the speed at which it would hold all kinetic energy of the start. This is an estimate with a
+    wide margin, and no proof.
+    """
+    mass, length = np.array(task.pole_mass), np.array(task.half_length)
+    moments = np.array(compute_link_moments(list(map(Pole, mass, length, strict=True))))
+    inertias, accelerations = mass * length**2 / 3, np.array(_compute_chain_rates(task)[0])
+    start_speed = 2 * length @ start_extent[3::2] * np.sqrt(mass.sum() / inertias)
+    acceleration = np.maximum(accelerations.max(), accelerations @ inertias / inertias)
+    angle_limit = max(task.failure_angle, *start_extent[2::2])
+    speed = _compute_max_speed(start_speed, acceleration, angle_limit, task.step_seconds)
+    speed = np.where((speed < max_speed) & (angle_limit <= math.pi / 2), speed, max_speed)
+    return _add_cart_bounds(task, start_extent, moments, speed, task.max_force)
+
+
+def _add_cart_bounds(
+    task: Balancing,
+    start_extent: FloatArray,
+    moments: FloatArray,
+    angular_velocity: FloatArray,
+    external_force: float,
+) -> FloatArray:
+    """Only external forces accelerate the centre of mass, which lies near the cart."""
+    total_mass = task.cart_mass + np.sum(task.pole_mass)
+    moments, angle_limit = moments / total_mass, np.maximum(task.failure_angle, start_extent[2::2])
     position_limit = max(task.track_limit, start_extent[0])
     centre_speed = _compute_max_speed(
         start_extent[1] + moments @ start_extent[3::2],

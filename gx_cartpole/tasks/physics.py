@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 from ..math import Number, Numbers, branch_if_any, floor, fma, maximum, sign, sin_cos, where
 from .cart_scene import list_cart_state_names, make_cart_quantities, make_cart_scene
+from .chain import compute_chain_derivatives
 
 __all__ = [
-    "Plant", "Pole", "compute_derivatives", "count_substeps", "list_cart_state_names",
-    "make_cart_quantities", "make_cart_scene", "step_euler", "step_runge_kutta",
+    "Plant", "Pole", "compute_chain_derivatives", "compute_derivatives", "count_substeps",
+    "list_cart_state_names", "make_cart_quantities", "make_cart_scene", "step_euler",
+    "step_runge_kutta",
 ]  # fmt: skip
 
 
@@ -24,7 +26,7 @@ class Pole(NamedTuple):
 
 
 class Plant(NamedTuple):
-    """A cart with poles side by side. Any number may be a task's field or a state entry.
+    """A cart with poles. Any number may be a task's field or a state entry.
 
     Attributes:
         cart_mass: The cart's mass in kilograms.
@@ -90,7 +92,9 @@ def _solve_cart_acceleration(cart: _CartEquation, friction: Number) -> Number:
 
 
 def compute_derivatives(plant: Plant, state: Numbers, force: Number) -> list[Number]:
-    """Return the time derivative of each entry of `state`. This is a formula.
+    """Return the time derivative of each entry of `state`, for poles side by side.
+
+    This is a formula.
 
     Args:
         plant: The masses, the lengths and the friction.

@@ -103,7 +103,7 @@ class TaskSpec:
             name
             for name, x in self.fields.items()
             if isinstance(x.default, float | tuple) or x.type in (float, "float", float | None)
-            if not x.metadata.get("deterministic") and name != "step_seconds"
+            if not x.metadata.keys() & {"deterministic", "fixed"} and name != "step_seconds"
         ]
         return *names, *(x.name for x in PERTURBATIONS if x.limits and x.name in self.options)
 

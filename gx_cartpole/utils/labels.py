@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 _MAX_LISTED_VALUES = 8
 
 
@@ -29,7 +31,8 @@ def find_common_items(mappings: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
 def format_changes(changes: Mapping[str, Any]) -> str:
     def collapse_uniform(name: str, value: Any) -> Any:
         """Return one number for equal entries, if the keyword `name` accepts that."""
-        is_broadcast = name in ("pole_mass", "half_length", "start_spread", "observation_scale")
+        is_single = name in ("pole_mass", "half_length") and np.size(value) == 1
+        is_broadcast = is_single or name in ("start_spread", "observation_scale")
         is_uniform = isinstance(value, tuple) and len(set(value)) == 1
         return value[0] if is_broadcast and is_uniform else value
 
