@@ -1,3 +1,4 @@
+import gc
 import importlib
 from importlib.util import find_spec
 
@@ -5,6 +6,8 @@ import pytest
 
 from gx_cartpole.search import loop
 from gx_cartpole.tasks.registry import TASKS
+
+gc.set_threshold(200_000)  # Compiling allocates many objects, and frees few.
 
 
 def pytest_runtest_setup(item):
