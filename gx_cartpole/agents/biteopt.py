@@ -1,4 +1,4 @@
-"""BiteOpt: an adapter over fcmaes, which minimizes."""
+"""This module adapts the BiteOpt of fcmaes, which minimizes."""
 
 import functools
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from ..policies.base import Network
 from ..utils.validation import FloatArray, import_extra
-from .initialization import make_bounded_initial_weights, validate_bound, validate_population
+from .initialization import make_initial_weights, validate_bound, validate_population
 from .protocols import Exhausted
 
 _WORST_LOSS = 1e30
@@ -19,7 +19,7 @@ def _import_library() -> Any:
 
 
 class BiteOpt:
-    """`population` is the largest batch of candidates; BiteOpt sizes its own population."""
+    """BiteOpt sizes its own population, so `population` is only the largest batch of candidates."""
 
     def __init__(
         self,
@@ -31,10 +31,11 @@ class BiteOpt:
         population: int = 8,
     ) -> None:
         self._bound, rng = validate_bound(bound), np.random.default_rng(seed)
-        initial_weights = make_bounded_initial_weights(initial, network.n_weights, self._bound, rng)
-        library, upper = _import_library(), np.full(len(initial_weights), self._bound)
+        upper = np.full(network.n_weights, self._bound)
+        initial_weights = make_initial_weights(initial, network.n_weights, rng, (-upper, upper))
+        library = _import_library()
         self._optimizer = library.Bite_C(
-            len(initial_weights),
+            network.n_weights,
             library.Bounds(-upper, upper),
             initial_weights,
             max_evaluations=2**31 - 1,  # unreachable: `solve` enforces the budget
@@ -43,7 +44,7 @@ class BiteOpt:
         )
 
     def ask(self) -> FloatArray:
-        """The batch's distinct rows. Until its population is full, fcmaes repeats one row."""
+        """Return the batch's distinct rows. fcmaes repeats one row until its population is full."""
         batch = self._optimizer.ask()
         if batch is None or not len(batch):
             raise Exhausted("the optimizer has stopped")

@@ -1,3 +1,5 @@
+"""This module adapts pycma, which minimizes, and adds restarts."""
+
 import functools
 import math
 from collections.abc import Mapping
@@ -15,27 +17,18 @@ from ..utils.validation import (
     validate_positive,
 )
 from .cmaes_options import cma, validate_options
-from .initialization import (
-    make_initial_weights,
-    validate_bound,
-    validate_initial_bounds,
-    validate_population,
-)
-
-
-def _get_decomposition_interval(n_weights: int) -> int | None:
-    """In generations. At these sizes, decomposing in each one costs much and gains little."""
-    return 3 if 30 <= n_weights <= 100 else None
+from .initialization import make_initial_weights, validate_bound, validate_population
+from .protocols import AgentHooks
 
 
 @functools.lru_cache(maxsize=64)
 def _evaluate_default_options(n_weights: int, population: int) -> dict[str, Any]:
-    """pycma would parse these expressions for each strategy, in a third of its setup time."""
+    """Evaluate the defaults once, since parsing them takes a third of a strategy's setup time."""
     return dict(cma.CMAOptions({"popsize": population}).complement().evalall({"N": n_weights}))
 
 
-class Cmaes:
-    """pycma's active CMA-ES. When it stops, a new one starts with `growth` times the population.
+class Cmaes(AgentHooks):
+    """This is pycma's active CMA-ES, which restarts with `growth` times the population.
 
     With `bounded`, weights stay within ±`bound`; without, the bound only spans a uniform start.
     Within `margin` times the bound of it, weights are sampled more densely; None is pycma's.
@@ -84,7 +77,8 @@ class Cmaes:
             "randn": lambda *shape: self._rng.standard_normal(shape),
             "signals_filename": "",
             "verbose": -9,
-            "updatecovwait": _get_decomposition_interval(self._n_weights),
+            # At these sizes, a decomposition in each generation costs much and gains little.
+            "updatecovwait": 3 if 30 <= self._n_weights <= 100 else None,
             **options,
             **self._resolve_deviation_limits(min_sigma, options),
         }
@@ -98,14 +92,14 @@ class Cmaes:
 
     @staticmethod
     def validate_given_settings(settings: Mapping[str, Any]) -> None:
-        """A pycma option overrides a default, but must not override a setting that was given."""
+        """Raise `ValueError` if a pycma option would override a setting that was given."""
         options = settings.get("options")
         for setting, option in (("bound", "bounds"), ("min_sigma", "minstd")):
             if setting in settings and isinstance(options, Mapping) and option in options:
                 raise ValueError(f"give either {setting} or the pycma option {option}, not both")
 
     def _resolve_bounds(self, options: dict[str, Any]) -> tuple[Any, Any]:
-        """The lowest and highest value of each weight."""
+        """Return the lowest and the highest value of each weight."""
         if "bounds" not in options:
             return (-self._bound, self._bound) if self._is_bounded else (-math.inf, math.inf)
         try:
@@ -116,7 +110,7 @@ class Cmaes:
             raise ValueError(f"the pycma option bounds must be [lower, upper]: {error}") from None
 
     def _resolve_deviation_limits(self, min_sigma: Any, options: dict[str, Any]) -> dict[str, Any]:
-        """pycma's minstd and maxstd. It would silently clip an initial deviation to them."""
+        """Return minstd and maxstd. Reject a `sigma` outside them, which pycma would clip."""
 
         def get_vector(name: str, default: Any) -> Any:
             if (value := options.get(name)) is None:
@@ -149,15 +143,17 @@ class Cmaes:
         low, high, span = self._low, self._high, 2 * self._bound
         low = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high - span, -span / 2))
         high = np.where(np.isfinite(high), high, low + span)
-        mean = make_initial_weights(self._initial, self._n_weights, low, high, self._rng)
-        setting = "bound" if self._is_bounded else "the option bounds"
-        validate_initial_bounds(mean, self._low, self._high, setting)
-        is_given = not isinstance(self._initial, str)
-        return (
-            invert_bounds(mean, self._bound, self._margin)
-            if self._is_bounded and is_given
-            else mean
+        mean = make_initial_weights(
+            self._initial,
+            self._n_weights,
+            self._rng,
+            (self._low, self._high),
+            uniform_range=(low, high),
+            setting="bound" if self._is_bounded else "the option bounds",
         )
+        if self._is_bounded and not isinstance(self._initial, str):
+            return invert_bounds(mean, self._bound, self._margin)
+        return mean
 
     def _start_strategy(self, population: int) -> None:
         options = {**self._options, "popsize": population}
@@ -199,21 +195,22 @@ class Cmaes:
         return self._mean_fitness, self._strategy.to_phenotype(self._strategy.mean)
 
     def centre(self) -> FloatArray:
-        """The mean of the start whose last generation had the highest mean fitness."""
+        """Return the mean of the start whose last generation had the highest mean fitness."""
         return self._apply_bounds(self._select_best_centre()[1])
 
 
 def invert_bounds(weights: FloatArray, bound: float, margin: float) -> FloatArray:
-    """The point that `apply_bounds` maps to `weights`, which lie within ±`bound`."""
+    """Return the point that `apply_bounds` maps to `weights`, which lie within ±`bound`."""
     magnitude = np.abs(weights)
     on_parabola = bound + margin - 2 * np.sqrt(margin * (bound - magnitude))
     return np.where(magnitude > bound - margin, np.copysign(on_parabola, weights), weights)
 
 
 def apply_bounds(weights: FloatArray, bound: float, margin: float) -> FloatArray:
-    """pycma's bound transformation, for a whole generation; its own doubles a generation's time.
+    """Apply pycma's bound transformation to a whole generation at once.
 
     Weights are reflected `margin` outside ±`bound`, and a parabola smooths each reflection.
+    pycma's own implementation doubles a generation's time.
     """
     mirror_point = bound + margin
     phase = (weights - mirror_point) % (4 * mirror_point)

@@ -1,4 +1,4 @@
-"""The registered agents. Each is a choice of `solve`, `study` and the command."""
+"""This module registers the agents that `solve`, `study` and the command accept by name."""
 
 import enum
 import importlib
@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
-from ..tasks.balancing import Balancing
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import resolve_name, validate_choice
+lazy from .protocols import AgentHooks, DeclaredSettings, read_declared_settings  # It loads Numba.
 
 
 class AgentKind(enum.StrEnum):
-    """What an agent searches, and so which protocol of `protocols` it implements."""
+    """The kind of an agent determines how a search creates and calls it."""
 
     WEIGHTS = "weights"
     FUNCTION = "function"  # searches weights by calling an objective
@@ -30,7 +30,10 @@ class AgentSpec:
     summary: str = ""
     kind: AgentKind = AgentKind.WEIGHTS
     extra: str = ""  # the optional dependency that it needs, and the module of the same name
-    task_class: type = CompiledTask  # the tasks that it supports
+    criterion: str | None = None  # that of the tasks which it supports, unless it supports all
+
+    def supports_task(self, task: CompiledTask) -> bool:
+        return self.criterion in (None, task.spec.criterion)
 
     @property
     def is_built_in(self) -> bool:
@@ -45,6 +48,15 @@ class AgentSpec:
             return self.factory
         module, name = self.factory.split(":")
         return getattr(importlib.import_module(f".{module}", __package__), name)
+
+    def load_hooks(self) -> type[AgentHooks]:
+        factory = self.load_factory()
+        has_hooks = isinstance(factory, type) and issubclass(factory, AgentHooks)
+        return factory if has_hooks else AgentHooks
+
+    def read_settings(self) -> DeclaredSettings:
+        """Read the declaration anew, since a notebook may reload a registered class in place."""
+        return read_declared_settings(self.load_factory())
 
 
 _AGENTS = {
@@ -71,7 +83,7 @@ _AGENTS = {
             "identify:Identify",
             "fits a linear model, then LQR",
             AgentKind.MODEL,
-            task_class=Balancing,
+            criterion="balancing",
         ),
     )
 }
@@ -89,12 +101,20 @@ def _get_declared_kind(agent: Callable[..., Any]) -> AgentKind:
 def register_agent(
     name: str, factory: Callable[..., Any], *, summary: str = "", kind: str | None = None
 ) -> None:
-    """Make an optimizer available by name. Its keyword arguments become its settings.
+    """Make an optimizer available by name, for the rest of this process.
 
-    `kind="weights"` is created as `factory(network, seed, **settings)`. `"topology"`, whose `ask`
-    returns policies, is created as `factory(n_inputs, seed, **settings)`. `"function"` is called as
-    `factory(objective, seed, **settings)`; it is the default if the first parameter is named
-    `objective`, and otherwise `"weights"` is.
+    Args:
+        name: The name to pass as `agent`. It replaces an earlier registration of that name.
+        factory: The optimizer's class or function. Its keyword parameters become its settings.
+        summary: A description of one line, for the list of agents.
+        kind: How a search calls `factory`. `"weights"` creates an `Optimizer` as
+            `factory(network, seed, **settings)`. `"topology"` creates one whose `ask` returns
+            policies, as `factory(n_inputs, seed, **settings)`. `"function"` calls
+            `factory(objective, seed, **settings)`. The default is `"function"` if the first
+            parameter is named `objective`, and otherwise `"weights"`.
+
+    Raises:
+        ValueError: `name` is empty or built in, `factory` is not callable, or `kind` is unknown.
     """
     if not (isinstance(name, str) and name and callable(factory)):
         raise ValueError(f"expected a name and then an optimizer class, not {name!r}, {factory!r}")

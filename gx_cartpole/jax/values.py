@@ -1,4 +1,4 @@
-"""JAX arrays as the numbers of formulas, with the semantics of the compiler's values."""
+"""These classes make JAX arrays the numbers of formulas, with the compiler's semantics."""
 
 import functools
 import operator
@@ -11,18 +11,18 @@ import numpy as np
 
 from ..compiler.symbolic import Symbolic, is_condition, is_integer_operation
 from . import words
-from .words import Words
+from .words import Uint64Pair
 
 
 def get_array(operand: Any) -> Any:
-    """As a float of the caller's precision. A Python number stays one."""
+    """Return `operand` as floats of the caller's precision. A Python number stays one."""
     if not isinstance(operand, Value):
         return float(operand)
     return operand.array.astype(words.get_float_type())
 
 
 def materialize[T](arrays: T) -> T:
-    """On a CPU, XLA would otherwise compute these again for each array that depends on them."""
+    """Keep XLA on a CPU from computing `arrays` again for each array that depends on them."""
     return jax.lax.optimization_barrier(arrays) if jax.default_backend() == "cpu" else arrays
 
 
@@ -30,12 +30,12 @@ def get_condition(operand: Any) -> Any:
     return operand.array if isinstance(operand, Value) else bool(operand)
 
 
-def get_words(operand: Any) -> Words:
-    """Convert an integer or a condition."""
+def get_words(operand: Any) -> Uint64Pair:
+    """Convert an integer or a condition to a `Uint64Pair`."""
     if isinstance(operand, Integer):
         return operand.words
     if isinstance(operand, Value):
-        return Words(jnp.zeros_like(operand.array, np.uint32), operand.array.astype(np.uint32))
+        return Uint64Pair(jnp.zeros_like(operand.array, np.uint32), operand.array.astype(np.uint32))
     return words.split_integer(int(operand))
 
 
@@ -53,7 +53,7 @@ def _make_bitwise(function: Callable[[Any, Any], Any]) -> Any:
     def apply(*operands: Any) -> Value:
         if all(map(is_condition, operands)):
             return Value(function(*map(get_condition, operands)))
-        return Integer(Words(*map(function, *map(get_words, operands), strict=True)))
+        return Integer(Uint64Pair(*map(function, *map(get_words, operands), strict=True)))
 
     return apply
 
@@ -68,7 +68,7 @@ def _make_comparison(function: Callable[[Any, Any], Any]) -> Any:
 
 
 class Value(Symbolic):
-    """Floats or booleans. `upper_bound`, if it is known, lets `repeat` unroll that count."""
+    """A value holds floats or booleans. A known `upper_bound` lets `repeat` unroll that count."""
 
     def __init__(self, array: Any, upper_bound: float | None = None) -> None:
         self.array, self.upper_bound = jnp.asarray(array), upper_bound
@@ -92,14 +92,14 @@ class Value(Symbolic):
         return self.array.dtype
 
 
-class _WordsValue(Value):
-    """It has a float's `array` only once arithmetic needs that."""
+class _PairValue(Value):
+    """This value holds a `Uint64Pair`, and computes `array` only once arithmetic needs it."""
 
-    def __init__(self, content: Words) -> None:
+    def __init__(self, content: Uint64Pair) -> None:
         self.words, self.upper_bound = content, None
 
 
-class Integer(_WordsValue):
+class Integer(_PairValue):
     dtype = np.dtype(np.uint64)
 
     def divide_integer(self, divisor: int) -> list[Integer]:
@@ -116,8 +116,8 @@ class Integer(_WordsValue):
         return Integer(words.shift_right(self.words, count))
 
 
-class FloatBits(_WordsValue):
-    """A float64 as its bits, so that a float32 state can hold an episode's whole key."""
+class FloatBits(_PairValue):
+    """This value holds a float64's bits, so that a float32 state can hold an episode's key."""
 
     dtype = np.dtype(np.float64)
 

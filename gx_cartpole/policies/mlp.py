@@ -1,7 +1,9 @@
+"""This module defines the multilayer perceptron."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +15,23 @@ from .wiring import Layer, Wiring
 
 @dataclass(frozen=True)
 class Mlp(Network):
-    """A feed-forward network: `activation` in the hidden layers, and `output_activation` last.
+    """A multilayer perceptron is a fully connected feed-forward network.
 
-    `activation` is one name, or one per hidden layer.
-    Weights run unit by unit, each unit's bias after its input weights. With `skip`, weights
-    straight from the inputs to the output come last.
+    Weights run unit by unit, with each unit's bias after its input weights. The weights of `skip`
+    come last.
+
+    Attributes:
+        sizes: The number of inputs, the size of each hidden layer, and then 1 for the output.
+        activation: The activation of all hidden layers, or one name for each.
+        bias: Whether each unit has a bias.
+        skip: Whether the output also reads the inputs directly.
+        output_activation: The activation of the output.
+
+    Raises:
+        ValueError: A field is invalid, or the network has more than 1,000,000 weights.
     """
 
-    kind: ClassVar[str] = "mlp"
+    kind = "mlp"
 
     sizes: Sequence[int]
     activation: str | Sequence[str] = "tanh"
@@ -42,7 +53,7 @@ class Mlp(Network):
         validate_integer("the number of weights", self.n_weights, 1, MAX_WEIGHTS)
 
     def _validate_activation(self) -> str | tuple[str, ...]:
-        """One name, unless the layers differ."""
+        """Validate `activation`, and return one name unless the layers differ."""
         is_list = isinstance(self.activation, list | tuple)
         if is_list and not 0 < len(self.activation) == len(self.sizes) - 2:
             raise ValueError(
@@ -66,6 +77,7 @@ class Mlp(Network):
 
     @property
     def n_inputs(self) -> int:  # type: ignore[override]
+        """Return the number of entries in an observation, which is the first of `sizes`."""
         return self.sizes[0]
 
     @property
@@ -78,7 +90,8 @@ class Mlp(Network):
 
     def wire(self) -> Wiring:
         inputs = list(range(self.n_inputs))
-        layers, previous, first_unit, first_weight = [], inputs, self.n_inputs + 1, 0
+        layers, previous = [], inputs
+        first_unit, first_weight = self.n_inputs + 1, 0
         hidden, hidden_count = self.activation, len(self.sizes) - 2
         activations = [hidden] * hidden_count if isinstance(hidden, str) else list(hidden)
         activations.append(self.output_activation)

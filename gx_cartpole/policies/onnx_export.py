@@ -1,4 +1,4 @@
-"""Any wiring as an ONNX model."""
+"""This module exports any wiring as an ONNX model."""
 
 import functools
 import json
@@ -10,39 +10,23 @@ import numpy as np
 
 from ..compiler.tracing import run_operations, trace_function
 from ..math import Number, clip, where
-from ..tasks.cart_pole import CartPoleTask
+from ..tasks.base import is_overridden
 from ..tasks.compiled import CompiledTask
 from ..tasks.dynamics import normalize_action
 from ..tasks.registry import serialize_task
-from ..utils.validation import FloatArray, import_extra
+from ..utils.validation import FloatArray, import_extra, is_built_in
 from .activations import ACTIVATIONS
-from .wiring import NO_WEIGHT, Wiring
+from .wiring import NO_WEIGHT, Layer, Wiring, copy_activations
 
 # Old enough for embedded runtimes. The IR version is the one released with it.
 _OPSET, _IR_VERSION = 17, 8
-_OPERATORS = (
-    {"gt": "Greater", "lt": "Less", "eq": "Equal", "truediv": "Div"}
-    | {"ge": "GreaterOrEqual", "le": "LessOrEqual", "and_": "And", "or_": "Or"}
-    | {
-        name: name.title()
-        for name in (
-            "add",
-            "sub",
-            "mul",
-            "neg",
-            "abs",
-            "where",
-            "tanh",
-            "exp",
-            "log",
-            "sin",
-            "cos",
-            "sqrt",
-            "floor",
-            "xor",
-        )
-    }
-)
+# ONNX's operator, by the name of a traced operation.
+_OPERATORS = frozendict(
+    add="Add", sub="Sub", mul="Mul", truediv="Div", neg="Neg", abs="Abs",
+    gt="Greater", ge="GreaterOrEqual", lt="Less", le="LessOrEqual", eq="Equal",
+    and_="And", or_="Or", xor="Xor", where="Where",
+    tanh="Tanh", exp="Exp", log="Log", sin="Sin", cos="Cos", sqrt="Sqrt", floor="Floor",
+)  # fmt: skip
 
 type Column = tuple[str, int]  # a tensor of shape (batch, n), and an index into its columns
 
@@ -79,7 +63,7 @@ class _GraphBuilder:
         return self.add_node("Gather", joined, indices, axis=1)
 
     def apply_formula(self, function: Callable[..., Any], *inputs: str) -> str:
-        """The kernels' own formula, so that no activation is written twice."""
+        """Add the nodes of a formula that the kernels also use, and return its output's name."""
         operations, constants = trace_function(function, len(inputs))
         nodes: dict[str, Any] = {
             k: functools.partial(self.add_node, x) for k, x in _OPERATORS.items()
@@ -92,13 +76,6 @@ class _GraphBuilder:
     def describe_tensor(self, name: str, width: int) -> Any:
         element_type = self.onnx.helper.np_dtype_to_tensor_dtype(self.dtype)
         return self.onnx.helper.make_tensor_value_info(name, element_type, ["batch", width])
-
-
-def _copy_columns(columns: list[Column], updates: Sequence[tuple[int, int]]) -> list[Column]:
-    columns = list(columns)
-    for source, target in updates:
-        columns[target] = columns[source]
-    return columns
 
 
 def _add_sparse_sums(
@@ -114,27 +91,28 @@ def _add_sparse_sums(
     return graph.add_node("Add", sums, graph.add_constant(biases))
 
 
-def _add_layers(graph: _GraphBuilder, wiring: Wiring, weights: FloatArray, columns: list) -> None:
-    for sources, indices, activation in wiring.layers:
-        matrix = np.append(weights, 0.0)[np.where(indices == NO_WEIGHT, len(weights), indices)]
-        is_bias = np.array(sources, int) == wiring.n_inputs
-        inputs = [columns[x] for x in sources if x != wiring.n_inputs]
-        factors = matrix[:, ~is_bias].T if inputs else np.zeros((1, len(matrix)))
-        values = graph.gather_columns(inputs or columns[:1])
-        biases = wiring.bias_input * matrix[:, is_bias].sum(1)
-        if wiring.kernel_features.skips_zero_weights:
-            total = _add_sparse_sums(graph, values, factors, biases)
-        else:
-            total = graph.add_node("Gemm", values, *map(graph.add_constant, (factors, biases)))
-        columns += graph.declare_columns(
-            graph.apply_formula(ACTIVATIONS[activation], total), len(matrix)
-        )
+def _add_layer(
+    graph: _GraphBuilder, wiring: Wiring, weights: FloatArray, layer: Layer, columns: list[Column]
+) -> list[Column]:
+    sources, indices, activation = layer
+    matrix = np.append(weights, 0.0)[np.where(indices == NO_WEIGHT, len(weights), indices)]
+    is_bias = np.array(sources, int) == wiring.n_inputs
+    inputs = [columns[x] for x in sources if x != wiring.n_inputs]
+    factors = matrix[:, ~is_bias].T if inputs else np.zeros((1, len(matrix)))
+    values = graph.gather_columns(inputs or columns[:1])
+    biases = wiring.bias_input * matrix[:, is_bias].sum(1)
+    if wiring.kernel_features.skips_zero_weights:
+        total = _add_sparse_sums(graph, values, factors, biases)
+    else:
+        total = graph.add_node("Gemm", values, *map(graph.add_constant, (factors, biases)))
+    return graph.declare_columns(graph.apply_formula(ACTIVATIONS[activation], total), len(matrix))
 
 
 def _convert_to_command(task: CompiledTask | None, action: Number) -> Number:
     """Return the force that the env applies for `action`, as a fraction of the force limit."""
     action = normalize_action(action, is_discrete=bool(task and task.discrete))
-    if isinstance(task, CartPoleTask) and (limit := float(task.get_force(1.0))):
+    # A built-in task's force is proportional to the action, apart from its floor.
+    if task and is_built_in(task.spec.task_class) and (limit := float(task.get_force(1.0))):
         return task.get_force(action) / limit
     return action
 
@@ -144,8 +122,8 @@ def _describe_interface(task: CompiledTask) -> dict[str, Any]:
     return {
         "env": serialize_task(task, has_given=False),
         "observation_names": list(task.observation_names),
-        "observation_scale": task.nominal.get_observation_scale(),
-        "force_limit": float(task.nominal.get_force(1.0)),
+        "observation_scale": task.definition.get_observation_scale(),
+        "force_limit": float(task.definition.get_force(1.0)),
         "step_seconds": task.step_seconds,
     }
 
@@ -155,7 +133,7 @@ def serialize_onnx_model(
 ) -> bytes:
     graph, input_count, state_size = _GraphBuilder(dtype), wiring.n_inputs, wiring.recurrent_size
     inputs, outputs = {"observation": input_count}, {"action": 1}
-    state = slice(input_count + 1, input_count + 1 + state_size)
+    state = slice(input_count + 1, None)  # of the columns before the layers' are appended
     observation = "observation"
     if task:
         bound = task.observation_bound
@@ -169,30 +147,28 @@ def serialize_onnx_model(
     else:
         columns.append(("", 0))  # Layers add their biases without a column of ones.
     if wiring.initial_state_updates:
-        initial = _copy_columns(columns, wiring.initial_state_updates)[state]
+        initial = copy_activations(columns, wiring.initial_state_updates)[state]
         choices = map(graph.gather_columns, (columns[state][:1], columns[state], initial))
         selected = graph.apply_formula(lambda flag, a, b: where(flag > 0, a, b), *choices)
         columns[state] = graph.declare_columns(selected, state_size)
-    _add_layers(graph, wiring, weights, columns)
-    action = graph.gather_columns(columns[-1:])
+    add_layer = functools.partial(_add_layer, graph, wiring, weights)
+    output, next_state = wiring.run_step(columns, add_layer)
+    action = graph.gather_columns([output])
     if (wiring.gain, wiring.offset) != (1, 0):
         action = graph.apply_formula(lambda x: wiring.gain * x + wiring.offset, action)
-    action = graph.apply_formula(
-        functools.partial(_convert_to_command, task and task.nominal), action
-    )
+    action = graph.apply_formula(functools.partial(_convert_to_command, task), action)
     graph.add_node("Identity", action, output="action")
     if (
         task
-        and not isinstance(task, CartPoleTask)
-        and type(task).get_force is not CompiledTask.get_force
+        and not is_built_in(task.spec.task_class)
+        and is_overridden(task.definition, "get_force")
     ):
         outputs["force"] = 1  # It need not be proportional to the action.
         graph.add_node(
-            "Identity", graph.apply_formula(task.nominal.get_force, action), output="force"
+            "Identity", graph.apply_formula(task.definition.get_force, action), output="force"
         )
     if state_size:
-        next_state = graph.gather_columns(_copy_columns(columns, wiring.state_updates)[state])
-        graph.add_node("Identity", next_state, output="next_state")
+        graph.add_node("Identity", graph.gather_columns(next_state), output="next_state")
     helper = graph.onnx.helper
     tensors = ([graph.describe_tensor(*x) for x in group.items()] for group in (inputs, outputs))
     model = helper.make_model(

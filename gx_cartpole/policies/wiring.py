@@ -1,4 +1,4 @@
-"""The one form in which compiled code runs every kind of network.
+"""A wiring is the one form in which compiled code runs every kind of network.
 
 A network's *activations* are numbered: its inputs, the bias input, its recurrent state, and then
 each layer's units. A layer's units take weighted sums of the same list of earlier activations.
@@ -7,7 +7,7 @@ new network compiles nothing.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple
@@ -30,49 +30,122 @@ NO_WEIGHT = -1
 
 
 class Layer(NamedTuple):
-    """Units that read the same earlier activations."""
+    """A layer is a group of units that read the same earlier activations.
 
-    sources: Sequence[int]  # activation indices
-    weights: IntArray  # [unit, source]: an index into the network's weights, or NO_WEIGHT
+    Attributes:
+        sources: The indices of the activations that the units read.
+        weights: An integer array with a row per unit and a column per source. Each entry is an
+            index into the network's weights, or `NO_WEIGHT` for an absent link.
+        activation: The name of the units' activation function, such as "tanh" or "relu".
+    """
+
+    sources: Sequence[int]
+    weights: IntArray
     activation: str
 
 
 class Program(NamedTuple):
-    """A wiring encoded for `forward_pass` at one width."""
+    """A program is a wiring encoded for the compiled forward pass at one lane count.
+
+    Attributes:
+        code: The integers that the forward pass interprets.
+        weight_offsets: The offset in a lane's memory of each use of a weight.
+        weight_indices: The index into the network's weights of each such use.
+        memory_layout: The ranges of one lane's memory.
+    """
 
     code: IntArray
-    # For each use of a weight: where it goes in the memory, and its index in the network's weights.
     weight_offsets: IntArray
     weight_indices: IntArray
-    memory_layout: Layout  # per lane
+    memory_layout: Layout
+
+
+def copy_activations[T](activations: list[T], updates: Sequence[tuple[int, int]]) -> list[T]:
+    """Return a copy of `activations` with each (source, target) of `updates` applied in order."""
+    activations = list(activations)
+    for source, target in updates:
+        activations[int(target)] = activations[int(source)]
+    return activations
 
 
 @dataclass(eq=False)
 class Wiring:
-    """What `Network.wire` returns."""
+    """A wiring describes the computation of a network. `Network.wire` returns one.
+
+    Attributes:
+        n_inputs: The number of entries in an observation.
+        recurrent_size: The number of entries in the recurrent state, which starts as zeros.
+        layers: The layers, in the order of computation.
+        state_updates: The (source, target) copies between activations that are made, in this
+            order, after each step.
+        initial_state_updates: The copies that are made before a step while the first entry of
+            the recurrent state is 0.
+        gain: The factor on the last unit. The action is that product plus `offset`.
+        offset: The constant term of the action.
+        bias_input: The value of the constant activation that follows the inputs.
+        is_sparse: Whether a weight of zero stands for an absent link, as `NO_WEIGHT` does.
+    """
 
     n_inputs: int
     recurrent_size: int
     layers: Sequence[Layer]
-    # Copies between activations, as (source, target), made in this order after each step.
     state_updates: Sequence[tuple[int, int]] = ()
-    # Copies made before a step while the first entry of the recurrent state is 0.
     initial_state_updates: Sequence[tuple[int, int]] = ()
-    # The action is gain · (the last unit) + offset.
     gain: float = 1
     offset: float = 0
     bias_input: float = 1.0
-    # Whether a weight of zero stands for an absent link, as NO_WEIGHT does.
     is_sparse: bool = False
-    _programs: dict[int, Program] = field(default_factory=dict)
+    _programs: dict[int, Program] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def state_indices(self) -> range:
+        """Return the activation indices of the recurrent state, which the first unit follows."""
+        return range(self.n_inputs + 1, int(self.n_inputs + 1 + self.recurrent_size))
+
+    @property
+    def output_index(self) -> int:
+        """Return the activation index of the last unit, from which the action is computed."""
+        return self.state_indices.stop + sum(len(layer.weights) for layer in self.layers) - 1
+
+    def enumerate_layers(self) -> Iterator[tuple[range, Layer]]:
+        """Yield the activation indices of each layer's units, and the layer."""
+        units = self.state_indices
+        for layer in self.layers:
+            units = range(units.stop, units.stop + len(layer.weights))
+            yield units, layer
+
+    def run_step[T](
+        self, activations: list[T], compute_layer: Callable[[Layer, list[T]], list[T]]
+    ) -> tuple[T, list[T]]:
+        """Run the layers and the state updates on the values of an array library.
+
+        Args:
+            activations: The inputs, the bias input and the recurrent state.
+            compute_layer: Takes a layer and all earlier activations, and returns its units' values.
+
+        Returns:
+            The value of the last unit, and the next recurrent state.
+        """
+        for layer in self.layers:
+            activations = activations + compute_layer(layer, activations)
+        updated = copy_activations(activations, self.state_updates)
+        return activations[-1], [updated[index] for index in self.state_indices]
 
     def validate(self, n_inputs: int, n_weights: int) -> None:
-        """Kernels have no bounds checks, so a new kind's invalid indices must be caught here."""
+        """Check all indices, since the kernels have no bounds checks.
+
+        Args:
+            n_inputs: The network's number of inputs.
+            n_weights: The network's number of weights.
+
+        Raises:
+            ValueError: A field is invalid, a layer reads an activation that is not earlier, or
+                the layers do not use exactly the network's weights.
+        """
         for name in ("gain", "offset", "bias_input"):
             validate_number(f"a wiring's {name}", getattr(self, name))
-        activation_count = (
-            n_inputs + 1 + validate_integer("recurrent_size", self.recurrent_size, 0, 2**31)
-        )
+        state_size = validate_integer("recurrent_size", self.recurrent_size, 0, 2**31)
+        activation_count = n_inputs + 1 + state_size
         conditions = [self.n_inputs == n_inputs]
         for sources, weights, activation in self.layers:
             validate_choice("activation", activation, ACTIVATIONS)
@@ -93,6 +166,7 @@ class Wiring:
 
     @functools.cached_property
     def kernel_features(self) -> KernelFeatures:
+        """Return the optional features that a kernel needs in order to run this wiring."""
         activations = {layer.activation for layer in self.layers}
         has_absent_link = self.is_sparse or any(NO_WEIGHT in x.weights for x in self.layers)
         return KernelFeatures(
@@ -108,12 +182,13 @@ class Wiring:
         return *(x.tobytes() for x in arrays), activations, float(self.bias_input), self.is_sparse
 
     def get_program(self, lanes: int) -> Program:
+        """Return the wiring encoded for a kernel with `lanes` lanes."""
         if lanes not in self._programs:
             self._programs[lanes] = self._encode(get_group_size(lanes))
         return self._programs[lanes]
 
     def allocate_memory(self, weights: FloatArray, lanes: int) -> FloatArray:
-        """For `forward_pass`, with the same `weights` in each lane."""
+        """Return the memory of a forward pass, with the same `weights` in each of `lanes` lanes."""
         program = self.get_program(lanes)
         memory = allocate_aligned_zeros(program.memory_layout.size * lanes)
         columns = memory.reshape(-1, lanes)
@@ -122,14 +197,14 @@ class Wiring:
         return memory
 
     def _encode(self, group_size: int) -> Program:
-        """In the order in which `forward_pass` reads it."""
+        """Encode the wiring in the order in which `forward_pass` reads it."""
         code = [self.n_inputs + 1, len(self.initial_state_updates)]
         code += [*chain(*self.initial_state_updates), len(self.layers)]
         offsets, indices = [], []
-        first_unit, packed_count = self.n_inputs + 1 + self.recurrent_size, 0
-        for sources, weights, activation in self.layers:
+        packed_count = 0
+        for units, (sources, weights, activation) in self.enumerate_layers():
             group_count = -(-len(weights) // group_size)
-            code += [list(ACTIVATIONS).index(activation), first_unit, group_count]
+            code += [list(ACTIVATIONS).index(activation), units.start, group_count]
             code += [len(sources), *sources]
             unit, source = np.nonzero(weights != NO_WEIGHT)
             # The units that are summed together, a block or a group, have adjacent weights.
@@ -138,13 +213,12 @@ class Wiring:
             in_layer = (unit // size * len(sources) + source) * size + unit % size
             offsets.append(packed_count + in_layer)
             indices.append(weights[unit, source])
-            first_unit += len(weights)
             packed_count += group_count * group_size * len(sources)
-        code += [first_unit - 1, *np.array([self.gain, self.offset], float).view(np.int64).tolist()]
+        code += [units[-1], *np.array([self.gain, self.offset], float).view(np.int64).tolist()]
         code += [len(self.state_updates), *chain(*self.state_updates)]
         # A group's padding units overwrite later layers' activations, before those are computed.
         # Whole groups keep the weights aligned.
-        padded_count = (first_unit // group_size + 2) * group_size
+        padded_count = (units.stop // group_size + 2) * group_size
         layout = Layout(activations=padded_count, weights=packed_count)
         first_weight = layout.get_offset("weights")
         return Program(

@@ -1,4 +1,4 @@
-"""Between neat-python's ordinary genomes and compiled policies."""
+"""This module converts between neat-python's ordinary genomes and compiled policies."""
 
 import graphlib
 from collections import Counter
@@ -21,11 +21,11 @@ STOCK_TYPES = (
     *(neat.DefaultGenome, neat.DefaultReproduction),
     *(neat.DefaultSpeciesSet, neat.DefaultStagnation),
 )
-# Ours, by neat-python's name.
+# Our name of each of neat-python's activations.
 _ACTIVATION_NAMES = {"identity": "linear", "relu": "relu", "elu": "elu"} | {
     name.removeprefix("neat_"): name for name in ACTIVATIONS if name.startswith("neat_")
 }
-# Ours as neat-python's, with the factor on its input.
+# For each of our activations, neat-python's equivalent and the factor on its input.
 _STOCK_ACTIVATIONS = {ours: (name, 1.0) for name, ours in _ACTIVATION_NAMES.items()} | {
     "sigmoid49": ("sigmoid", 4.9 / 5),
     "clip": ("clamped", 1.0),
@@ -41,23 +41,23 @@ _DISCRETE_TIME_SETTINGS = frozendict(
 
 
 def _get_activation(gene: Any, config: Any) -> str:
-    """Raises for a node that cannot be compiled."""
+    """Return the name of a node's compiled activation, or raise `ValueError` if it has none."""
     name, aggregation = gene.activation, gene.aggregation
     built_in = getattr(neat.activations, f"{name}_activation", None)
     if name not in _ACTIVATION_NAMES or config.activation_defs.get(name) is not built_in:
         raise ValueError(
-            f"cannot compile the activation {name!r}; neat-python's own can be: "
+            f"cannot compile the activation {name!r}; neat-python's built-in ones are supported: "
             f"{', '.join(_ACTIVATION_NAMES)}"
         )
     built_in = getattr(neat.aggregations, f"{aggregation}_aggregation", None)
     is_own = config.aggregation_function_defs.get(aggregation) is built_in
     if aggregation not in ("sum", "mean") or not is_own:
-        raise ValueError(f"cannot compile the aggregation {aggregation!r}; sum and mean can be")
+        raise ValueError(f"cannot compile the aggregation {aggregation!r}; use sum or mean")
     return _ACTIVATION_NAMES[name]
 
 
 def validate_stock_config(config: Any, n_inputs: int) -> None:
-    """`config` is a genome config."""
+    """Raise `ValueError` unless the genome config `config` suits an env with `n_inputs`."""
     if config.num_inputs != n_inputs:
         raise ValueError(
             f"the config has num_inputs = {config.num_inputs}, but the env has {n_inputs} "
@@ -75,7 +75,7 @@ def validate_stock_config(config: Any, n_inputs: int) -> None:
 
 
 def _sort_nodes(genome: Any, config: Any) -> tuple[dict[int, list[Any]], dict[int, int]]:
-    """The enabled links into each node that acts on an output, and the node's depth."""
+    """Return the enabled links into each node, and the depth of each that acts on an output."""
     incoming: dict[int, list[Any]] = {}
     for gene in genome.connections.values():
         if gene.enabled:
@@ -97,7 +97,7 @@ def _sort_nodes(genome: Any, config: Any) -> tuple[dict[int, list[Any]], dict[in
 
 
 def _get_readout(config: Any, output_range: Any) -> tuple[str, list[float], float]:
-    """The activation, the weight of each output, and the bias that make the action."""
+    """Return the activation, the weight of each output, and the bias that make the action."""
     if config.num_outputs == 2:
         if output_range is not None:
             raise ValueError("output_range is for one output; of two, the larger one wins")
@@ -115,7 +115,10 @@ def _get_readout(config: Any, output_range: Any) -> tuple[str, list[float], floa
 def stack_genomes(
     genomes: Sequence[Any], config: Any, output_range: Any = None
 ) -> layered.StackedPolicies:
-    """`config` is a genome config. A layer holds the nodes of one depth and activation."""
+    """Compile `genomes`, whose genome config is `config`, into rows of one network.
+
+    A layer holds the nodes of one depth and activation.
+    """
     readout, output_weights, readout_bias = _get_readout(config, output_range)
     constant = (0, config.num_inputs)
     inputs = {key: (0, index) for index, key in enumerate(config.input_keys)}
@@ -124,7 +127,8 @@ def stack_genomes(
     links: list[tuple[int, ...]] = []
     values: list[float] = []
     for row, genome in enumerate(genomes):
-        (incoming, depths), units, sizes = _sort_nodes(genome, config), dict(inputs), Counter[int]()
+        incoming, depths = _sort_nodes(genome, config)
+        units, sizes = dict(inputs), Counter[int]()
         for node, depth in depths.items():
             gene = genome.nodes[node]
             if (names := (gene.activation, gene.aggregation)) not in activations:
@@ -158,18 +162,18 @@ def stack_genomes(
 
 
 def _list_outputs(policy: Policy) -> list[int]:
-    """The activation indices of the outputs."""
-    wiring, network = policy.network.wiring, policy.network
-    last = wiring.n_inputs + wiring.recurrent_size + sum(len(x.weights) for x in wiring.layers)
-    if not getattr(network, "has_readout", False):
-        return [last]
+    """Return the activation indices of the genome's outputs."""
+    wiring = policy.network.wiring
+    if not getattr(policy.network, "has_readout", False):
+        return [wiring.output_index]
     sources, (indices,), activation = wiring.layers[-1]
     weights = dict(zip(sources, policy.weights[indices], strict=True))
     units = [source for source in sources if source > wiring.n_inputs]
     # An output that stays at 0 has no unit, and gets an index that nothing else has.
     tests = (lambda x: x < 0, lambda x: x > 0) if activation == "sign" else (bool,)
     return [
-        next((x for x in units if test(weights[x])), last + 1 + i) for i, test in enumerate(tests)
+        next((x for x in units if test(weights[x])), wiring.output_index + 1 + i)
+        for i, test in enumerate(tests)
     ]
 
 
@@ -178,7 +182,7 @@ def create_genome(policy: Policy) -> neat.DefaultGenome:
     if not isinstance(network, Graph | layered.LayeredGraph):
         raise ValueError(f"only a policy of neat converts to a genome, not {policy!r}")
     wiring, outputs = network.wiring, _list_outputs(policy)
-    constant, first_unit = wiring.n_inputs, wiring.n_inputs + 1 + wiring.recurrent_size
+    constant, first_unit = wiring.n_inputs, wiring.state_indices.stop
     current = {state: unit for unit, state in wiring.state_updates}
     units = [(x.sources, row, x.activation) for x in wiring.layers for row in x.weights]
     keys = {index: -1 - index for index in range(constant)} | {x: i for i, x in enumerate(outputs)}
@@ -189,7 +193,8 @@ def create_genome(policy: Policy) -> neat.DefaultGenome:
         sources, indices, activation = units[index - first_unit] if is_unit else ([], [], "linear")
         pairs = zip(sources, indices, strict=True)
         weights = {current.get(x, x): float(policy.weights[i]) for x, i in pairs if i != NO_WEIGHT}
-        (node.activation, node.response), node.aggregation = _STOCK_ACTIVATIONS[activation], "sum"
+        node.activation, node.response = _STOCK_ACTIVATIONS[activation]
+        node.aggregation = "sum"
         node.time_constant = 1.0  # of continuous-time networks, which every gene must have
         node.bias = node.response * weights.pop(constant, 0.0)
         weights = {source: weight for source, weight in weights.items() if weight}
@@ -204,16 +209,24 @@ def create_genome(policy: Policy) -> neat.DefaultGenome:
 
 
 def convert_to_genome(policy: Policy) -> tuple[neat.DefaultGenome, neat.Config]:
-    """A policy of the `neat` agent as an ordinary neat-python genome, and a config for it.
+    """Convert a policy of the `neat` agent to an ordinary neat-python genome.
 
-    The network takes the observation. At the paper's settings, the action is 2 · output − 1.
+    The genome's network takes the observation. At the paper's settings, the action is
+    2 · output − 1.
+
+    Args:
+        policy: A policy that the `neat` agent or `convert_to_policy` made.
+
+    Returns:
+        The genome, and a config from which neat-python can create its network.
+
+    Raises:
+        ValueError: `policy` is not a `Policy`, or its network is not a graph.
     """
     if not isinstance(policy, Policy):
         raise ValueError(f"expected a policy, such as result.policy, not {policy!r}")
-    genome, config = (
-        create_genome(policy),
-        neat.Config(*STOCK_TYPES, Path(__file__).with_name("stock.ini")),
-    )
+    genome = create_genome(policy)
+    config = neat.Config(*STOCK_TYPES, Path(__file__).with_name("stock.ini"))
     settings, network = config.genome_config, policy.network
     settings.num_inputs, settings.num_outputs = network.n_inputs, len(_list_outputs(policy))
     settings.input_keys = [-1 - index for index in range(settings.num_inputs)]

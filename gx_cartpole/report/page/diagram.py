@@ -1,4 +1,4 @@
-"""The nodes and links that a page draws for a policy, derived from its wiring."""
+"""This module derives from a policy's wiring the nodes and links that a page draws."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...policies.base import Policy
-from ...policies.wiring import NO_WEIGHT, Wiring
+from ...policies.wiring import NO_WEIGHT, Wiring, copy_activations
 from ...utils.validation import FloatArray, IntArray
 
 MAX_LINKS = 300
@@ -28,33 +28,29 @@ class Diagram(NamedTuple):
 
 
 def _list_links(policy: Policy) -> tuple[IntArray, IntArray, FloatArray]:
-    """The sources, targets and weights of the nonzero links.
+    """Return the sources, targets and weights of the nonzero links.
 
     The order is by rank of magnitude within a layer, so that any prefix has links of every layer.
     """
-    wiring, parts = policy.network.wiring, []
-    first_unit = wiring.n_inputs + 1 + wiring.recurrent_size
-    for sources, weight_indices, _ in wiring.layers:
-        units, columns = np.nonzero(weight_indices != NO_WEIGHT)
-        weights = policy.weights[weight_indices[units, columns]]
+    parts = []
+    for units, (sources, weight_indices, _) in policy.network.wiring.enumerate_layers():
+        rows, columns = np.nonzero(weight_indices != NO_WEIGHT)
+        weights = policy.weights[weight_indices[rows, columns]]
         order = np.argsort(-abs(weights), kind="stable")[: np.count_nonzero(weights)]
-        ends = np.array(sources, np.int64)[columns[order]], first_unit + units[order]
+        ends = np.array(sources, np.int64)[columns[order]], units.start + rows[order]
         parts.append((*ends, weights[order], np.arange(len(order))))
-        first_unit += len(weight_indices)
     all_sources, targets, weights, ranks = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(ranks, kind="stable")
     return all_sources[order], targets[order], weights[order]
 
 
 def _find_state_origins(wiring: Wiring) -> dict[int, tuple[int, int]]:
-    """By recurrent entry, the activation of which it is a copy, and the delay in steps."""
-    copied: dict[int, int] = {}
-    for source, target in wiring.state_updates:
-        copied[target] = copied.get(source, source)
-    state, origins = range(wiring.n_inputs + 1, wiring.n_inputs + 1 + wiring.recurrent_size), {}
+    """Map each recurrent entry to the activation that it copies, and the delay in steps."""
+    state, origins = wiring.state_indices, {}
+    copied = copy_activations(list(range(wiring.output_index + 1)), wiring.state_updates)
     for index in state:
         origin, visited = index, set()
-        while origin in state and origin in copied and origin not in visited:
+        while origin in state and origin not in visited:
             visited.add(origin)
             origin = copied[origin]
         if origin not in state:
@@ -63,22 +59,19 @@ def _find_state_origins(wiring: Wiring) -> dict[int, tuple[int, int]]:
 
 
 def _list_nodes(wiring: Wiring, input_names: Sequence[str]) -> dict[int, Node]:
-    """By activation index. The output is last."""
+    """Return the nodes by activation index, with the output last."""
     nodes = {i: Node("input", 0, x, f"observation {i}") for i, x in enumerate(input_names)}
     nodes[wiring.n_inputs] = Node("bias", 0, "bias", f"the constant {wiring.bias_input:g}")
-    first_unit = index = wiring.n_inputs + 1 + wiring.recurrent_size
-    for column, (_, weight_indices, activation) in enumerate(wiring.layers, 1):
-        for _ in weight_indices:
-            nodes[index] = Node(
-                "hidden", column, f"h{index - first_unit + 1}", f"{activation} unit"
-            )
-            index += 1
-    description = nodes[index - 1].description
+    for column, (units, layer) in enumerate(wiring.enumerate_layers(), 1):
+        description = f"{layer.activation} unit"
+        for index in units:
+            label = f"h{index - wiring.state_indices.stop + 1}"
+            nodes[index] = Node("hidden", column, label, description)
     if (wiring.gain, wiring.offset) != (1, 0):
         description += f"; the action is {wiring.gain} × out + {wiring.offset}".replace("+ -", "− ")
-    nodes[index - 1] = Node("output", len(wiring.layers) + 1, "out", description)
+    nodes[wiring.output_index] = Node("output", len(wiring.layers) + 1, "out", description)
     origins = _find_state_origins(wiring)
-    for number, index in enumerate(range(wiring.n_inputs + 1, first_unit), 1):
+    for number, index in enumerate(wiring.state_indices, 1):
         label, description = f"state {number}", "an entry of the recurrent state"
         if index in origins:
             name, delay = nodes[origins[index][0]].label, origins[index][1]
@@ -89,7 +82,7 @@ def _list_nodes(wiring: Wiring, input_names: Sequence[str]) -> dict[int, Node]:
 
 
 def _select_nodes(nodes: dict[int, Node], candidates: Sequence[int]) -> list[int]:
-    """The first `candidates` that are within the limits, in the order of `nodes`."""
+    """Return the first `candidates` that are within the limits, in the order of `nodes`."""
     selected: list[int] = []
     column_sizes: Counter[int] = Counter()
     for index in candidates:
@@ -100,9 +93,13 @@ def _select_nodes(nodes: dict[int, Node], candidates: Sequence[int]) -> list[int
 
 
 def build_diagram(policy: Policy, input_names: Sequence[str]) -> Diagram:
-    """A large network is reduced to each layer's strongest links. Unconnected units are omitted."""
+    """Return the nodes and links to draw, without unconnected units.
+
+    A large network is reduced to each layer's strongest links.
+    """
     wiring = policy.network.wiring
-    nodes, (sources, targets, weights) = _list_nodes(wiring, input_names), _list_links(policy)
+    nodes = _list_nodes(wiring, input_names)
+    sources, targets, weights = _list_links(policy)
     ends = np.column_stack([sources, targets]).ravel().tolist()
     candidates = list(dict.fromkeys([len(nodes) - 1, *range(wiring.n_inputs), *ends]))
     indices = _select_nodes(nodes, candidates)
