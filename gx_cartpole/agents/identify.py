@@ -10,7 +10,7 @@ import scipy.linalg
 from ..perturbations.action_delay import get_max_delay
 from ..policies.linear import Linear
 from ..tasks.compiled import CompiledTask
-from ..utils.validation import FloatArray, validate_number, validate_positive
+from ..utils.validation import FloatArray, validate_boolean, validate_number, validate_positive
 from .protocols import AgentHooks, Trial
 
 _TRIAL_STEPS = 300
@@ -38,7 +38,9 @@ class Identify(AgentHooks):
         effort: float = 3.0,
         push: float = 0.15,
         linear_range: float = 0.02,
+        free_cart: bool = False,
     ) -> None:
+        self._has_free_cart = validate_boolean("free_cart", free_cart)
         self._network = Linear(n_inputs, history)
         self._effort = validate_positive("effort", effort)
         self._noise_amplitude = validate_number("push", push, 1e-6, 1)
@@ -103,7 +105,7 @@ class Identify(AgentHooks):
         squared_distances = np.square(self._targets).sum(1, keepdims=True)
         sample_weights = (self._linear_range**2 + squared_distances) ** -1.5
         regressors, targets = self._regressors * sample_weights, self._targets * sample_weights
-        fit = np.linalg.lstsq(regressors, targets)[0].T
+        fit = (_fit_with_free_cart if self._has_free_cart else _fit_model)(regressors, targets)
         basis = np.eye(state_size + 1)
         model = _shift_history(basis[:-1], basis[-1], fit)
         a, b = model[:, :-1], model[:, -1:]
@@ -113,6 +115,19 @@ class Identify(AgentHooks):
         except ValueError:  # includes LinAlgError
             return None
         return -(b.T @ cost_to_go @ a / (effort + b.T @ cost_to_go @ b))[0]
+
+
+def _fit_model(regressors: FloatArray, targets: FloatArray) -> FloatArray:
+    return np.linalg.lstsq(regressors, targets)[0].T
+
+
+def _fit_with_free_cart(regressors: FloatArray, targets: FloatArray) -> FloatArray:
+    """Fit changes that do not depend on the cart's position, nor but for that on its velocity."""
+    size, column_count = targets.shape[1], regressors.shape[1]
+    fit, changes = np.eye(size, column_count), targets - regressors[:, :size]
+    fit[:1, 1:] += _fit_model(regressors[:, 1:], changes[:, :1])
+    fit[1:, 2:] += _fit_model(regressors[:, 2:], changes[:, 1:])
+    return fit
 
 
 def _shift_history(state: FloatArray, action: Any, observation: FloatArray) -> FloatArray:
