@@ -21,7 +21,7 @@ lazy from .evaluation.base import Verification
 lazy from .evaluation.functions import collect_trajectories, evaluate, verify
 lazy from .evaluation.genomes import convert_to_policy, evaluate_genomes
 lazy from .evaluation.trajectories import Trajectories
-lazy from .policies import Elman, Graph, Linear, Mlp, Network, Policy, SingleLayer
+lazy from .policies import Controller, Elman, Graph, Linear, Mlp, Network, Policy, SingleLayer
 lazy from .policies.registry import load, register_network
 lazy from .policies.torch_import import import_torch_policy
 lazy from .report.page import write_page
@@ -37,6 +37,7 @@ lazy from .studies.study import Study, StudyList
 
 __all__ = [
     "Comparison",
+    "Controller",
     "Elman",
     "Exhausted",
     "Generation",

@@ -1,9 +1,15 @@
-"""Several optimizers share the settings `population`, `bound` and `initial`."""
+"""Several optimizers share the settings `population`, `bound` and `initial`.
 
+A controller has its own start. An optimizer then searches offsets from it, in units of each
+weight's magnitude, so that settings made for weights near ±1 suit any gains.
+"""
+
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
+from ..policies.base import Network
 from ..utils.validation import (
     FloatArray,
     validate_array,
@@ -57,3 +63,18 @@ def make_initial_weights(
             f"[{low[index]:g}, {high[index]:g}] that {setting} sets; widen {setting}"
         )
     return weights
+
+
+def apply_offsets(network: Network, candidates: Any) -> Any:
+    """Return the weights that an optimizer's `candidates`, a vector or rows of them, stand for."""
+    if (start := network.get_start_weights()) is None:
+        return candidates
+    return start + np.where(start == 0, 1.0, np.abs(start)) * candidates
+
+
+def get_offset_defaults(declared: Collection[str], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the defaults with which a built-in optimizer that has `declared` searches offsets."""
+    if "initial" in given:
+        raise ValueError("a controller's fields are the start of a search; do not give initial")
+    defaults = {"initial": "zero", "bounded": "bound" in given}
+    return {name: value for name, value in defaults.items() if name in declared}

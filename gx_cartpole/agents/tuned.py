@@ -17,6 +17,7 @@ from ..utils.validation import (
     validate_keywords,
     validate_mapping,
 )
+from .initialization import get_offset_defaults
 from .protocols import AgentHooks, has_centre
 from .registry import AGENTS, AgentKind
 
@@ -102,6 +103,8 @@ class Tuned(AgentHooks):
         settings = validate_mapping("optimizer_settings", optimizer_settings or {})
         spec.load_hooks().validate_given_settings(settings)
         validate_keywords(f"{optimizer} setting", settings, spec.read_settings().defaults)
+        if network.get_start_weights() is not None and spec.is_built_in:
+            settings = {**get_offset_defaults(spec.read_settings().defaults, settings), **settings}
         self._trial_generations = validate_integer("heat", heat, 1, 10**9)
         start_count = validate_integer("starts", starts, 1, 99)
         seeds = np.random.SeedSequence(seed).generate_state(start_count)

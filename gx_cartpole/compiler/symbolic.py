@@ -15,7 +15,7 @@ BITWISE_OPERAND_MESSAGE = (
 )
 STATEFUL_FORMULA_MESSAGE = (
     "a formula must not keep a value between calls, or draw from np.random or random; in a task, "
-    "keep the value in the state, and draw with gx.math.uniform"
+    "keep the value in the state, and draw with gx.math.uniform; in a controller, use the memory"
 )
 _MAX_EXPONENT = 16
 _EXPONENT_MESSAGE = (

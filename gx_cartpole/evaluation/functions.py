@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..policies.base import Network
+from ..policies.controller import resolve_network
 from ..policies.graph import can_stack_policies, stack_policies
 from ..policies.layered import StackedPolicies
 from ..rollout.scheduling import run_job
@@ -55,8 +56,8 @@ def _resolve_population(
     task: CompiledTask, policies: Any, weights: Any, episode_count: int
 ) -> tuple[Network | None, Any]:
     """Return a network and rows of weights, or None and policies that cannot share lanes."""
-    network = policies
-    if not isinstance(policies, Network):
+    network = policies if weights is None else resolve_network(policies)
+    if not isinstance(network, Network):
         policies = [policies] if callable(policies) else policies
         if weights is not None or not (isinstance(policies, Sequence) and policies):
             raise ValueError("expected a policy, a list of them, or a network with rows of weights")
@@ -96,7 +97,7 @@ def evaluate(
     Args:
         env: An env id or an env.
         network: A policy or any other callable, a list of those, or a network with `weights`.
-        weights: For a network, a row of weights for each policy.
+        weights: For a network or a controller, a row of weights for each policy.
         max_steps: The length of an episode. The default is the env's time limit.
         workers: The number of threads that run compiled episodes.
         scenarios: For the randomized swing-up, which needs these or `seeds`, the scenario ids.
@@ -113,7 +114,7 @@ def evaluate(
         ValueError: If an argument is invalid, or a network does not suit the env.
     """
     task = resolve_task(env, keywords)
-    task = adopt_policy_scale(task, network) if weights is None else task
+    task = adopt_policy_scale(task, network)
     keys, limit = resolve_keys(task, seeds, scenarios), resolve_step_limit(env, task, max_steps)
     workers = validate_integer("workers", workers, 1, MAX_WORKERS)
     evaluator = create_evaluator(task, seed, fitness_function, backend)
@@ -163,7 +164,7 @@ def collect_trajectories(
     Args:
         env: An env id or an env.
         network: A policy or any other callable, a list of those, or a network with `weights`.
-        weights: For a network, a row of weights for each policy.
+        weights: For a network or a controller, a row of weights for each policy.
         max_steps: The length of an episode. The default is the env's time limit.
         seeds: The reset seeds of each policy's episodes. The default is the one seed 0.
         scenarios: For the randomized swing-up, scenario ids in place of `seeds`.

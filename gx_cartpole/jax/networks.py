@@ -1,4 +1,4 @@
-"""This module runs any network's wiring on JAX arrays."""
+"""This module runs any network or controller on JAX arrays."""
 
 import functools
 from collections.abc import Sequence
@@ -8,8 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..compiler.tracing import run_operations
 from ..policies.activations import ACTIVATIONS
 from ..policies.base import Network
+from ..policies.controller import Controller, resolve_network
+from ..policies.formula import Formula
 from ..policies.wiring import NO_WEIGHT, Layer, Wiring
 from . import backend  # noqa: F401 (registers the primitives)
 from .values import Value, get_array
@@ -43,8 +46,9 @@ def _compute_layer(
     return list(get_array(activate(Value(products.sum(1)))))
 
 
-def run_wiring(
-    wiring: Wiring, weights: jax.Array, observation: Sequence[Any], memory: Sequence[Any]
+@functools.singledispatch
+def run_computation(
+    wiring: Any, weights: jax.Array, observation: Sequence[Any], memory: Sequence[Any]
 ) -> tuple[jax.Array, list[jax.Array]]:
     """Return the action and the next memory. Each weight and entry may be an array of episodes."""
     activations = [*observation, jnp.full_like(observation[0], wiring.bias_input), *memory]
@@ -56,26 +60,37 @@ def run_wiring(
     return wiring.gain * output + wiring.offset, next_memory
 
 
-def initialize_memory(network: Network) -> jax.Array:
+@run_computation.register(Formula)
+def _run_formula(
+    formula: Formula, weights: jax.Array, observation: Sequence[Any], memory: Sequence[Any]
+) -> tuple[jax.Array, list[jax.Array]]:
+    inputs = [Value(x) for x in (*observation, *memory, *weights)]
+    outputs = run_operations(*formula.trace, inputs)
+    zero = jnp.zeros_like(observation[0])  # An output may be a constant.
+    action, *next_memory = (zero + get_array(x) for x in outputs)
+    return action, next_memory
+
+
+def initialize_memory(network: Network | Controller) -> jax.Array:
     """Return the recurrent state at an episode's start.
 
     Args:
-        network: The architecture.
+        network: The architecture, or a controller.
 
     Returns:
         A vector of zeros, which is empty for a feed-forward network.
     """
-    return jnp.zeros(network.wiring.recurrent_size, get_float_type())
+    return jnp.zeros(resolve_network(network).get_memory_size(), get_float_type())
 
 
 def apply_network(
-    network: Network, weights: Any, observation: Any, memory: Any = ()
+    network: Network | Controller, weights: Any, observation: Any, memory: Any = ()
 ) -> tuple[jax.Array, jax.Array]:
     """Compute what `network.policy(weights)` does, as a pure JAX function.
 
     Args:
-        network: The architecture, which must be static under `jax.jit`.
-        weights: The weights, of shape (n_weights,).
+        network: The architecture or a controller, which must be static under `jax.jit`.
+        weights: The weights, of shape (n_weights,), such as a policy's `weights`.
         observation: One observation, of shape (n_inputs,).
         memory: The state of a recurrent network, at first from `initialize_memory`.
 
@@ -85,15 +100,16 @@ def apply_network(
     Raises:
         ValueError: `weights`, `observation` or `memory` has the wrong shape.
     """
-    wiring = network.wiring
+    architecture, observation = resolve_network(network), jnp.asarray(observation)
+    computation = architecture.get_computation(observation.shape[-1] if observation.ndim else 1)
     sizes = {
-        "weights": network.n_weights,
-        "observation": wiring.n_inputs,
-        "memory": wiring.recurrent_size,
+        "weights": architecture.n_weights,
+        "observation": computation.n_inputs,
+        "memory": computation.recurrent_size,
     }
     arrays = [jnp.asarray(x, get_float_type()) for x in (weights, observation, memory)]
     for (name, size), array in zip(sizes.items(), arrays, strict=True):
         if array.shape != (size,):
             raise ValueError(f"{name} must have shape ({size},), not {array.shape}")
-    action, memory = run_wiring(wiring, arrays[0], list(arrays[1]), list(arrays[2]))
+    action, memory = run_computation(computation, arrays[0], list(arrays[1]), list(arrays[2]))
     return action[None], jnp.array(memory, get_float_type())

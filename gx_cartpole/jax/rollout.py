@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..policies.wiring import Wiring
+from ..policies.computation import Computation
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.lane_loop import POLICY_INDEX, STEP_COUNT, STEP_LIMIT, TERMINATED
 from ..utils.validation import FloatArray, IntArray
 from .dynamics import Entries, JaxDynamics, get_parameters
-from .networks import run_wiring
+from .networks import run_computation
 from .words import Uint64Pair, get_float_type, split_integer
 
 # Each block size compiles once, so they are powers of this. A block runs until its active
@@ -44,7 +44,7 @@ class _Episodes(NamedTuple):
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _advance_episodes(
     dynamics: JaxDynamics,
-    wiring: Wiring,
+    computation: Computation,
     params: dict[str, Any],
     weights: jax.Array,
     episodes: _Episodes,
@@ -55,7 +55,7 @@ def _advance_episodes(
     def step_episodes(_: Any, old: _Episodes) -> _Episodes:
         observation = dynamics.get_observation(params, old.entries)
         observation = [jnp.broadcast_to(x, old.returns.shape) for x in observation]
-        action, memory = run_wiring(wiring, weights, observation, old.memory)
+        action, memory = run_computation(computation, weights, observation, old.memory)
         entries, reward, terminated = dynamics.step_state(params, old.entries, action)
         new = _Episodes(entries, memory, old.returns + reward, old.remaining_steps - 1, terminated)
         return jax.tree.map(functools.partial(jnp.where, old.get_active_mask()), new, old)
@@ -87,7 +87,7 @@ def _run_block(batch: EpisodeBatch, rows: IntArray, size: int, min_active_count:
     task, count = batch.task, len(rows)
     dynamics, padded = JaxDynamics.create(task, task.substep_count), np.resize(rows, size)
     columns, status = batch.states[padded].T.copy(), batch.status[padded]
-    memory_columns = range(len(columns) - batch.network.wiring.recurrent_size, len(columns))
+    memory_columns = range(len(columns) - batch.computation.recurrent_size, len(columns))
     is_key = _find_key_columns(dynamics, task)
     episodes = _Episodes(
         [*map(_convert_column, columns[dynamics.columns], is_key, strict=True)],
@@ -99,7 +99,7 @@ def _run_block(batch: EpisodeBatch, rows: IntArray, size: int, min_active_count:
     weights = jnp.asarray(batch.weights[status[:, POLICY_INDEX]], get_float_type()).T
     operation_count = size * _STEPS_PER_ITERATION * (len(weights) + 300 * task.substep_count)
     limits, active_count = (min_active_count, 1 + _OPERATIONS_PER_CALL // operation_count), np.inf
-    arguments = dynamics, batch.network.wiring, jax.device_put(get_parameters(task)), weights
+    arguments = dynamics, batch.computation, jax.device_put(get_parameters(task)), weights
     while active_count > min_active_count:
         episodes, active_count = _advance_episodes(*arguments, episodes, limits)
 

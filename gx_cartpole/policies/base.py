@@ -5,8 +5,8 @@ import dataclasses
 import functools
 import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,12 +19,14 @@ from ..compiler.jit import (
     make_output_type,
 )
 from ..tasks.compiled import CompiledTask
-from ..tasks.registry import format_task_label, serialize_task
+from ..tasks.registry import EnvLike, format_task_label, resolve_task, serialize_task
+from ..tasks.typed_keywords import EnvKeywords, Unpack
 from ..utils import storage
 from ..utils.display import format_html_fields
-from ..utils.validation import FloatArray, is_built_in, validate_array, validate_choice
+from ..utils.validation import FloatArray, is_built_in, set_fields, validate_array, validate_choice
 from .batched import BatchRunner
-from .forward_pass import KernelFeatures, NetworkWidth, forward_pass
+from .computation import Computation, PolicyKernel
+from .forward_pass import NetworkWidth, forward_pass
 from .wiring import Wiring
 lazy from .onnx_export import serialize_onnx_model
 
@@ -69,7 +71,24 @@ class Network(ABC):
     def wiring(self) -> Wiring:
         """Return the validated result of `wire`, which an instance keeps from its first use on."""
         # A user's `wire` may read a global, so equal instances can differ.
-        return _get_shared_wiring(self) if is_built_in(type(self)) else _build_wiring(self)
+        return _get_shared_wiring(self) if self.is_built_in else _build_wiring(self)
+
+    @property
+    def is_built_in(self) -> bool:
+        """Return whether this package defines the computation, so that no edit can change it."""
+        return is_built_in(type(self))
+
+    def get_start_weights(self) -> FloatArray | None:
+        """Return the weights around which a search runs, or None if it chooses its own start."""
+        return None
+
+    def get_memory_size(self) -> int:
+        """Return the number of entries in the recurrent state."""
+        return self.wiring.recurrent_size
+
+    def get_computation(self, input_count: int | None) -> Computation:
+        """Return what kernels run. A network with a fixed `n_inputs` ignores `input_count`."""
+        return self.wiring
 
     def copy_unwired(self) -> Self:
         """Return an equal network that calls `wire` again."""
@@ -77,16 +96,25 @@ class Network(ABC):
         vars(network).pop("wiring", None)
         return network
 
-    def policy(self, weights: ArrayLike) -> Policy:
+    def policy(self, weights: ArrayLike, task: CompiledTask | None = None) -> Policy:
         """Return a policy of this network.
 
         Args:
             weights: The `n_weights` weights, which are copied.
+            task: The task on which the policy was trained, if that is known.
 
         Raises:
             ValueError: `weights` has another shape, or an entry that is not a finite number.
         """
-        return Policy(self, weights)
+        return Policy(self, weights, task)
+
+    @classmethod
+    def deserialize(cls, values: Mapping[str, Any]) -> Network:
+        """Return the network whose fields a file stores as `values`."""
+        try:
+            return cls(**values)
+        except TypeError as error:
+            raise ValueError(f"the network has a missing or unknown field: {error}") from None
 
     def serialize(self) -> dict[str, Any]:
         """Return the kind and the fields, as a policy file stores them."""
@@ -120,7 +148,7 @@ _get_shared_wiring = functools.lru_cache(maxsize=256)(_build_wiring)
 
 
 @functools.cache
-def _compile_policy(features: KernelFeatures) -> Callable[..., float]:
+def _compile_policy(features: PolicyKernel) -> Callable[..., float]:
     width = NetworkWidth(1, features)
 
     @kernel(make_output_type(float), make_input_type(float))
@@ -158,13 +186,15 @@ class Policy:
         ValueError: `weights` has another shape, or an entry that is not a finite number.
     """
 
+    # These are assigned through `set_fields`, since a `Controller` is a frozen dataclass.
+    _runtime: tuple[Any, ...] | None = None
+    _batch: tuple[BatchRunner, FloatArray] | None = None  # with a recurrent state per row
+
     def __init__(
         self, network: Network, weights: ArrayLike, task: CompiledTask | None = None
     ) -> None:
         self._network, self.task = network, task
         self._weights = validate_array("weights", weights, network.n_weights).tobytes()
-        self._runtime: tuple[Any, ...] | None = None
-        self._batch: tuple[BatchRunner, FloatArray] | None = None  # with a recurrent state per row
 
     @property
     def network(self) -> Network:
@@ -181,20 +211,43 @@ class Policy:
         """Return the `observation_scale` of the policy's task, or None if it has none."""
         return self.task.get_observation_scale() if self.task else None
 
-    def _allocate_buffer(self) -> tuple[Any, ...]:
-        wiring = self.network.wiring
-        code, memory = wiring.get_program(1).code, wiring.allocate_memory(self.weights, 1)
+    def attach_env(self, env: EnvLike, **keywords: Unpack[EnvKeywords]) -> Self:
+        """Return a copy whose `task` is that of `env`.
+
+        Files and exported models then name that task, and `evaluate`, `verify` and `replay` use
+        its observation scale.
+
+        Args:
+            env: An env id or an env.
+            **keywords: The env's keywords.
+
+        Raises:
+            ValueError: The policy does not suit `env`.
+        """
+        network, task = self.network, resolve_task(env, keywords)
+        network.validate_for_task(task)
+        return cast(Self, network.policy(self.weights, task))
+
+    def _get_own_computation(self) -> Computation:
+        return self.network.get_computation(self.task.observation_size if self.task else None)
+
+    def _allocate_buffer(self, observation_shape: tuple[int, ...]) -> tuple[Any, ...]:
+        computation = self.network.get_computation(
+            observation_shape[-1] if observation_shape else 1
+        )
+        code, memory = computation.get_program(1).code, computation.allocate_memory(self.weights, 1)
         buffer = allocate_aligned_zeros(_HEADER_SIZE + len(memory) + len(code))
         buffer[0] = _HEADER_SIZE + len(memory)
         np.concatenate([memory, code.view(np.float64)], out=buffer[_HEADER_SIZE:])
-        compute_action = _compile_policy(wiring.kernel_features)
-        self._runtime = runtime = compute_action, buffer, (self.network.n_inputs,)
+        runtime = _compile_policy(computation.kernel_features), buffer, (computation.n_inputs,)
+        set_fields(self, _runtime=runtime)
         return runtime
 
-    def _allocate_batch(self, row_count: int) -> tuple[BatchRunner, FloatArray]:
-        wiring = self.network.wiring
-        runner = BatchRunner(wiring, self.weights, row_count, wiring.state_indices)
-        self._batch = batch = runner, np.zeros((row_count, wiring.recurrent_size))
+    def _allocate_batch(self, row_count: int, input_count: int) -> tuple[BatchRunner, FloatArray]:
+        computation = self.network.get_computation(input_count)
+        runner = BatchRunner(computation, self.weights, row_count, computation.state_indices)
+        batch = runner, np.zeros((row_count, computation.recurrent_size))
+        set_fields(self, _batch=batch)
         return batch
 
     def __call__(self, observation: ArrayLike) -> FloatArray:
@@ -210,8 +263,8 @@ class Policy:
             ValueError: `observation` has another shape or a non-finite entry, or the size of a
                 recurrent policy's batch has changed without a `reset`.
         """
-        compute_action, buffer, shape = self._runtime or self._allocate_buffer()
         values = np.asarray(observation, _FLOAT, "C")
+        compute_action, buffer, shape = self._runtime or self._allocate_buffer(values.shape)
         if values.shape != shape:
             if values.ndim == 2:
                 return self._compute_batch(validate_array("observations", values, None, *shape))
@@ -223,14 +276,14 @@ class Policy:
         return action
 
     def _compute_batch(self, observations: FloatArray) -> FloatArray:
-        runner, states = self._batch or self._allocate_batch(len(observations))
+        runner, states = self._batch or self._allocate_batch(*observations.shape)
         if len(states) != len(observations):
             if states.size:
                 raise ValueError(
                     f"the policy has a recurrent state for {len(states)} rows, but got "
                     f"{len(observations)}; call reset() first"
                 )
-            runner, states = self._allocate_batch(len(observations))
+            runner, states = self._allocate_batch(*observations.shape)
         return runner.compute_actions(observations, states, states)
 
     def reset(self, rows: ArrayLike | None = None) -> None:
@@ -240,7 +293,7 @@ class Policy:
             rows: The rows of a batch to clear, as a mask or as indices. None clears all state.
         """
         if rows is None:
-            self._runtime = self._batch = None
+            set_fields(self, _runtime=None, _batch=None)
         elif self._batch and np.size(rows):
             self._batch[1][np.asarray(rows)] = 0.0
 
@@ -249,17 +302,18 @@ class Policy:
         return self.network.wiring, self.weights, self.task
 
     def __getstate__(self) -> tuple[Any, ...]:
-        states = self._runtime and self._runtime[1], self._batch and self._batch[1]
-        return self.network, self.weights, self.task, *states
+        attributes = vars(self) | {"_runtime": None, "_batch": None}
+        return attributes, self._runtime and self._runtime[1:], self._batch and self._batch[1]
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         """Continue from the same recurrent state, in a separate buffer."""
-        *arguments, buffer, batch_states = state
-        Policy.__init__(self, *arguments)
-        if buffer is not None:
-            self._allocate_buffer()[1][:] = buffer
-        if batch_states is not None:
-            self._allocate_batch(len(batch_states))[1][:] = batch_states
+        attributes, runtime, batch_states = state
+        vars(self).update(attributes)
+        if runtime:
+            buffer, shape = runtime
+            self._allocate_buffer(shape)[1][:] = buffer
+            if batch_states is not None:
+                self._allocate_batch(len(batch_states), *shape)[1][:] = batch_states
 
     def serialize(self, has_env: bool = True) -> dict[str, Any]:
         """Return the content of a policy file, with the task's keywords if `has_env` is true."""
@@ -293,12 +347,12 @@ class Policy:
             dtype: The type of the model's numbers, "float32" or "float64".
 
         Raises:
-            ValueError: `dtype` is unknown.
+            ValueError: `dtype` is unknown, or a controller has neither a task nor `n_inputs`.
             ModuleNotFoundError: The extra `onnx` is not installed.
             OSError: The file cannot be written.
         """
         dtype = validate_choice("dtype", dtype, ("float32", "float64"))
-        content = serialize_onnx_model(self.network.wiring, self.weights, self.task, dtype)
+        content = serialize_onnx_model(self._get_own_computation(), self.weights, self.task, dtype)
         with storage.atomic_write(path) as temporary_path:
             temporary_path.write_bytes(content)
 

@@ -9,12 +9,12 @@ import numpy as np
 from ..compiler.jit import kernel, make_input_type, make_output_type
 from ..compiler.lowering import store
 from ..utils.validation import FloatArray
-from .forward_pass import KernelFeatures, NetworkWidth, forward_pass, select_width
-from .wiring import Wiring
+from .computation import Computation, PolicyKernel
+from .forward_pass import NetworkWidth, forward_pass, select_width
 
 
 @functools.cache
-def _compile_batch(lanes: int, features: KernelFeatures) -> Callable[..., None]:
+def _compile_batch(lanes: int, features: PolicyKernel) -> Callable[..., None]:
     width = NetworkWidth(lanes, features)
 
     @kernel(
@@ -59,13 +59,17 @@ class BatchRunner:
     """A runner applies a network to rows, and reads each row's activations at `output_indices`."""
 
     def __init__(
-        self, wiring: Wiring, weights: FloatArray, row_count: int, output_indices: Sequence[int]
+        self,
+        computation: Computation,
+        weights: FloatArray,
+        row_count: int,
+        output_indices: Sequence[int],
     ) -> None:
         self._lanes = lanes = select_width(row_count, len(weights))[0]
         self._compute = functools.partial(
-            _compile_batch(lanes, wiring.kernel_features),
-            wiring.get_program(lanes).code,
-            wiring.allocate_memory(weights, lanes),
+            _compile_batch(lanes, computation.kernel_features),
+            computation.get_program(lanes).code,
+            computation.allocate_memory(weights, lanes),
             np.array(output_indices, np.int64),
         )
 

@@ -10,6 +10,7 @@ from ..compiler.jit import get_register_lanes
 from ..compiler.lowering import Width, formula, store
 from ..math import Numbers, branch_if_any, float_to_bits, fma, tanh, where
 from .activations import ACTIVATIONS, COMMON_ACTIVATIONS
+from .computation import PolicyKernel
 
 # A single episode has no other lanes to fill, so its units are vectorized instead.
 _SINGLE_LANE_GROUP_SIZE = 8
@@ -25,12 +26,15 @@ class KernelFeatures(NamedTuple):
     has_all_activations: bool
     skips_zero_weights: bool  # so that an absent link does not multiply infinity by zero
 
+    def emit_step(self, lanes: int, code: Memory, memory: Memory) -> Value:
+        return _interpret_code(self, lanes, code, memory)
+
 
 @dataclass(frozen=True)
 class NetworkWidth(Width):
     """`forward_pass` is specialized for the lane count and for `features`."""
 
-    features: KernelFeatures
+    features: PolicyKernel
 
 
 def select_width(active_count: int, n_weights: int, allows_widest: bool = False) -> tuple[int, int]:
@@ -50,8 +54,8 @@ def get_group_size(lanes: int) -> int:
     return _SINGLE_LANE_GROUP_SIZE if lanes == 1 else 1
 
 
-def _apply_activation(width: NetworkWidth, activation_index: Value, total: Value) -> Value:
-    activations = ACTIVATIONS if width.features.has_all_activations else COMMON_ACTIVATIONS
+def _apply_activation(features: KernelFeatures, activation_index: Value, total: Value) -> Value:
+    activations = ACTIVATIONS if features.has_all_activations else COMMON_ACTIVATIONS
 
     def apply_other() -> Numbers:
         result: Numbers = [total]
@@ -70,7 +74,11 @@ def forward_pass(width: NetworkWidth, code: Memory, memory: Memory) -> Value:
 
     The recurrent state in `memory` is updated.
     """
-    lanes, vector_size = width.lanes, width.lanes * get_group_size(width.lanes)
+    return width.features.emit_step(width.lanes, code, memory)
+
+
+def _interpret_code(features: KernelFeatures, lanes: int, code: Memory, memory: Memory) -> Value:
+    vector_size = lanes * get_group_size(lanes)
     cursor = Variable(Value(code.builder, INT64(0)))
 
     def read_code() -> Value:
@@ -83,7 +91,7 @@ def forward_pass(width: NetworkWidth, code: Memory, memory: Memory) -> Value:
             for total in totals:
                 weight = memory.load(weight_offset.advance(vector_size), vector_size)
                 updated = fma(weight, source, previous := total.load())
-                skips_zero = width.features.skips_zero_weights
+                skips_zero = features.skips_zero_weights
                 total.store(where(weight == 0, previous, updated) if skips_zero else updated)
         return [total.load() for total in totals]
 
@@ -103,7 +111,7 @@ def forward_pass(width: NetworkWidth, code: Memory, memory: Memory) -> Value:
             total = Variable(memory.load(target, vector_size))
             with code.builder.if_then((group >= block_count * GROUPS_PER_BLOCK).code):
                 total.store(*sum_groups(1))
-            memory.store(target, _apply_activation(width, activation_index, total.load()))
+            memory.store(target, _apply_activation(features, activation_index, total.load()))
     # The code has the bits of the gain and of the offset.
     output, gain_index = memory.load(read_code() * lanes, lanes), cursor.advance(2)
     action = fma(output, code.load(gain_index), code.load(gain_index + 1))

@@ -1,4 +1,4 @@
-"""This module exports any wiring as an ONNX model."""
+"""This module exports any policy as an ONNX model."""
 
 import functools
 import json
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.tracing import run_operations, trace_function
+from ..compiler.tracing import Trace, run_operations, trace_function
 from ..math import Number, clip, where
 from ..tasks.base import is_overridden
 from ..tasks.compiled import CompiledTask
@@ -16,6 +16,8 @@ from ..tasks.dynamics import normalize_action
 from ..tasks.registry import serialize_task
 from ..utils.validation import FloatArray, import_extra, is_built_in
 from .activations import ACTIVATIONS
+from .computation import Computation
+from .formula import Formula
 from .wiring import NO_WEIGHT, Layer, Wiring, copy_activations
 
 # Old enough for embedded runtimes. The IR version is the one released with it.
@@ -24,11 +26,14 @@ _OPSET, _IR_VERSION = 17, 8
 _OPERATORS = frozendict(
     add="Add", sub="Sub", mul="Mul", truediv="Div", neg="Neg", abs="Abs",
     gt="Greater", ge="GreaterOrEqual", lt="Less", le="LessOrEqual", eq="Equal",
-    and_="And", or_="Or", xor="Xor", where="Where",
+    and_="And", or_="Or", xor="Xor", not_="Not", fmod="Mod", where="Where",
     tanh="Tanh", exp="Exp", log="Log", sin="Sin", cos="Cos", sqrt="Sqrt", floor="Floor",
 )  # fmt: skip
+_LOGICAL_OPERATIONS = frozenset({"and_", "or_", "xor", "not_"})
+_COMPARISONS = frozenset({"gt", "ge", "lt", "le", "eq"})
 
 type Column = tuple[str, int]  # a tensor of shape (batch, n), and an index into its columns
+type Columns = list[Column]
 
 
 class _GraphBuilder:
@@ -37,6 +42,7 @@ class _GraphBuilder:
         self.nodes: list[Any] = []
         self.initializers: list[Any] = []
         self.widths: dict[str, int] = {}
+        self._conditions: set[str] = set()
 
     def add_node(self, operator: str, *inputs: str, output: str = "", **attributes: Any) -> str:
         output = output or f"{operator.lower()}_{len(self.nodes)}"
@@ -64,14 +70,34 @@ class _GraphBuilder:
 
     def apply_formula(self, function: Callable[..., Any], *inputs: str) -> str:
         """Add the nodes of a formula that the kernels also use, and return its output's name."""
-        operations, constants = trace_function(function, len(inputs))
-        nodes: dict[str, Any] = {
-            k: functools.partial(self.add_node, x) for k, x in _OPERATORS.items()
-        }
-        nodes["fma"] = lambda a, b, c: self.add_node("Add", self.add_node("Mul", a, b), c)
-        nodes["ne"] = lambda a, b: self.add_node("Not", self.add_node("Equal", a, b))
-        nodes["fmod"] = functools.partial(self.add_node, "Mod", fmod=1)
-        return run_operations(operations, [*map(self.add_constant, constants)], inputs, nodes)
+        return self.apply_trace(trace_function(function, len(inputs)), inputs)
+
+    def apply_trace(self, trace: Trace, inputs: Sequence[str]) -> Any:
+        nodes: dict[str, Any] = {k: functools.partial(self._add_operation, k) for k in _OPERATORS}
+        nodes["fma"] = lambda a, b, c: nodes["add"](nodes["mul"](a, b), c)
+        nodes["ne"] = lambda a, b: self._add_operation("not_", nodes["eq"](a, b))
+        nodes["list"] = lambda *values: [*map(self._convert_to_number, values)]
+        constants = [*map(self.add_constant, trace.constants)]
+        return run_operations(trace.operations, constants, inputs, nodes)
+
+    def _add_operation(self, name: str, *operands: str) -> str:
+        condition_count = len(operands) if name in _LOGICAL_OPERATIONS else int(name == "where")
+        numbers = map(self._convert_to_number, operands[condition_count:])
+        attributes: dict[str, Any] = {"fmod": 1} if name == "fmod" else {}
+        output = self.add_node(
+            _OPERATORS[name], *operands[:condition_count], *numbers, **attributes
+        )
+        if name in _LOGICAL_OPERATIONS | _COMPARISONS:
+            self._conditions.add(output)
+        return output
+
+    def _convert_to_number(self, tensor: str) -> str:
+        """Python computes with a condition as 0 or 1, whereas ONNX needs a cast."""
+        if tensor not in self._conditions:
+            return tensor
+        return self.add_node(
+            "Cast", tensor, to=self.onnx.helper.np_dtype_to_tensor_dtype(self.dtype)
+        )
 
     def describe_tensor(self, name: str, width: int) -> Any:
         element_type = self.onnx.helper.np_dtype_to_tensor_dtype(self.dtype)
@@ -108,6 +134,41 @@ def _add_layer(
     return graph.declare_columns(graph.apply_formula(ACTIVATIONS[activation], total), len(matrix))
 
 
+@functools.singledispatch
+def _add_step(
+    wiring: Any, graph: _GraphBuilder, weights: FloatArray, inputs: Columns, state: Columns
+) -> tuple[str, Columns]:
+    """Add one step of a wiring, and return the action and the next state."""
+    bias = [("", 0)]  # Layers add their biases without a column of ones.
+    if state:
+        first = graph.gather_columns(inputs[:1])
+        constant = graph.apply_formula(lambda x: 0.0 * x + wiring.bias_input, first)
+        bias = graph.declare_columns(constant, 1)
+    if wiring.initial_state_updates:
+        initial = copy_activations(inputs + bias + state, wiring.initial_state_updates)
+        choices = map(graph.gather_columns, (state[:1], state, initial[-len(state) :]))
+        selected = graph.apply_formula(lambda flag, a, b: where(flag > 0, a, b), *choices)
+        state = graph.declare_columns(selected, len(state))
+    add_layer = functools.partial(_add_layer, graph, wiring, weights)
+    output, next_state = wiring.run_step(inputs + bias + state, add_layer)
+    action = graph.gather_columns([output])
+    if (wiring.gain, wiring.offset) != (1, 0):
+        action = graph.apply_formula(lambda x: wiring.gain * x + wiring.offset, action)
+    return action, next_state
+
+
+@_add_step.register
+def _add_formula_step(
+    formula: Formula, graph: _GraphBuilder, weights: FloatArray, inputs: Columns, state: Columns
+) -> tuple[str, Columns]:
+    tensors = [graph.gather_columns([column]) for column in inputs + state]
+    outputs = graph.apply_trace(formula.trace, [*tensors, *map(graph.add_constant, weights)])
+    # An output that depends on no input has no batch axis yet.
+    shape = graph.add_node("Shape", tensors[0])
+    action, *next_state = (graph.add_node("Expand", output, shape) for output in outputs)
+    return action, [graph.declare_columns(tensor, 1)[0] for tensor in next_state]
+
+
 def _convert_to_command(task: CompiledTask | None, action: Number) -> Number:
     """Return the force that the env applies for `action`, as a fraction of the force limit."""
     action = normalize_action(action, is_discrete=bool(task and task.discrete))
@@ -129,33 +190,19 @@ def _describe_interface(task: CompiledTask) -> dict[str, Any]:
 
 
 def serialize_onnx_model(
-    wiring: Wiring, weights: FloatArray, task: CompiledTask | None, dtype: str
+    computation: Computation, weights: FloatArray, task: CompiledTask | None, dtype: str
 ) -> bytes:
-    graph, input_count, state_size = _GraphBuilder(dtype), wiring.n_inputs, wiring.recurrent_size
-    inputs, outputs = {"observation": input_count}, {"action": 1}
-    state = slice(input_count + 1, None)  # of the columns before the layers' are appended
+    graph, state_size = _GraphBuilder(dtype), computation.recurrent_size
+    inputs, outputs = {"observation": computation.n_inputs}, {"action": 1}
     observation = "observation"
     if task:
         bound = task.observation_bound
         observation = graph.apply_formula(lambda x: clip(x, -bound, bound), observation)
-    columns = graph.declare_columns(observation, input_count)
     if state_size:
         inputs["state"] = outputs["next_state"] = state_size
-        first = graph.gather_columns(columns[:1])
-        bias = graph.apply_formula(lambda x: 0.0 * x + wiring.bias_input, first)
-        columns += graph.declare_columns(bias, 1) + graph.declare_columns("state", state_size)
-    else:
-        columns.append(("", 0))  # Layers add their biases without a column of ones.
-    if wiring.initial_state_updates:
-        initial = copy_activations(columns, wiring.initial_state_updates)[state]
-        choices = map(graph.gather_columns, (columns[state][:1], columns[state], initial))
-        selected = graph.apply_formula(lambda flag, a, b: where(flag > 0, a, b), *choices)
-        columns[state] = graph.declare_columns(selected, state_size)
-    add_layer = functools.partial(_add_layer, graph, wiring, weights)
-    output, next_state = wiring.run_step(columns, add_layer)
-    action = graph.gather_columns([output])
-    if (wiring.gain, wiring.offset) != (1, 0):
-        action = graph.apply_formula(lambda x: wiring.gain * x + wiring.offset, action)
+    columns = graph.declare_columns(observation, computation.n_inputs)
+    state = graph.declare_columns("state", state_size)
+    action, next_state = _add_step(computation, graph, weights, columns, state)
     action = graph.apply_formula(functools.partial(_convert_to_command, task), action)
     graph.add_node("Identity", action, output="action")
     if (

@@ -1,12 +1,12 @@
 """This module registers network kinds, and reads networks and policies from files."""
 
-import dataclasses
 from typing import Any
 
 from ..tasks.registry import deserialize_task
 from ..utils import storage
 from ..utils.validation import is_built_in, validate_keywords, validate_mapping, validate_registered
 from .base import Network, Policy
+from .controller import Controller
 from .elman import Elman
 from .frame_stack import FrameStack
 from .graph import Graph
@@ -15,15 +15,15 @@ from .linear import Linear
 from .mlp import Mlp
 from .single_layer import SingleLayer
 
-_NETWORK_KINDS: dict[str, type[Network]] = {}
+_NETWORK_KINDS: dict[str, type[Network | Controller]] = {}
 
 
-def register_network[T: type[Network]](network_class: T) -> T:
-    """Make the files of a network kind loadable. It can be used as a class decorator.
+def register_network[T: type[Network | Controller]](network_class: T) -> T:
+    """Make the files of a network kind or a controller loadable. It is also a class decorator.
 
     Args:
-        network_class: A dataclass that subclasses `Network`. It replaces a user's earlier class
-            of the same `kind`.
+        network_class: A dataclass that subclasses `Network` or `Controller`. It replaces a
+            user's earlier class of the same `kind`.
 
     Returns:
         The same class.
@@ -31,10 +31,12 @@ def register_network[T: type[Network]](network_class: T) -> T:
     Raises:
         ValueError: `network_class` is not such a dataclass, or its `kind` is built in.
     """
-    is_network = isinstance(network_class, type) and issubclass(network_class, Network)
+    is_network = isinstance(network_class, type) and issubclass(network_class, Network | Controller)
     has_kind = hasattr(network_class, "kind")
-    if not (is_network and dataclasses.is_dataclass(network_class) and has_kind):
-        raise ValueError(f"{network_class!r} must be a dataclass that subclasses gx.Network")
+    if not (is_network and hasattr(network_class, "__dataclass_fields__") and has_kind):
+        raise ValueError(
+            f"{network_class!r} must be a dataclass that subclasses gx.Network or gx.Controller"
+        )
     if is_built_in(_NETWORK_KINDS.get(network_class.kind)):
         raise ValueError(f"the network kind {network_class.kind!r} is built in; choose another")
     _NETWORK_KINDS[network_class.kind] = network_class
@@ -51,11 +53,8 @@ def deserialize_network(document: dict[str, Any]) -> Network:
         raise ValueError(f'the network needs a "kind": one of {", ".join(_NETWORK_KINDS)}')
     kind = fields.pop("kind")
     kind = validate_registered("network kind", kind, _NETWORK_KINDS, "register_network")
-    try:
-        arguments = {name: _convert_lists_to_tuples(value) for name, value in fields.items()}
-        return _NETWORK_KINDS[kind](**arguments)
-    except TypeError as error:
-        raise ValueError(f"the network has a missing or unknown field: {error}") from None
+    values = {name: _convert_lists_to_tuples(value) for name, value in fields.items()}
+    return _NETWORK_KINDS[kind].deserialize(values)
 
 
 def _convert_lists_to_tuples(value: Any) -> Any:
@@ -69,9 +68,12 @@ def deserialize_policy(document: dict[str, Any]) -> Policy:
     task = None if env is None else deserialize_task(env)
     if task:
         network.validate_for_task(task)
-    if any(isinstance(weight, bool) for weight in document["weights"]):
-        raise ValueError("weights must hold numbers only, not true or false")
-    return Policy(network, document["weights"], task)
+    weights = network.get_start_weights()  # A controller's fields hold its weights.
+    if weights is None or "weights" in document:
+        weights = document["weights"]
+        if any(isinstance(weight, bool) for weight in weights):
+            raise ValueError("weights must hold numbers only, not true or false")
+    return network.policy(weights, task)
 
 
 def load(path: storage.PathLike) -> Policy:

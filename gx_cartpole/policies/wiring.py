@@ -8,22 +8,21 @@ new network compiles nothing.
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..compiler.jit import allocate_aligned_zeros
 from ..compiler.layouts import Layout
 from ..utils.validation import (
-    FloatArray,
     IntArray,
     validate_choice,
     validate_integer,
     validate_number,
 )
 from .activations import ACTIVATIONS, BOUNDED_ACTIVATIONS, COMMON_ACTIVATIONS
+from .computation import Computation, Program
 from .forward_pass import GROUPS_PER_BLOCK, KernelFeatures, get_group_size
 
 NO_WEIGHT = -1
@@ -44,22 +43,6 @@ class Layer(NamedTuple):
     activation: str
 
 
-class Program(NamedTuple):
-    """A program is a wiring encoded for the compiled forward pass at one lane count.
-
-    Attributes:
-        code: The integers that the forward pass interprets.
-        weight_offsets: The offset in a lane's memory of each use of a weight.
-        weight_indices: The index into the network's weights of each such use.
-        memory_layout: The ranges of one lane's memory.
-    """
-
-    code: IntArray
-    weight_offsets: IntArray
-    weight_indices: IntArray
-    memory_layout: Layout
-
-
 def copy_activations[T](activations: list[T], updates: Sequence[tuple[int, int]]) -> list[T]:
     """Return a copy of `activations` with each (source, target) of `updates` applied in order."""
     activations = list(activations)
@@ -69,7 +52,7 @@ def copy_activations[T](activations: list[T], updates: Sequence[tuple[int, int]]
 
 
 @dataclass(eq=False)
-class Wiring:
+class Wiring(Computation):
     """A wiring describes the computation of a network. `Network.wire` returns one.
 
     Attributes:
@@ -96,11 +79,6 @@ class Wiring:
     bias_input: float = 1.0
     is_sparse: bool = False
     _programs: dict[int, Program] = field(default_factory=dict, init=False, repr=False)
-
-    @property
-    def state_indices(self) -> range:
-        """Return the activation indices of the recurrent state, which the first unit follows."""
-        return range(self.n_inputs + 1, int(self.n_inputs + 1 + self.recurrent_size))
 
     @property
     def output_index(self) -> int:
@@ -187,14 +165,9 @@ class Wiring:
             self._programs[lanes] = self._encode(get_group_size(lanes))
         return self._programs[lanes]
 
-    def allocate_memory(self, weights: FloatArray, lanes: int) -> FloatArray:
-        """Return the memory of a forward pass, with the same `weights` in each of `lanes` lanes."""
-        program = self.get_program(lanes)
-        memory = allocate_aligned_zeros(program.memory_layout.size * lanes)
-        columns = memory.reshape(-1, lanes)
-        columns[program.weight_offsets] = weights[program.weight_indices, None]
-        columns[self.n_inputs] = self.bias_input
-        return memory
+    def remove_state_updates(self) -> Self:
+        """Return the wiring without `state_updates`."""
+        return replace(self, state_updates=())
 
     def _encode(self, group_size: int) -> Program:
         """Encode the wiring in the order in which `forward_pass` reads it."""

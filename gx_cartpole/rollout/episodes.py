@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..policies.base import Network, Policy
+from ..policies.computation import Computation
 from ..policies.forward_pass import select_width
 from ..policies.layered import can_rebuild, rebuild_graphs
 from ..tasks.compiled import CompiledTask
@@ -65,7 +66,7 @@ class EpisodeBatch:
     ) -> EpisodeBatch:
         """Create an episode for each row of `weights` and of `env_states`, ordered by policy."""
         layout = get_episode_layout(task.dynamics)
-        row_size = layout.size + network.wiring.recurrent_size
+        row_size = layout.size + network.get_memory_size()
         states = np.zeros((len(weights), len(env_states), row_size))
         states[:, :, layout["env_state"]] = env_states
         status = np.zeros((len(weights) * len(env_states), len(STATUS_COLUMNS)), np.int64)
@@ -78,6 +79,10 @@ class EpisodeBatch:
         cls, task: CompiledTask, policy: Policy, env_states: FloatArray, limit: int
     ) -> EpisodeBatch:
         return cls.create(task, policy.network, policy.weights[None], env_states, limit)
+
+    @property
+    def computation(self) -> Computation:
+        return self.network.get_computation(self.task.observation_size)
 
     @property
     def env_states(self) -> FloatArray:
@@ -115,11 +120,11 @@ class EpisodeBatch:
 
     def run_chunk(self, active_count: int, pause_step: int, is_long_job: bool) -> int:
         """Call the lane loop once, at the width for `active_count`, and return the new count."""
-        dynamics, wiring = self.task.dynamics, self.network.wiring
+        dynamics, computation = self.task.dynamics, self.computation
         # A larger state would not fit the registers at the widest.
         allows_widest = is_long_job and dynamics.env_state_size <= 4
         lanes, min_active_lanes = select_width(active_count, self.weights.shape[1], allows_widest)
-        run_lanes, features = compile_lane_loop(), wiring.kernel_features
+        run_lanes, features = compile_lane_loop(), computation.kernel_features
         is_optional = lanes > 1 and compilation_delay.remaining_seconds > 0
         steps_address = compile_lane_steps(dynamics, lanes, features, is_optional)
         if steps_address is None:
@@ -127,8 +132,9 @@ class EpisodeBatch:
             start_time, count = time.perf_counter(), self.run_chunk(1, pause_step, is_long_job)
             compilation_delay.remaining_seconds -= time.perf_counter() - start_time
             return count
-        code, weight_offsets, weight_indices, memory_layout = wiring.get_program(lanes)
-        operations_per_step = (lanes + 8) * (memory_layout.size + 50 * self.task.substep_count)
+        code, weight_offsets, weight_indices, memory_layout = computation.get_program(lanes)
+        policy_operations = computation.count_operations(lanes)
+        operations_per_step = (lanes + 8) * (policy_operations + 50 * self.task.substep_count)
         operation_count = _OPERATIONS_PER_CALL if is_long_job else _OPERATIONS_PER_CALL // 8
         episode_size = get_episode_layout(dynamics).size
         lane_size = (
@@ -137,7 +143,7 @@ class EpisodeBatch:
         workspace = np.zeros(8 + lane_size * lanes)  # 8 spare entries for alignment
         return run_lanes(
             *(steps_address, lanes, self.task.parameters),
-            *(code, weight_offsets, weight_indices, self.weights, wiring.bias_input),
+            *(code, weight_offsets, weight_indices, self.weights, computation.bias_input),
             *(self.states, self.status, self.records, workspace),
             np.zeros((lanes, len(LANE_COLUMNS)), np.int64),
             *(memory_layout.size, dynamics.observation_size, episode_size),

@@ -7,7 +7,8 @@ from ..compiler.ir import Memory, Value
 from ..compiler.jit import compile_callback
 from ..compiler.layouts import Layout
 from ..compiler.lowering import store
-from ..policies.forward_pass import KernelFeatures, NetworkWidth, forward_pass
+from ..policies.computation import PolicyKernel
+from ..policies.forward_pass import NetworkWidth, forward_pass
 from ..tasks.dynamics import Dynamics
 from ..tasks.kernels import get_observation, load_env_state, load_parameters, step_state
 
@@ -23,7 +24,7 @@ def get_episode_layout(dynamics: Dynamics) -> Layout:
 
 @functools.cache
 def compile_lane_steps(
-    dynamics: Dynamics, lanes: int, features: KernelFeatures, is_cached_only: bool
+    dynamics: Dynamics, lanes: int, features: PolicyKernel, is_cached_only: bool
 ) -> int | None:
     """Return the address of `step_lanes`, or None if `is_cached_only` and it is not cached."""
     width = NetworkWidth(lanes, features)

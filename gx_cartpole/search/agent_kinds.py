@@ -47,18 +47,18 @@ class _FunctionSearch(Search):
         raise SearchEnded
 
     def run_generations(self) -> Job[Result]:
-        yield from ()  # The function keeps control, so this job has no batch for the scheduler.
-        config = self.config
+        yield from self._evaluate_start()  # Later, the function keeps control and yields no batch.
+        config, start_generations = self.config, self.generations
         assert config.network
         objective, returned = Objective(config.network, self._evaluate_rows), None
         with contextlib.suppress(SearchEnded), self._agent_context:
             returned = config.agent.load_factory()(objective, self.seed, **config.agent_settings)
         if self._error is not None:
             raise self._error
-        if not self.generations:
+        if self.generations == start_generations and not self._should_stop:
             raise ValueError(f"{config.agent.name} returned without calling its objective")
         if isinstance(returned, np.ndarray | list) and np.shape(returned) == (objective.n_weights,):
-            self._returned_policy = Policy(config.network, returned)
+            self._returned_policy = self._decode_policy(returned)
         if self._is_finished:
             return self.make_result("budget")
         return self.make_result("callback" if self._is_stopped_by_callback else "returned")

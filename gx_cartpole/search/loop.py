@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..agents.initialization import apply_offsets
 from ..agents.protocols import AgentHooks, Exhausted, has_centre
 from ..evaluation.base import GetPolicy
 from ..evaluation.registry import create_evaluator
@@ -111,6 +112,7 @@ class Search:
 
     def run_generations(self) -> Job[Result]:
         try:
+            yield from self._evaluate_start()
             while not self._should_stop:
                 yield from self._run_generation()
         except Exhausted as exhausted:
@@ -118,6 +120,12 @@ class Search:
                 raise
             return self.make_result(str(exhausted))
         return self.make_result("budget" if self._is_finished else "callback")
+
+    def _evaluate_start(self) -> Job[None]:
+        """Let a controller's own weights compete, as a generation that the agent does not see."""
+        if (network := self.config.network) and network.get_start_weights() is not None:
+            offsets = np.zeros((1, network.n_weights))
+            self._record_generation(*(yield from self._evaluate_candidates(offsets)))
 
     def _stack_candidates(self, candidates: Any) -> tuple[Network, FloatArray, GetPolicy]:
         if not len(candidates):
@@ -128,7 +136,8 @@ class Search:
             network.validate_for_task(self.config.task)
             return network, weights, lambda row: self._attach_task(candidates[row])
         weights = validate_array("the weights from ask()", candidates, None, network.n_weights)
-        return network, weights, lambda row: Policy(network, weights[row], self.config.task)
+        weights = apply_offsets(network, weights)
+        return network, weights, lambda row: network.policy(weights[row], self.config.task)
 
     def _simulate_candidates(
         self, stacked: tuple[Network, FloatArray, GetPolicy], checksum: int, should_verify: bool
@@ -234,7 +243,7 @@ class Search:
         if not (self.config.network and has_centre(self.agent)):
             return None
         with self._agent_context:
-            return Policy(self.config.network, self.agent.centre())
+            return self._decode_policy(self.agent.centre())
 
     def _select_policy(self) -> Policy:
         """Prefer the agent's estimate on changing episodes, where the best fitness is noisy."""
@@ -244,7 +253,12 @@ class Search:
         return policy
 
     def _attach_task(self, policy: Policy) -> Policy:
-        return Policy(policy.network, policy.weights, self.config.task)
+        return policy.network.policy(policy.weights, self.config.task)
+
+    def _decode_policy(self, candidate: Any) -> Policy:
+        network = self.config.network
+        assert network
+        return network.policy(apply_offsets(network, candidate))
 
     def make_result(self, reason: str) -> Result:
         policy, evaluator = self._attach_task(self._select_policy()), self.evaluator

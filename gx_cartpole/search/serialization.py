@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..policies.base import Policy
 from ..policies.registry import deserialize_policy
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import (
@@ -105,5 +104,5 @@ def deserialize_generation(document: dict[str, Any], task: CompiledTask | None) 
         validate_integer("evaluations", document["evaluations"], 1, 2**62),
         validate_number("best_fitness", document["best_fitness"]),
         validate_number("mean_fitness", document["mean_fitness"]),
-        Policy(best.network, best.weights, task),
+        best.network.policy(best.weights, task),
     )

@@ -6,19 +6,22 @@ from typing import Any, cast
 
 import numpy as np
 
+from ..agents.initialization import get_offset_defaults
 from ..agents.protocols import read_declared_settings
 from ..agents.registry import AGENTS, AgentLike, AgentSpec, resolve_agent
 from ..evaluation.backends import resolve_backend
+from ..evaluation.episodes import adopt_policy_scale
 from ..evaluation.functions import resolve_step_limit
 from ..evaluation.objectives import FitnessFunction, validate_fitness_function
 from ..evaluation.registry import EVALUATORS
 from ..policies.base import Network
+from ..policies.controller import Controller, resolve_network
 from ..policies.mlp import Mlp
 from ..policies.registry import deserialize_network
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import EnvLike, deserialize_task, resolve_task
 from ..tasks.typed_keywords import EnvKeywords
-from ..utils.validation import is_built_in, validate_boolean, validate_integer, validate_keywords
+from ..utils.validation import validate_boolean, validate_integer, validate_keywords
 from .config import (
     ConfigDocument,
     EvaluatorSettings,
@@ -37,7 +40,7 @@ _DEFAULT_RECORDED_STEPS = 1000
 class SearchSettings(EnvKeywords, EvaluatorSettings, total=False):
     """Editors complete and check these keywords. Any other name may be an agent's setting."""
 
-    network: Network | Mapping[str, Any] | None
+    network: Network | Controller | Mapping[str, Any] | None
     fitness_function: FitnessFunction | None
     max_steps: int | None
     stop_on_success: bool | None
@@ -59,6 +62,11 @@ def _get_task_defaults(
 ) -> dict[str, Any]:
     """Return the task's defaults, without initial weights for a network that `given` replaces."""
     declared = task.search_defaults
+    if (network := given.get("network")) and network.get_start_weights() is not None:
+        # The task's settings were tuned for weights, and not for offsets from a start.
+        names = agent.read_settings().defaults
+        defaults = get_offset_defaults(names, given) if agent.is_built_in else {}
+        return {"network": network, "max_evaluations": declared.max_evaluations, **defaults}
     defaults = {
         "network": declared.network or Mlp([task.observation_size, _DEFAULT_HIDDEN_UNITS, 1]),
         "max_evaluations": declared.max_evaluations,
@@ -72,10 +80,10 @@ def _get_task_defaults(
 
 
 def _convert_to_network(network: Any) -> Network:
-    if not isinstance(network, Network):
+    if not isinstance(network := resolve_network(network), Network):
         return deserialize_network(network)
     # A new instance of a user's kind is wired again, and so follows an edit.
-    return network if is_built_in(type(network)) else network.copy_unwired()
+    return network if network.is_built_in else network.copy_unwired()
 
 
 def _resolve_objective(
@@ -110,6 +118,7 @@ def _is_plain_data(value: Any) -> bool:
 
 
 def _identify_search_code(
+    task: CompiledTask,
     agent: AgentSpec,
     network: Network | None,
     agent_settings: Mapping[str, Any],
@@ -122,8 +131,8 @@ def _identify_search_code(
     subjects |= hooks.list_user_code(settings)
     if not agent.is_built_in:
         subjects["agent"] = agent.factory
-    if network is not None and not is_built_in(type(network)):
-        subjects["network"] = network.wiring.get_definition()
+    if network is not None and not network.is_built_in:
+        subjects["network"] = network.get_computation(task.observation_size).get_definition()
     if objective.fitness_function:
         subjects["fitness_function"] = objective.fitness_function
     return identify_user_code(subjects)
@@ -157,6 +166,7 @@ def resolve_config(
     _validate_no_collision(settings, declared)
     # The keywords come first, since they select the evaluator.
     task = task.replace_keywords(**{k: x for k, x in settings.items() if k in keywords})
+    task = adopt_policy_scale(task, settings.get("network"))
     evaluator_defaults = read_declared_settings(EVALUATORS[task.evaluator_name]).defaults
     evaluation_names = [*evaluator_defaults, *ObjectiveSettings._fields]
     _validate_no_collision(settings, declared | {"a setting of the evaluation": evaluation_names})
@@ -189,6 +199,8 @@ def resolve_config(
     network = values["network"] if spec.searches_weights else None
     if network is not None:
         network.validate_for_task(task)
+        if network.get_start_weights() is not None and not network.n_weights:
+            raise ValueError(f"{network.kind} has no float field, so a search has nothing to tune")
     agent_settings = _select_values(values, agent_defaults)
     objective = _resolve_objective(env, task, settings)
     return SearchConfig(
@@ -199,7 +211,7 @@ def resolve_config(
         agent_settings,
         cast(EvaluatorSettings, _select_values(values, evaluator_defaults)),
         objective,
-        _identify_search_code(spec, network, agent_settings, objective),
+        _identify_search_code(task, spec, network, agent_settings, objective),
     )
 
 

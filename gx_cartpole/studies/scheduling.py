@@ -8,7 +8,7 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import Executor
 from typing import NamedTuple
 
-from ..policies.base import Network, Policy
+from ..policies.base import Network
 from ..rollout.scheduling import Job, run_jobs_batched
 from ..search import blas
 from ..search.agent_kinds import create_search
@@ -104,7 +104,7 @@ def _map_chunks(
     for detached in executors.map_unordered(executor, _run_chunk, calls, cancel_pending=is_remote):
         for study_index, result, network, weights, history in detached:
             request = requests[study_index, result.seed]
-            policy = Policy(network or request.config.network, weights, request.config.task)  # type: ignore[arg-type]
+            policy = (network or request.config.network).policy(weights, request.config.task)  # type: ignore[union-attr]
             yield _RunOutput(request, dataclasses.replace(result, policy=policy), history)
 
 

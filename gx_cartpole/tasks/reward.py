@@ -3,18 +3,15 @@
 import functools
 import hashlib
 import reprlib
-import traceback
 from collections import namedtuple
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..compiler.purity import forbid_side_effects
+from ..compiler.purity import find_failing_line, forbid_side_effects
 from ..compiler.tracing import Trace, run_operations, trace_function
 from ..math import Number, Numbers
 from ..utils.validation import get_function_name
-
-_LIBRARY_MODULES = ("gx_cartpole.", "numpy.", "contextlib")
 
 
 @dataclass(frozen=True)
@@ -49,16 +46,6 @@ def _create_state_class(state_names: tuple[str, ...]) -> type:
     return namedtuple("State", state_names, rename=True)
 
 
-def _find_failing_line(error: Exception) -> str:
-    """Return the innermost line of the traceback that is the user's, as a phrase."""
-    lines = [
-        traceback.FrameSummary(frame.f_code.co_filename, number, "").line
-        for frame, number in traceback.walk_tb(error.__traceback__)
-        if not str(frame.f_globals.get("__name__")).startswith(_LIBRARY_MODULES)
-    ]
-    return f" at `{lines[-1]}`" if lines and lines[-1] else ""
-
-
 def _trace_reward(function: Callable[..., Any], state_names: tuple[str, ...]) -> RewardFunction:
     name, state_class = get_function_name(function), _create_state_class(state_names)
 
@@ -73,7 +60,7 @@ def _trace_reward(function: Callable[..., Any], state_names: tuple[str, ...]) ->
         trace, second_trace = map(record_trace, (True, False))
     except (TypeError, ValueError, AttributeError, IndexError) as error:
         raise ValueError(
-            f"cannot compile the reward_function {name}{_find_failing_line(error)}: {error}. It "
+            f"cannot compile the reward_function {name}{find_failing_line(error)}: {error}. It "
             f"takes the state ({', '.join(state_names)}) and the action, and returns one number. "
             "A fitness_function can use any Python"
         ) from error

@@ -1,6 +1,5 @@
 """This module records a policy's activations along an episode, with the batch kernel."""
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,14 +12,14 @@ from ...utils.validation import FloatArray
 class ActivationRecorder:
     """A recorder takes an episode's observations in order, and keeps the state between calls."""
 
-    def __init__(self, policy: Policy, activation_indices: Sequence[int]) -> None:
-        wiring = policy.network.wiring
+    def __init__(self, policy: Policy, input_count: int, activation_indices: Sequence[int]) -> None:
+        computation = policy.network.get_computation(input_count)
         # It has one lane, so each row continues from the recurrent state of the previous row.
-        self._state_runner = BatchRunner(wiring, policy.weights, 1, wiring.state_indices)
+        self._state_runner = BatchRunner(computation, policy.weights, 1, computation.state_indices)
         # The state updates would overwrite values that the units read.
-        without_updates = dataclasses.replace(wiring, state_updates=())
+        without_updates = computation.remove_state_updates()
         self._unit_runner = BatchRunner(without_updates, policy.weights, 1, activation_indices)
-        self._state = np.zeros(wiring.recurrent_size)
+        self._state = np.zeros(computation.recurrent_size)
         self._activation_count = len(activation_indices)
 
     def record_steps(self, observations: FloatArray, is_recorded: np.ndarray) -> FloatArray:

@@ -108,7 +108,9 @@ class EpisodeSerializer:
         diagram, activations, limit = None, None, self.steps
         if isinstance(policy, Policy):
             diagram, limit = build_diagram(policy, self._input_names), MAX_SIMULATED_STEPS
-            activations = ActivationRecorder(policy, diagram.activation_indices)
+            activations = ActivationRecorder(
+                policy, len(self._input_names), diagram.activation_indices
+            )
         limit = min(limit, self.task.max_steps)
         recorder = EpisodeRecorder(self.task, policy, self._env_state, limit)
         frames = self._record_frames(recorder, activations)

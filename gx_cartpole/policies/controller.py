@@ -1,0 +1,255 @@
+"""A controller is a policy that is written as a formula, and whose weights are its fields."""
+
+import annotationlib
+import dataclasses
+import functools
+import reprlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..compiler.identity import inspect_code
+from ..compiler.purity import find_failing_line, forbid_side_effects
+from ..compiler.symbolic import STATEFUL_FORMULA_MESSAGE
+from ..compiler.tracing import Trace, trace_function
+from ..math import Number, Numbers
+from ..tasks.compiled import CompiledTask
+from ..utils.validation import (
+    FloatArray,
+    is_built_in,
+    set_fields,
+    validate_array,
+    validate_integer,
+    validate_keywords,
+)
+from .base import MAX_UNITS, Network, Policy
+from .controller_fields import Template, fill_template, list_fields, split_fields
+from .formula import Formula
+from .wiring import Wiring
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Controller(Policy, ABC):
+    """A controller is a policy that is written as a formula.
+
+    Subclass it as a frozen dataclass that defines `compute_action`. Float fields, and tuples of
+    floats at any depth, are its weights, which a search can tune. Ints, bools and strings are
+    constants. If the subclass defines `n_inputs`, an observation must have that many entries.
+
+    Attributes:
+        kind: The name of the class in files, after `register_network`. The default is the
+            class's name.
+        memory_size: The number of entries in the memory, which starts as zeros. It is a class
+            attribute or a property, and 0 by default.
+        task: The task for which the controller was made, or None. `attach_env` sets it.
+    """
+
+    kind: ClassVar[str]
+    memory_size: ClassVar[Any] = 0
+    task: CompiledTask | None = dataclasses.field(
+        default=None, kw_only=True, compare=False, repr=False
+    )
+
+    def __init_subclass__(cls) -> None:
+        # With an inherited kind, a saved controller would load as the parent class.
+        cls.kind = vars(cls).get("kind", cls.__name__)
+        annotations = annotationlib.get_annotations(cls, format=annotationlib.Format.STRING)
+        for name, annotation in annotations.items():
+            if name in (*vars(Policy), "kind", "task") and "ClassVar" not in annotation:
+                raise ValueError(f"rename the field {cls.__name__}.{name}: a policy has that name")
+
+    @abstractmethod
+    def compute_action(self, observation: Numbers, memory: Numbers) -> tuple[Number, Numbers]:
+        """Compute one step, with operators and `gx.math`. It must have no side effects.
+
+        Args:
+            observation: A list with the entries of the observation.
+            memory: A list of the `memory_size` numbers that the previous step returned.
+
+        Returns:
+            The action, which is one number, and the next memory, which is a list.
+        """
+
+    @functools.cached_property
+    def _structure(self) -> tuple[Template, tuple[float, ...]]:
+        cls = type(self)
+        if "__dataclass_fields__" not in vars(cls) and annotationlib.get_annotations(cls):
+            raise ValueError(f"{cls.__name__} has fields, so it needs @dataclass(frozen=True)")
+        if not isinstance(self.task, CompiledTask | None):
+            raise ValueError(f"task cannot be {reprlib.repr(self.task)}; call attach_env(env)")
+        return split_fields(self)
+
+    @property
+    def network(self) -> ControllerNetwork:
+        """Return the class and the constants, with the weights from which a search starts."""
+        # Each use follows an edit to the formula, unless a search has fixed the formula.
+        return ControllerNetwork(type(self), *self._structure, vars(self).get("_formulas", {}))
+
+    @property
+    def weights(self) -> FloatArray:
+        """Return the floats of all fields, in order, as a read-only array."""
+        return np.frombuffer(np.array(self._structure[1]).tobytes())
+
+    @classmethod
+    def _create_unchecked(cls, values: Mapping[str, Any]) -> Self:
+        """Skip `__post_init__`, which could refuse tuned or symbolic values, or convert twice."""
+        controller = object.__new__(cls)
+        set_fields(controller, **{"task": None, **values})
+        return controller
+
+    @classmethod
+    def deserialize(cls, values: Mapping[str, Any]) -> Network:
+        """Return the `network` of the controller whose fields a file stores as `values`."""
+        names = [field.name for field in list_fields(cls)]
+        validate_keywords(f"{cls.kind} field", values, names)
+        if missing := [name for name in names if name not in values and not hasattr(cls, name)]:
+            raise ValueError(f"the controller lacks the field {missing[0]}")
+        return cls._create_unchecked(values).network
+
+    def get_definition(self) -> tuple[Any, ...]:
+        """Return all that determines the actions from an episode's start, besides the class."""
+        return *self._structure, self.task
+
+    def serialize(self, has_env: bool = True) -> dict[str, Any]:
+        document = super().serialize(has_env)
+        del document["weights"]  # The fields hold them.
+        return document
+
+
+@dataclass(frozen=True)
+class ControllerNetwork(Network):
+    """This is a controller as an architecture. Equal ones can share lanes."""
+
+    controller_class: type[Controller]
+    template: Template
+    start: tuple[float, ...] = dataclasses.field(compare=False)
+    formulas: dict[int, Formula] = dataclasses.field(compare=False)  # by number of inputs
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return self.controller_class.kind
+
+    @property
+    def n_inputs(self) -> Any:  # type: ignore[override]
+        """Return the declared number of inputs, or None."""
+        count = getattr(self._bind_weights(self.start), "n_inputs", None)
+        return None if count is None else validate_integer("n_inputs", count, 1, MAX_UNITS)
+
+    @property
+    def n_weights(self) -> int:
+        return len(self.start)
+
+    def get_memory_size(self) -> int:
+        size = self._bind_weights(self.start).memory_size
+        return validate_integer(f"{self.kind}.memory_size", size, 0, MAX_UNITS)
+
+    def get_start_weights(self) -> FloatArray:
+        return np.array(self.start)
+
+    @property
+    def is_built_in(self) -> bool:
+        return is_built_in(self.controller_class)
+
+    def wire(self) -> Wiring:
+        raise ValueError(
+            f"{self.kind} is a controller, which has no layers or neurons; tune it with an agent "
+            "that searches a vector of weights, such as cmaes"
+        )
+
+    def get_computation(self, input_count: int | None) -> Formula:
+        if input_count in self.formulas:
+            return self.formulas[input_count]
+        if not (input_count := self.n_inputs or input_count):
+            raise ValueError(
+                f"the number of inputs of {self.kind} is unknown; give it an env with "
+                "attach_env(env), or define n_inputs in its class"
+            )
+        if input_count not in self.formulas:
+            self.formulas[input_count] = _get_current_formula(self, input_count)
+        return self.formulas[input_count]
+
+    def copy_unwired(self) -> Self:
+        return dataclasses.replace(self, formulas={})
+
+    def _bind_weights(self, weights: Numbers, **attributes: Any) -> Controller:
+        values = fill_template(self.template, weights)
+        return self.controller_class._create_unchecked(values | attributes)
+
+    def policy(self, weights: ArrayLike, task: CompiledTask | None = None) -> Controller:
+        values = validate_array("weights", weights, self.n_weights).tolist()
+        formulas = {"_formulas": self.formulas} if self.formulas else {}
+        return self._bind_weights(values, task=task, **formulas)
+
+    def serialize(self) -> dict[str, Any]:
+        return {"kind": self.kind, **fill_template(self.template, self.start)}
+
+    def validate_for_task(self, task: CompiledTask) -> None:
+        if self.n_inputs:
+            super().validate_for_task(task)
+
+    def __repr__(self) -> str:
+        return repr(self._bind_weights(self.start))
+
+
+def resolve_network(value: Any) -> Any:
+    """Return the network that a controller stands for, and any other `value` unchanged."""
+    return value.network if isinstance(value, Controller) else value
+
+
+def _get_current_formula(network: ControllerNetwork, input_count: int) -> Formula:
+    """Trace the formula, unless its code and all that it reads are as in an earlier trace."""
+    summary = None if network.is_built_in else inspect_code(network.controller_class)
+    trace = _trace_formula.__wrapped__ if summary and summary.obstacle else _trace_formula
+    return trace(network.copy_unwired(), input_count, summary and summary.digest)
+
+
+def _validate_outputs(outputs: Any, memory_size: int) -> Numbers:
+    if not (isinstance(outputs, tuple | list) and len(outputs) == 2):
+        raise ValueError("it must return a pair: the action, and the next memory as a list")
+    action, memory = outputs
+    if isinstance(action, tuple | list):
+        raise ValueError("the action must be one number, not a list")
+    if not (isinstance(memory, tuple | list | np.ndarray) and np.iterable(memory)):
+        raise ValueError("the next memory must be a list, even if it has one entry or none")
+    if len(memory) != memory_size:
+        raise ValueError(f"the next memory has length {len(memory)}, but {memory_size=}")
+    return [action, *memory]
+
+
+@functools.lru_cache(maxsize=256)
+def _trace_formula(network: ControllerNetwork, input_count: int, code_digest: Any) -> Formula:
+    """`code_digest` is only a part of the cache key."""
+    cls, memory_size = network.controller_class, network.get_memory_size()
+
+    def compute_outputs(*inputs: Number) -> Numbers:
+        first_weight = input_count + memory_size
+        controller = network._bind_weights(inputs[first_weight:])
+        before = dict(vars(controller))
+        observation, memory = inputs[:input_count], inputs[input_count:first_weight]
+        outputs = controller.compute_action(list(observation), list(memory))
+        for name, value in vars(controller).items():
+            is_cached = isinstance(getattr(cls, name, None), functools.cached_property)
+            if not is_cached and before.get(name, ...) is not value:
+                raise ValueError(STATEFUL_FORMULA_MESSAGE)
+        return _validate_outputs(outputs, memory_size)
+
+    def record_trace(is_first: bool) -> Trace:
+        with forbid_side_effects(cls, is_first_trace=is_first):
+            count = input_count + memory_size + network.n_weights
+            return trace_function(compute_outputs, count, has_list=True)
+
+    try:
+        trace, second_trace = map(record_trace, (True, False))
+        if repr(trace) != repr(second_trace):
+            raise ValueError(STATEFUL_FORMULA_MESSAGE)
+    except (TypeError, ValueError, AttributeError, IndexError) as error:
+        raise ValueError(
+            f"cannot compile {cls.__name__}.compute_action{find_failing_line(error)}: {error}. It "
+            f"gets an observation of length {input_count} and a memory of length {memory_size}, "
+            "and self has only its fields, class attributes and properties"
+        ) from error
+    return Formula(input_count, memory_size, network.n_weights, trace)
