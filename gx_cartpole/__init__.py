@@ -16,6 +16,7 @@ lazy from .agents.neat.conversion import convert_to_genome
 lazy from .agents.protocols import Exhausted, Optimizer
 lazy from .agents.registry import register_agent
 lazy from .analysis.linearization import linearize_dynamics
+lazy from .analysis.lqg import design_lqg
 lazy from .analysis.robustness import RobustnessMap, map_robustness
 lazy from .evaluation.base import Verification
 lazy from .evaluation.functions import collect_trajectories, evaluate, verify
@@ -63,6 +64,7 @@ __all__ = [
     "compare_studies",
     "convert_to_genome",
     "convert_to_policy",
+    "design_lqg",
     "evaluate",
     "evaluate_genomes",
     "import_torch_policy",

@@ -26,7 +26,9 @@ class Identify(AgentHooks):
     The model's state is the observation and the last `history` observations and actions. The
     cost is the squared observation, plus `effort` times the squared action. `push` is the amplitude
     of the excitation noise, which continues during trials so that the model stays identifiable.
-    Observations above `linear_range` weigh less in the fit.
+    Observations above `linear_range` weigh less in the fit. `free_cart` assumes that the first two
+    observations are a position and a velocity on which no acceleration depends. Short episodes
+    from one start cannot tell their effect from that of a long pole.
     """
 
     def __init__(

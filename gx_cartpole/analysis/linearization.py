@@ -1,8 +1,12 @@
 """The linear model of a task around upright."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from ..perturbations.base import Stage
+from ..tasks.compiled import CompiledTask
 from ..tasks.registry import EnvLike, resolve_task
 from ..tasks.typed_keywords import EnvKeywords, Unpack
 from ..utils.validation import FloatArray
@@ -37,17 +41,33 @@ def linearize_dynamics(
             f"A and B cannot describe {name}={task.keywords[name]}; pass {name}=0 for those of the "
             "plant alone"
         )
-    size = len(task.state_names)
-    offsets = _STEP * np.eye(size + 1)
-    points = np.vstack([offsets, -offsets, np.zeros(size + 1)])
-    next_states = np.array(
-        [task.definition.compute_smooth_step([*x[:-1]], x[-1]) for x in points], float
-    ).T
-    above, below, at_rest = np.split(next_states, [size + 1, 2 * size + 2], axis=1)
+    return linearize_plant(task)
+
+
+def _differentiate(
+    function: Callable[[list[float]], Any], size: int
+) -> tuple[FloatArray, FloatArray]:
+    """Return the Jacobian and the value of `function` at zero."""
+    offsets = _STEP * np.eye(size)
+    points = np.vstack([offsets, -offsets, np.zeros(size)])
+    values = np.array([function([*x]) for x in points], float).T
+    return (values[:, :size] - values[:, size:-1]) / (2 * _STEP), values[:, -1]
+
+
+def linearize_plant(task: CompiledTask) -> tuple[FloatArray, FloatArray]:
+    """Return A and B without any perturbation."""
+    step, size = task.definition.compute_smooth_step, len(task.state_names)
+    jacobian, at_rest = _differentiate(lambda x: step(x[:-1], x[-1]), size + 1)
     if not np.abs(at_rest).max() <= _EQUILIBRIUM_TOLERANCE:
         raise ValueError(
             f"{task.id} has no equilibrium at the zero state: without a force, it steps to "
-            f"{at_rest.ravel().tolist()}"
+            f"{at_rest.tolist()}"
         )
-    jacobian = (above - below) / (2 * _STEP)
     return jacobian[:, :size], jacobian[:, size:]
+
+
+def linearize_observation(task: CompiledTask) -> tuple[FloatArray, FloatArray]:
+    """Return C and the observation of the zero state, without any perturbation."""
+    definition, size = task.definition, len(task.state_names)
+    unnamed = list(definition.sample_initial_state(np.uint64(0)))[size:]
+    return _differentiate(lambda x: definition.get_observation([*x, *unnamed]), size)

@@ -12,6 +12,7 @@ from .frame_stack import FrameStack
 from .graph import Graph
 from .layered import LayeredGraph
 from .linear import Linear
+from .lqg import Lqg
 from .mlp import Mlp
 from .single_layer import SingleLayer
 
@@ -43,7 +44,7 @@ def register_network[T: type[Network | Controller]](network_class: T) -> T:
     return network_class
 
 
-for _network_class in (Mlp, Elman, Linear, Graph, LayeredGraph, SingleLayer, FrameStack):
+for _network_class in (Mlp, Elman, Linear, Graph, LayeredGraph, SingleLayer, FrameStack, Lqg):
     register_network(_network_class)
 
 

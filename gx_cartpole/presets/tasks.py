@@ -151,7 +151,7 @@ BUILT_IN_TASKS = (
             agent_settings={
                 "cmaes": _CMAES,
                 "tuned": tuned_configs.THREE_POLES,
-                "identify": _IDENTIFY,
+                "identify": _IDENTIFY | {"free_cart": True},
             }
         ),
         pole_count=3,

@@ -52,8 +52,37 @@ SWING_UP = {
 }
 
 
-THREE_POLES: dict[str, Any] = {}
-JOINTED = JOINTED_SWING_UP = THREE_POLES
+THREE_POLES = {
+    "network": {"kind": "mlp", "sizes": [8, 1]},
+    "optimizer_settings": _CMAES | {"sigma": 2.0, "population": 64},
+}
+JOINTED = {
+    "network": {"kind": "mlp", "sizes": [6, 1]},
+    "optimizer_settings": _CMAES | {"sigma": 10.0, "population": 10, "patience": 12},
+}
+JOINTED_SWING_UP = {
+    "network": {
+        "kind": "mlp",
+        "sizes": [8, 32, 1],
+        "activation": "relu4",
+        "bias": True,
+        "skip": True,
+    },
+    "mirror": [-1, -1, -1, 1, -1, -1, 1, -1],
+    "max_evaluations": 400_000,
+    "rollouts": 1,
+    "optimizer": "pgpe",
+    "optimizer_settings": {
+        "initial": "zero",
+        "bound": 10.0,
+        "sigma": 0.7,
+        "population": 64,
+        "learning_rate": 0.02,
+        "sigma_learning_rate": 0.05,
+        "decay": 0.75,
+        "decay_generations": 400,
+    },
+}
 
 
 def _make_recurrent_unit(n_inputs: int, population: int) -> dict[str, Any]:

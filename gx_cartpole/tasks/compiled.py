@@ -53,9 +53,7 @@ class CompiledTask:
         values |= {name: getattr(definition, name) for name in spec.fields}
         for name in self.randomization.means.keys() & spec.fields.keys():
             if np.size(self.randomization.means[name]) < np.size(values[name]):
-                raise ValueError(
-                    f"{name} has {len(values[name])} entries; give a distribution or number for each"
-                )
+                raise ValueError(f"{name} has {len(values[name])} entries; give a list of as many")
         distributions = self.randomization.distributions.values()
         values |= self.randomization.substitute_entries(values, distributions)
         for name, option in spec.options.items():

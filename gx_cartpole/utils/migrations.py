@@ -14,7 +14,7 @@ _NEAT_SETTINGS = frozendict(
 
 # By agent, the values of version 3's new settings that give the behaviour of version 2.
 _VERSION_3_SETTINGS: frozendict[str, Document] = frozendict(
-    identify={"linear_range": 0.02},
+    identify={"linear_range": 0.02, "free_cart": False},
     cosyne={"crossover": True},
     neat={"weight_limit": None, "tests_champions": False},
 )
