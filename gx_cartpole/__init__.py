@@ -16,12 +16,13 @@ lazy from .agents.neat.conversion import convert_to_genome
 lazy from .agents.protocols import Exhausted, Optimizer
 lazy from .agents.registry import register_agent
 lazy from .analysis.linearization import linearize_dynamics
+lazy from .analysis.lqg import design_lqg
 lazy from .analysis.robustness import RobustnessMap, map_robustness
 lazy from .evaluation.base import Verification
 lazy from .evaluation.functions import collect_trajectories, evaluate, verify
 lazy from .evaluation.genomes import convert_to_policy, evaluate_genomes
 lazy from .evaluation.trajectories import Trajectories
-lazy from .policies import Elman, Graph, Linear, Mlp, Network, Policy, SingleLayer
+lazy from .policies import Controller, Elman, Graph, Linear, Mlp, Network, Policy, SingleLayer
 lazy from .policies.registry import load, register_network
 lazy from .policies.torch_import import import_torch_policy
 lazy from .report.page import write_page
@@ -37,6 +38,7 @@ lazy from .studies.study import Study, StudyList
 
 __all__ = [
     "Comparison",
+    "Controller",
     "Elman",
     "Exhausted",
     "Generation",
@@ -62,6 +64,7 @@ __all__ = [
     "compare_studies",
     "convert_to_genome",
     "convert_to_policy",
+    "design_lqg",
     "evaluate",
     "evaluate_genomes",
     "import_torch_policy",
