@@ -171,6 +171,11 @@ class BalancingEvaluator(Evaluator):
         outcomes = run_policy(self.task, policy, env_states, TEST_STEPS)
         return int(np.sum(outcomes.survived_steps == TEST_STEPS))
 
+    def list_step_limits(self, env_states: FloatArray | None) -> list[int]:
+        start_count = len(_list_generalization_starts()) if self.task.min_generalization else 0
+        random_limits = super().list_step_limits(env_states) if self.task.is_random else []
+        return [self.task.max_steps, *[TEST_STEPS] * start_count, *random_limits]
+
     def verify_policy(
         self, policy: AnyPolicy, env_states: FloatArray | None = None
     ) -> Verification:

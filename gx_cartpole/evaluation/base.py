@@ -135,6 +135,11 @@ class Evaluator(ABC):
     ) -> Verification:
         """Apply the criterion to the episodes from `env_states`, by default the test states."""
 
+    def list_step_limits(self, env_states: FloatArray | None) -> list[int]:
+        """Return the step limit of each episode that `verify_policy` runs, in order."""
+        env_states = self.get_test_states() if env_states is None else env_states
+        return [self.task.max_steps] * len(env_states)
+
     def compute_scores(
         self, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
     ) -> Job[Scores]:

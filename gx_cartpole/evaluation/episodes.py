@@ -69,6 +69,26 @@ def adopt_policy_scale(task: CompiledTask, policies: Any) -> CompiledTask:
     return task if scale == own_scale else task.replace_keywords(observation_scale=scale)
 
 
+class ProgressPolicy:
+    """It acts as `policy` does, and reports the steps so far. An ended episode counts in full."""
+
+    def __init__(
+        self, policy: AnyPolicy, step_limits: Sequence[int], report: Callable[[int], None]
+    ) -> None:
+        self._policy, self._report, self._step_count = policy, report, 0
+        self._first_steps = itertools.accumulate(step_limits, initial=0)
+
+    def reset(self) -> None:
+        self._step_count = next(self._first_steps)
+        if hasattr(self._policy, "reset"):
+            self._policy.reset()
+
+    def __call__(self, observation: np.ndarray) -> Any:
+        self._step_count += 1
+        self._report(self._step_count)
+        return self._policy(observation)
+
+
 class EpisodeRecorder:
     """It iterates over one episode as blocks of rows of `record_layout`.
 

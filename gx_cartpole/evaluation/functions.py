@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..policies.base import Network
+from ..policies.base import Network, Policy
 from ..policies.controller import resolve_network
 from ..policies.graph import can_stack_policies, stack_policies
 from ..policies.layered import StackedPolicies
@@ -17,10 +17,17 @@ from ..tasks.compiled import CompiledTask
 from ..tasks.kernels import draw_seeded_keys, get_seeded_state, sample_initial_states
 from ..tasks.registry import EnvLike, get_time_limit, resolve_task
 from ..tasks.typed_keywords import EnvKeywords, Unpack
-from ..utils.validation import FloatArray, validate_array, validate_integer, validate_seed_list
+from ..utils.progress import show_progress
+from ..utils.validation import (
+    FloatArray,
+    validate_array,
+    validate_boolean,
+    validate_integer,
+    validate_seed_list,
+)
 from .backends import DEFAULT_BACKEND
 from .base import Verification
-from .episodes import AnyPolicy, adopt_policy_scale, validate_policy
+from .episodes import AnyPolicy, ProgressPolicy, adopt_policy_scale, validate_policy
 from .objectives import FitnessFunction
 from .registry import create_evaluator
 from .trajectories import Trajectories, record_networks, record_policies
@@ -202,6 +209,7 @@ def verify(
     scenarios: Any = None,
     seed: int = 0,
     seeds: Iterable[int] | None = None,
+    progress: bool = True,
     **keywords: Unpack[EnvKeywords],
 ) -> Verification:
     """Simulate the task's full criterion, whatever time limit the env was made with.
@@ -213,6 +221,8 @@ def verify(
         scenarios: For the randomized swing-up, the scenario ids. The default is the frozen test.
         seed: For balancing, the reset seed of the episode whose steps and maxima are reported.
         seeds: The reset seeds of random episodes. The default is 0 to 199.
+        progress: Whether a callable that is not compiled, such as a planner, shows a progress bar.
+            It appears only on a terminal, and after a second.
         **keywords: The env's keywords.
 
     Returns:
@@ -228,4 +238,8 @@ def verify(
     evaluator, keys = create_evaluator(task, seed), resolve_keys(task, seeds, scenarios)
     evaluator.validate_solvable(task)
     env_states = None if keys is None else sample_initial_states(evaluator.task, keys)
-    return evaluator.verify_policy(policy, env_states)
+    if not validate_boolean("progress", progress) or isinstance(policy, Policy):
+        return evaluator.verify_policy(policy, env_states)
+    step_limits = evaluator.list_step_limits(env_states)
+    with show_progress("verify", sum(step_limits), "steps", progress) as report:
+        return evaluator.verify_policy(ProgressPolicy(policy, step_limits, report), env_states)
