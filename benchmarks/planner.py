@@ -1,10 +1,27 @@
-"""One plan, beside the same method in NumPy. Both draw the same samples."""
+"""The time of one plan, beside the same method in NumPy. Both draw the same samples.
+
+`python benchmarks/planner.py` counts the trials in which a planner on a learned model balances.
+"""
 
 import gymnasium as gym
 import numpy as np
-from timing import ONE_POLE, compare_times
+from timing import ONE_POLE, TWO_POLES, compare_times
 
+import gx_cartpole as gx
 from gx_cartpole import planning
+
+OPEN_LOOP = {"feedback": False, "horizon": 35, "samples": 256, "elites": 24, "iterations": 4}
+TRIAL_SEEDS, TRIAL_STEPS = range(1, 101), 1000
+NOISE_AND_DELAY = {"observation_noise": 0.01, "action_delay": 1}
+LABORATORY = NOISE_AND_DELAY | {
+    "motor_time_constant": 0.03,
+    "observation_resolution": [1e-4, 0, 2 * np.pi / 4096, 0],
+}
+PLANTS = {
+    "two poles": (TWO_POLES, {}),
+    "one pole with noise and a delay": (ONE_POLE, NOISE_AND_DELAY),
+    "the same with a motor lag and encoders": (ONE_POLE, LABORATORY),
+}
 
 
 def plan_with_numpy(planner, start, noise):
@@ -23,10 +40,29 @@ def plan_with_numpy(planner, start, noise):
 def generate_rows():
     env = gym.make(ONE_POLE, failure_angle=np.radians(60))
     scale, start = planning.observation_scale(env), np.array([0, 0, 0.25, 0])
-    planner = planning.Planner(planning.fit(planning.record(env, scale)), scale)
+    model = planning.fit(planning.record(env, scale))
+    planner = planning.Planner(model, scale, **OPEN_LOOP)
     yield compare_times(
         "a plan",
         lambda: planner(start / scale),
         lambda: plan_with_numpy(planner, start, planner.sample_noise()),
         "NumPy",
     )
+    default_planner = planning.Planner(model, scale)
+    yield compare_times("a plan around a regulator", lambda: default_planner(start / scale))
+
+
+def run_trial(env, seed):
+    """Record, fit and run one episode. Return whether it lasts `TRIAL_STEPS` steps."""
+    scale = planning.observation_scale(env)
+    model = planning.fit(planning.record(env, scale, seed=seed))
+    planner = planning.Planner(model, scale, seed=seed)
+    episode = gx.collect_trajectories(env, planner, max_steps=TRIAL_STEPS, seeds=[seed])
+    return not episode.terminated.item()
+
+
+if __name__ == "__main__":
+    for label, (env_id, keywords) in PLANTS.items():
+        env = gym.make(env_id, **keywords)
+        success_count = sum(run_trial(env, seed) for seed in TRIAL_SEEDS)
+        print(f"{label}: {success_count} of {len(TRIAL_SEEDS)}")

@@ -16,8 +16,11 @@ from ..search.settings import find_changed_settings, resolve_config
 from ..search.solve import solve
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import TASKS, format_task_label, resolve_task
+from ..utils import storage
 from ..utils.labels import format_label
 from .parser import get_search_settings
+lazy from ..planning.planner import Planner
+lazy from ..planning.planner import load as load_planner
 lazy from ..report.page import is_study_directory, write_page
 lazy from ..report.replay import replay
 
@@ -85,8 +88,9 @@ def run_solve(arguments: Namespace) -> int:
     return 0 if all_solved else 1
 
 
-def _load_task_and_policy(arguments: Namespace) -> tuple[CompiledTask, Policy]:
-    policy = load(arguments.file / "policy.json" if arguments.file.is_dir() else arguments.file)
+def _load_task_and_policy(arguments: Namespace) -> tuple[CompiledTask, Policy | Planner]:
+    path = arguments.file / "policy.json" if arguments.file.is_dir() else arguments.file
+    policy = load_planner(path) if storage.is_of_kind(path, "planner") else load(path)
     env = arguments.env or policy.task
     if env is None:
         raise ValueError(f"{arguments.file} names no env; give an env id before it")

@@ -61,7 +61,9 @@ def get_search_settings(arguments: argparse.Namespace) -> tuple[int | None, dict
 
 def _add_policy(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("env", nargs="?", help="an env id (default: the env that the file names)")
-    parser.add_argument("file", type=expand_path, help="a policy file, or an output directory")
+    parser.add_argument(
+        "file", type=expand_path, help="a policy or planner file, or an output directory"
+    )
     parser.add_argument(
         "--seed",
         type=parse_integer,

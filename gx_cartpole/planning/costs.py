@@ -6,7 +6,7 @@ from collections import namedtuple
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..compiler.purity import forbid_side_effects
+from ..compiler.purity import find_failing_line, forbid_side_effects
 from ..compiler.tracing import Trace, trace_function
 from ..math import Number, fma
 from ..utils.validation import FloatArray, get_function_name
@@ -47,8 +47,8 @@ def trace_user_cost(
             raise ValueError("it differs between two calls")
     except (TypeError, ValueError, AttributeError, IndexError) as error:
         raise ValueError(
-            f"cannot compile the {keyword} {name}: {error}. It takes {arguments}, and returns one "
-            "number"
+            f"cannot compile the {keyword} {name}{find_failing_line(error)}: {error}. It takes "
+            f"{arguments}, and returns one number"
         ) from error
     return UserCost(name, trace)
 

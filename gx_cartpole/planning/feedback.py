@@ -111,4 +111,4 @@ def design_regulator(jacobian: FloatArray, cost: Trace, track_limit: float) -> R
         if abs(gain @ set_point) <= _MAX_FIRST_ACTION:
             break
         weights[-1, -1] *= 2
-    return Regulator(gain, bias - gain @ set_point, matrix, vector - 2 * matrix @ set_point)
+    return Regulator(gain, bias - float(gain @ set_point), matrix, vector - 2 * matrix @ set_point)

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from ..tasks.balancing import Balancing
-from ..utils.validation import validate_array
+from ..utils.validation import is_built_in, validate_array
 from .features import Features, compute_terms, physics_features
 from .model import Model
 from .output_error import minimize_output_error
-from .plant import has_sensor_error
+from .plant import has_sensor_error, is_observed_balancing
 from .transitions import Transitions
 
 
@@ -39,7 +38,7 @@ def fit(transitions: Transitions, features: Features = physics_features) -> Mode
     if len(terms) < terms.shape[1]:
         raise ValueError(f"{len(terms)} transitions cannot determine {terms.shape[1]} features")
     task, is_fitted = getattr(transitions, "task", None), np.full(terms.shape[1], True)
-    if task and type(task.definition) is Balancing:
+    if task and is_observed_balancing(task) and is_built_in(task.spec.task_class):
         # Short episodes stay near the centre. The position's coefficient would absorb the other
         # terms' errors there, and multiply them further out.
         is_fitted = (terms != states[:, :1]).any(0)

@@ -7,13 +7,21 @@ from typing import Any
 import numpy as np
 
 from ..perturbations.distributions import Normal, Uniform
+from ..tasks.balancing import Balancing
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import FloatArray
 
+_SENSOR_KEYWORDS = "observation_noise", "observation_resolution"
 _SUPPORTED_PERTURBATIONS = (
     *("action_delay", "motor_time_constant", "force_noise", "impulses"),
-    *("observation_noise", "observation_resolution"),
+    *_SENSOR_KEYWORDS,
 )
+
+
+def is_observed_balancing(task: CompiledTask) -> bool:
+    """Return whether `task` balances poles on a cart, and observes the scaled state."""
+    is_state_observed = tuple(task.observation_names) == task.state_names
+    return isinstance(task.definition, Balancing) and is_state_observed
 
 
 def validate_perturbations(task: CompiledTask) -> None:
@@ -26,8 +34,10 @@ def validate_perturbations(task: CompiledTask) -> None:
 def get_keyword(
     task: CompiledTask | None, name: str, draws: Mapping[str, Any] = frozendict()
 ) -> Any:
-    """Return a perturbation's value in `draws`, or else its mean. An unknown task has none."""
-    value = draws.get(name, task.keywords[name]) if task else 0
+    """Return a perturbation's value in `draws`, or else its mean. It is 0 if there is none."""
+    if not (task and any(x.name == name for x in task.perturbations)):
+        return 0
+    value = draws.get(name, task.keywords[name])
     return value.mean if isinstance(value, Uniform | Normal) else value
 
 
@@ -38,14 +48,12 @@ def compute_lag_decay(task: CompiledTask | None, draws: Mapping[str, Any] = froz
 
 
 def has_sensor_error(task: CompiledTask | None) -> bool:
-    names = "observation_noise", "observation_resolution"
-    return any(np.any(get_keyword(task, name)) for name in names)
+    return any(np.any(get_keyword(task, name)) for name in _SENSOR_KEYWORDS)
 
 
 def compute_sensor_deviations(task: CompiledTask | None, scale: FloatArray) -> FloatArray:
     """Return the standard deviation of the error of each entry of an observation times `scale`."""
-    if task is None:
-        return np.zeros(len(scale))
-    resolution = np.divide(task.observation_resolution, task.get_observation_scale() or 1.0)
+    noise, resolution = (get_keyword(task, name) for name in _SENSOR_KEYWORDS)
+    resolution = np.divide(resolution, (task and task.get_observation_scale()) or 1.0)
     # A rounding error is uniform over one step of the encoder.
-    return np.hypot(task.observation_noise, resolution / math.sqrt(12)) * np.abs(scale)
+    return np.hypot(noise, resolution / math.sqrt(12)) * np.abs(scale)

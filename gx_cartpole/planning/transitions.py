@@ -7,11 +7,10 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..tasks.balancing import Balancing
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import EnvLike, resolve_task
 from ..utils.validation import FloatArray, validate_array, validate_integer
-from .plant import compute_lag_decay, get_keyword, validate_perturbations
+from .plant import compute_lag_decay, get_keyword, is_observed_balancing, validate_perturbations
 
 
 class _TransitionArrays(NamedTuple):
@@ -51,7 +50,7 @@ def observation_scale(env: EnvLike) -> FloatArray:
         ValueError: The env is not a balancing task with velocities and a continuous force.
     """
     task = resolve_task(env)
-    if not isinstance(task.definition, Balancing) or not task.observes_velocities or task.discrete:
+    if not is_observed_balancing(task) or task.discrete:
         raise ValueError(f"planning needs the whole state and a continuous force; not {task.id}")
     return np.array(task.observation_scale)
 
@@ -64,7 +63,7 @@ def _run_episode(
     draws = info.get("parameters", {})
     commands = [*[0.0] * get_keyword(task, "action_delay", draws), *actions]
     force, decay = 0.0, compute_lag_decay(task, draws)
-    impulse_steps = dict(task.impulses if task else ())
+    impulse_steps = dict(get_keyword(task, "impulses") or ())
     for step, action in enumerate(actions):
         previous_observation, force = observation, commands[step] + decay * (force - commands[step])
         observation, _, terminated, truncated, _ = env.step(np.array([action]))

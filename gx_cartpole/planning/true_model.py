@@ -15,6 +15,8 @@ from .plant import get_keyword, validate_perturbations
 from .simulation import Simulator, StepFormula
 from .transitions import observation_scale
 
+_NON_SMOOTH_KEYWORDS = "force_floor", "track_friction"
+
 
 @dataclass(frozen=True)
 class _DynamicsFormula(StepFormula):
@@ -65,12 +67,11 @@ class TrueModel:
 
     def _create_simulator(self, is_smooth: bool = False) -> Simulator:
         """With `is_smooth`, omit the force floor and dry friction, which have no derivative."""
-        keywords = {name: getattr(self.task.definition, name) for name in self.task.spec.fields}
-        keywords = {name: x for name, x in keywords.items() if name in self.task.random_keywords}
+        keywords = dict(self.task.randomization.means)
         keywords |= {x.name: x.default for x in self.task.perturbations}
         keywords[MotorLag.name] = get_keyword(self.task, MotorLag.name)
         if is_smooth:
-            keywords |= {"force_floor": 0.0, "track_friction": 0.0}
+            keywords |= dict.fromkeys(self.task.keywords.keys() & _NON_SMOOTH_KEYWORDS, 0.0)
         task = self.task.replace_keywords(**keywords)
         # One kernel serves with and without a lag.
         task = task.replace_dynamics(task.get_perturbed_dynamics([MotorLag.create(0.0, 0)]))

@@ -15,6 +15,9 @@ PathLike = str | os.PathLike[str]
 
 FORMAT_VERSION = 1 + len(MIGRATIONS)
 MAX_FILE_BYTES = 2**30
+_LOADERS = frozendict(
+    {"gx-cartpole policy": "gx.load", "gx-cartpole planner": "gx_cartpole.planning.load"}
+)
 
 
 def expand_path(path: PathLike) -> Path:
@@ -61,16 +64,29 @@ def _reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
+def _parse_file(path: Path) -> Any:
+    validate_integer("its size in bytes", path.stat().st_size, 0, MAX_FILE_BYTES)
+    return json.loads(path.read_bytes(), object_pairs_hook=_reject_duplicate_keys)
+
+
+def is_of_kind(path: PathLike, kind: str) -> bool:
+    """Return whether the file is a JSON document whose format is `kind`."""
+    with contextlib.suppress(ValueError, TypeError, KeyError, RecursionError):
+        return bool(_parse_file(expand_path(path))["format"] == f"gx-cartpole {kind}")
+    return False
+
+
 @contextlib.contextmanager
 def read_json(path: PathLike, kind: str, *other_kinds: str) -> Iterator[dict[str, Any]]:
     """Yield a document's content, migrated. Errors in the block also get the file's name."""
     path = expand_path(path)
     try:
-        validate_integer("its size in bytes", path.stat().st_size, 0, MAX_FILE_BYTES)
-        document = json.loads(path.read_bytes(), object_pairs_hook=_reject_duplicate_keys)
+        document = _parse_file(path)
         format_name = document.pop("format", None) if isinstance(document, dict) else None
         if format_name not in [f"gx-cartpole {name}" for name in (kind, *other_kinds)]:
-            raise ValueError(f'its "format" is {format_name!r}')
+            loader = _LOADERS.get(str(format_name))
+            advice = f"; open it with {loader}" if loader else ""
+            raise ValueError(f'its "format" is {format_name!r}{advice}')
         version = validate_integer("version", document.pop("version"), 1, 2**31)
         if version > FORMAT_VERSION:
             raise ValueError(f"it has format version {version}; upgrade gx-cartpole to open it")

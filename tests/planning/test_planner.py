@@ -1,7 +1,19 @@
+import copy
+import pickle
+import random
+
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import ONE_POLE, OpaqueEnv
+from helpers import (
+    JOINTED,
+    JOINTED_SWING_UP,
+    ONE_POLE,
+    ONE_POLE_NO_VELOCITY,
+    THREE_POLES,
+    TWO_POLES,
+    OpaqueEnv,
+)
 
 import gx_cartpole as gx
 from gx_cartpole import planning
@@ -14,12 +26,6 @@ def fit_model(features=planning.physics_features, **plant):
     env = gym.make(ONE_POLE, **WIDE_ANGLE_LIMIT, **plant)
     scale = planning.observation_scale(env)
     return env, scale, planning.fit(planning.record(OpaqueEnv(env), scale), features)
-
-
-def test_physics_features_reduce_prediction_error():
-    env, scale, physics = fit_model()
-    held_out, linear = planning.record(env, scale, seed=1), fit_model(planning.linear_features)[2]
-    assert np.abs(physics.errors(held_out)).mean() < np.abs(linear.errors(held_out)).mean() / 10
 
 
 @pytest.mark.parametrize("plant", PLANTS)
@@ -55,7 +61,7 @@ def compute_custom_features(state, force):
 @pytest.mark.parametrize("features", [planning.physics_features, compute_custom_features])
 def test_planner_matches_numpy_reference(features):
     _, scale, model = fit_model(features)
-    planner = planning.Planner(model, scale, samples=101, horizon=20)
+    planner = planning.Planner(model, scale, samples=101, horizon=20, feedback=False)
     start = np.array([0, 0, 0.2, 0])
     noise, mean, deviation = planner.sample_noise(), np.zeros(20), planner.spread
     for draws in noise:
@@ -83,22 +89,180 @@ def test_planner_rejects_unsupported_ufunc():
         planning.Planner(model, scale)(np.zeros(4))
 
 
-def test_model_validates_coefficient_shape():
-    with pytest.raises(ValueError, match=r"shape \(10, 4\)"):
-        planning.Model(planning.physics_features, np.zeros((5, 4)))
-
-
-@pytest.mark.parametrize("delay", [1, 3])
-def test_planner_balances_under_delay(delay):
-    env = gym.make(ONE_POLE, action_delay=delay, observation_scale=1.5)
+def create_planner(env, is_true=False, seed=0, **settings):
     scale = planning.observation_scale(env)
-    model = planning.fit(planning.record(env, scale, seed=1))
-    assert (
-        np.abs(
-            model.errors(planning.record(gym.make(ONE_POLE, observation_scale=1.5), scale))
-        ).max()
-        < 0.01
+    transitions = planning.record(env, scale, seed=seed)
+    model = planning.TrueModel(env) if is_true else planning.fit(transitions)
+    return planning.Planner(model, scale, seed=seed, **settings)
+
+
+def run_planner(env, planner, steps=300, seeds=(0,), **keywords):
+    """Return the states and the actions, by episode and step, of episodes that must not fail."""
+    episodes = gx.collect_trajectories(env, planner, max_steps=steps, seeds=seeds, **keywords)
+    assert not episodes.terminated.any()
+    return episodes.states[0], episodes.actions[0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    ("env_id", "keywords"),
+    [(TWO_POLES, {}), (ONE_POLE, {"observation_noise": 0.01, "action_delay": 1})],
+)
+def test_learned_model_balances(env_id, keywords, seed):
+    env = gym.make(env_id, **keywords)
+    run_planner(env, create_planner(env, seed=seed), 1000, [seed])
+
+
+@pytest.mark.parametrize("env_id", [TWO_POLES, THREE_POLES, JOINTED])
+def test_true_model_balances(env_id):
+    env = gym.make(env_id)
+    start = np.zeros(len(env.unwrapped.start))
+    start[2] = 0.01
+    states, _ = run_planner(env, create_planner(env, is_true=True), 200, start=start)
+    assert np.abs(states[0, -1, 2::2]).max() < 0.01
+
+
+@pytest.mark.parametrize("is_true", [False, True])
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"action_delay": 3, "observation_scale": 1.5},
+        {"action_delay": gx.Uniform(0, 4)},
+        {"motor_time_constant": 0.08},
+        {"motor_time_constant": gx.Uniform(0.02, 0.04), "cart_mass": gx.Uniform(0.9, 1.1)},
+        {"step_seconds": 0.05},
+        {"impulses": [(3, 0.5), (50, -0.5)]},
+        {"observation_resolution": [1e-3, 0, 1e-3, 0], "motor_time_constant": 0.03},
+    ],
+    ids=str,
+)
+def test_planner_settles_on_each_plant(keywords, is_true):
+    env = gym.make(ONE_POLE, **keywords)
+    _, actions = run_planner(env, create_planner(env, is_true), 200, range(3))
+    # A planner with a wrong delay can still balance, but with actions that stay near the limit.
+    assert np.abs(actions[:, -50:]).mean() < 0.03
+
+
+def test_state_estimate_reduces_effort_under_noise():
+    env = gym.make(ONE_POLE, observation_noise=0.02)
+    planners = (create_planner(x, is_true=True) for x in (env, gym.make(ONE_POLE)))
+    filtered, unfiltered = (run_planner(env, x)[1][:, 100:].std() for x in planners)
+    assert filtered < 0.7 * unfiltered
+
+
+def test_action_delay_overrides_model():
+    env, scale, model = fit_model()
+    planner = planning.Planner(model, scale, action_delay=4)
+    assert np.abs(run_planner(env, planner, action_delay=4)[1][:, -50:]).mean() < 0.03
+
+
+def test_first_action_matches_finite_horizon_lqr():
+    keywords = {"track_friction": 0, "force_floor": 0}
+    (a, b), weights = gx.linearize_dynamics(ONE_POLE), np.diag([2, 0.5, 5, 0.2])
+    b, cost_to_go = 10 * b, np.zeros((4, 4))
+    for _ in range(2000):
+        total = weights + cost_to_go
+        gain = b.T @ total @ a / (0.1 + b.T @ total @ b)
+        cost_to_go = a.T @ total @ (a - b @ gain)
+    model, state = planning.TrueModel(ONE_POLE, **keywords), np.array([0.01, -0.02, 0.004, 0.01])
+    planner = planning.Planner(model, np.ones(4), state_costs=np.diag(weights), effort=0.1)
+    np.testing.assert_allclose(planner(state), -gain @ state, rtol=1e-3)
+
+
+def compute_target_cost(state, action):
+    return (state.x - 1) ** 2 + 10 * state.theta**2
+
+
+def compute_distance_cost(state, action):
+    return abs(state.x - 1) + 0.3 * state.x_dot**2 + 10 * state.theta**2 + 0.01 * action**2
+
+
+@pytest.mark.parametrize("cost_function", [compute_target_cost, compute_distance_cost])
+def test_cost_function_moves_cart_to_target(cost_function):
+    env, scale, model = fit_model()
+    states, _ = run_planner(env, planning.Planner(model, scale, cost_function=cost_function))
+    assert states[0, -1, 0] == pytest.approx(1, abs=0.02)
+
+
+def test_sampling_improves_on_regulator_for_non_quadratic_cost():
+    def compute_cost(state, action):
+        excess_speed = gx.math.maximum(abs(state.x_dot) - 0.4, 0)
+        return compute_target_cost(state, action) + 100 * excess_speed**2
+
+    env, scale, model = fit_model()
+    settings = {"cost_function": compute_cost, "horizon": 35, "samples": 256, "iterations": 4}
+    planners = (planning.Planner(model, scale, spread=x, **settings) for x in (0.4, 1e-12))
+    planned, regulated = (run_planner(env, x, 150)[0][0, 30:, 1].max() for x in planners)
+    assert planned < 0.5 < 0.7 < regulated
+
+
+def test_terminal_cost_selects_action():
+    _, scale, model = fit_model(planning.linear_features)
+    planner = planning.Planner(
+        model,
+        scale,
+        cost_function=lambda state, action: 0,
+        terminal_cost=lambda state: (state.x_dot - 0.1) ** 2,
+        feedback=False,
+        horizon=1,
+        samples=256,
+        iterations=6,
     )
-    planner = planning.Planner(model, scale)
-    episode = gx.collect_trajectories(ONE_POLE, planner, max_steps=300, action_delay=delay)
-    assert not episode.terminated.item()
+    assert model.predict(np.zeros(4), planner(np.zeros(4))[0])[1] == pytest.approx(0.1, abs=1e-4)
+
+
+def test_track_limit_bounds_excursion():
+    env, scale, model = fit_model()
+    settings = {"state_costs": [0.1, 0.1, 10, 0.1], "effort": 1}
+    planners = (planning.Planner(model, scale, track_limit=x, **settings) for x in (None, 0.3))
+    free, limited = (run_planner(env, x, start=[0, 0, 0.2, 0])[0][..., 0].max() for x in planners)
+    assert limited < 0.305 < 0.35 < free
+
+
+def test_track_limit_overrides_target_beyond_it():
+    env, scale, model = fit_model()
+    planner = planning.Planner(model, scale, cost_function=compute_target_cost, track_limit=0.5)
+    positions = run_planner(env, planner)[0][0, :, 0]
+    assert 0.4 < positions[-1] <= positions.max() < 0.505
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_copy_continues_episode(duplicate):
+    planner = create_planner(gym.make(ONE_POLE, observation_noise=0.01, action_delay=2))
+    first, *observations = np.random.default_rng(0).uniform(-0.1, 0.1, (5, 4))
+    planner(first)
+    other = duplicate(planner)
+    assert [other(x) for x in observations] == [planner(x) for x in observations]
+
+
+def test_model_without_stabilizing_feedback_warns():
+    model = planning.Model(planning.linear_features, 0.1 * np.eye(5, 4))
+    with pytest.warns(UserWarning, match="feedback=False"):
+        planner = planning.Planner(model, np.ones(4))
+    assert abs(planner(np.zeros(4))) <= 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"cost_function": lambda s, a: max(s.x, 0)}, r"cost_function <lambda> at `.*max\(s.x"),
+        ({"cost_function": lambda s, a: s.angle}, "x, x_dot, theta, theta_dot"),
+        ({"cost_function": lambda s, a: s.x * random.random()}, "draw from np.random or random"),
+        ({"cost_function": lambda s, a: gx.math.log(s.theta)}, "cost_function must be finite"),
+        ({"cost_function": compute_target_cost, "effort": 1}, "replaces state_costs and effort"),
+        ({"cost_function": 0}, "cost_function must be a function"),
+        ({"terminal_cost": compute_target_cost}, "cannot compile the terminal_cost"),
+        ({"track_limit": 0}, "track_limit must be above zero"),
+        ({"feedback": "no"}, "feedback must be True or False"),
+        ({"samples": 8, "elites": 9}, "elites must be from 1 to the limit of 8"),
+    ],
+)
+def test_planner_rejects_invalid_setting(settings, message):
+    with pytest.raises(ValueError, match=message):
+        planning.Planner(planning.TrueModel(ONE_POLE), np.ones(4), **settings)
+
+
+@pytest.mark.parametrize("env_id", [ONE_POLE_NO_VELOCITY, JOINTED_SWING_UP])
+def test_true_model_rejects_unobserved_state(env_id):
+    with pytest.raises(ValueError, match=f"whole state.*{env_id}"):
+        planning.TrueModel(env_id)
