@@ -1,7 +1,7 @@
 """Time gx-cartpole beside its peers, and print a Markdown table.
 
     python benchmarks/run.py [episodes] [searches] [envs] [planner] [command] [scale] [custom]
-                             [experiments] [studies] [limits] [jax_envs] [jax_populations]
+                             [jointed] [experiments] [studies] [limits] [jax_envs] [jax_populations]
 
 Without arguments it runs all but the last three groups.
 The variable ROWS, a regular expression, selects rows by their label.
@@ -25,6 +25,7 @@ GROUPS = (
     "command",
     "scale",
     "custom",
+    "jointed",
     "experiments",
     "studies",
 )

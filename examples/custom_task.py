@@ -59,8 +59,8 @@ class TorqueLimitedPendulum(gx.Task):
 
     def get_quantities(self):
         return {
-            "angle": gx.shapes.Quantity("angle", "rad"),
-            "angular_velocity": gx.shapes.Quantity("angular velocity", "rad/s"),
+            "angle": gx.shapes.Quantity("angle", "rad", symbol="θ"),
+            "angular_velocity": gx.shapes.Quantity("angular velocity", "rad/s", symbol="ω"),
             "force": gx.shapes.Quantity("torque", "N m", symbol="torque"),
         }
 
@@ -82,5 +82,5 @@ if __name__ == "__main__":
 
     print(tables.text([gx.study(ENV, "cmaes", range(1, 11), workers=2, bounded=False)]))
     for path in ("output/pendulum.gif", "output/pendulum.png", "output/pendulum.html"):
-        gx.replay(ENV, result.policy, path, steps=200, seed=1)
+        gx.replay(ENV, result.policy, path, steps=400)
         print("wrote", path)

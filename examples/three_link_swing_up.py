@@ -117,9 +117,8 @@ if __name__ == "__main__":
         controller = design_controller(states, actions, jacobians)
         # These starts select the trajectory, and those of the task's criterion do not.
         trial = gx.verify(controller.task, controller, seeds=range(10_000, 10_100))
-        print(
-            f"trajectory {seed}: force up to {20 * abs(actions).max():.1f} N, success {trial.success_rate:.0%}"
-        )
+        force, rate = 20 * abs(actions).max(), trial.success_rate
+        print(f"trajectory {seed}: force up to {force:.1f} N, success {rate:.0%}")
         if trial:
             break
     print(gx.verify(controller.task, controller))

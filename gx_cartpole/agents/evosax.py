@@ -79,10 +79,11 @@ def _compile_algorithm(
         typed_arrays = jax.tree.map(lambda x: jax.numpy.array(x, jax.numpy.result_type(x)), arrays)
         return (key, *typed_arrays), rows
 
-    def update(search: Any, loss: Any, bound: float) -> tuple[Any, Any]:
+    def update(search: Any, loss: Any, bound: float, std_factor: float) -> tuple[Any, Any]:
         key, samples, state, params = search
         state, _ = algorithm.tell(key, samples, loss, state, params)
-        return sample(key, state.replace(mean=state.mean.clip(-bound, bound)), params)
+        state = state.replace(mean=state.mean.clip(-bound, bound), std=state.std * std_factor)
+        return sample(key, state, params)
 
     return jax.jit(initialize), jax.jit(update)
 
@@ -101,8 +102,10 @@ class _Adapter:
         population: int,
         schedule: tuple[float, float, int] | None = None,
         ranking: bool = True,
+        std_factor: float = 1.0,
         **overrides: float,
     ) -> None:
+        self._std_factor = std_factor
         if (size := validate_population(population, 4)) % 2:
             raise ValueError(
                 f"population must be even, since samples come in pairs; got {population}"
@@ -124,7 +127,7 @@ class _Adapter:
 
     def tell(self, fitness: FloatArray) -> None:
         with _configure_jax():
-            self._search, rows = self._update(self._search, -fitness, self._bound)
+            self._search, rows = self._update(self._search, -fitness, self._bound, self._std_factor)
         self._rows = np.asarray(rows)
 
     def centre(self) -> FloatArray:
@@ -152,6 +155,7 @@ class Pgpe(_Adapter):
         sigma_learning_rate: float = 0.1,
         decay: float = 1.0,
         decay_generations: int = 1000,
+        sigma_decay: float = 1.0,
     ) -> None:
         schedule = (
             validate_positive("learning_rate", learning_rate) * validate_bound(bound),
@@ -162,6 +166,7 @@ class Pgpe(_Adapter):
             *("PGPE", network, seed, sigma, bound, initial, population),
             schedule=schedule,
             ranking=validate_boolean("ranking", ranking),
+            std_factor=validate_number("sigma_decay", sigma_decay, 1e-9, 1) ** (1 / schedule[2]),
             std_lr=validate_number("sigma_learning_rate", sigma_learning_rate, 0),
         )
 

@@ -26,6 +26,7 @@ lazy from . import plots  # matplotlib loads slowly
 MAX_GIF_STEPS = 10_000
 # Some viewers slow down GIFs with shorter frames.
 _MIN_GIF_FRAME_SECONDS = 0.04
+_PALETTE_FRAMES = 8
 
 
 def _draw_step(task: CompiledTask, episode: Replay, step: int) -> np.ndarray:
@@ -37,8 +38,9 @@ def _draw_step(task: CompiledTask, episode: Replay, step: int) -> np.ndarray:
 def _write_gif(task: CompiledTask, episode: Replay, path: Path) -> None:
     stride = math.ceil(_MIN_GIF_FRAME_SECONDS / task.step_seconds)
     steps = range(len(episode.states))[::-stride][::-1]
-    sample = Image.fromarray(_draw_step(task, episode, 1))
-    palette = sample.quantize(64, Image.Quantize.MAXCOVERAGE)
+    # A shape can be hidden at any one step, as the arrow is without a force.
+    samples = [_draw_step(task, episode, x) for x in steps[:: -(-len(steps) // _PALETTE_FRAMES)]]
+    palette = Image.fromarray(np.vstack(samples)).quantize(64, Image.Quantize.MAXCOVERAGE)
     frames = (
         Image.fromarray(_draw_step(task, episode, x)).quantize(
             palette=palette, dither=Image.Dither.NONE

@@ -15,6 +15,7 @@ _NEAT_SETTINGS = frozendict(
 # By agent, the values of version 3's new settings that give the behaviour of version 2.
 _VERSION_3_SETTINGS: frozendict[str, Document] = frozendict(
     identify={"linear_range": 0.02, "free_cart": False},
+    pgpe={"sigma_decay": 1.0},
     cosyne={"crossover": True},
     neat={"weight_limit": None, "tests_champions": False},
 )

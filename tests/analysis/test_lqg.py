@@ -1,0 +1,108 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import DISCRETE, GOMEZ, JOINTED, ONE_POLE, THREE_POLES, TWO_POLES, assert_identical
+lazy import control
+lazy from onnx.reference import ReferenceEvaluator
+
+import gx_cartpole as gx
+
+LABORATORY = {"observation_noise": 0.01, "motor_time_constant": 0.03, "action_delay": 1}
+
+
+@pytest.mark.parametrize("env_id", [*GOMEZ, DISCRETE, THREE_POLES, JOINTED])
+def test_default_design_passes_verify(env_id):
+    assert gx.verify(env_id, gx.design_lqg(env_id))
+
+
+def test_default_design_passes_with_noise_lag_and_delay():
+    controller = gx.design_lqg(ONE_POLE, **LABORATORY)
+    assert gx.verify(controller.task, controller).success_rate == 1
+
+
+@pytest.mark.parametrize("env_id", GOMEZ[1:3])
+def test_gains_match_python_control(env_id):
+    a, b = gx.linearize_dynamics(env_id)
+    size, scale = len(a), np.array(gym.make(env_id).unwrapped.observation_scale)
+    weights, rig = np.arange(1.0, size + 1), LABORATORY | {"action_delay": 2, "force_noise": 0.3}
+    controller = gx.design_lqg(
+        env_id,
+        state_weights=weights,
+        force_weight=0.1,
+        process_noise=0.4,
+        observation_resolution=0.01,
+        **rig,
+    )
+    # The states are the plant's, the motor's force, and the commands of one and two steps ago.
+    fraction = 1 - np.exp(-0.02 / 0.03)
+    motor = np.array([[1 - fraction, 0, fraction], [0, 0, 0], [0, 1, 0]])
+    augmented = np.block([[a, b * motor[0]], [np.zeros((3, size)), motor]])
+    cost = np.diag([*weights, 0, 0, 0])
+    (gain,), _, _ = control.dlqr(augmented, np.eye(size + 3)[:, [size + 1]], cost, 0.1)
+    # The controller's forces are in units of 10 N.
+    np.testing.assert_allclose(
+        controller.regulator_gain, [*gain[:size] / 10, *gain[size:]], rtol=1e-6
+    )
+
+    c = np.eye(size)[:: size // len(scale)] / scale[:, None]
+    process = 0.5**2 * b @ b.T + 1e-12 * np.eye(size)
+    noise = np.diag(0.01**2 + (0.01 / scale) ** 2 / 12)
+    # python-control gives the gain of the predictor, which is A times that of the filter.
+    expected = control.dlqe(a, np.eye(size), c, (process + process.T) / 2, noise)[0]
+    np.testing.assert_allclose(a @ controller.filter_gain, expected, rtol=1e-5, atol=1e-9)
+
+
+def test_design_follows_scale_step_and_random_delay():
+    keywords = {"step_seconds": 0.05, "action_delay": gx.Uniform(1, 3), "force_limit": 30}
+    controller = gx.design_lqg(ONE_POLE, observation_scale=[9, 1, 0.1, 3], **keywords)
+    assert (
+        gx.evaluate(ONE_POLE, controller, max_steps=2000, **keywords | {"action_delay": 2}) == 2000
+    )
+    assert (
+        gx.evaluate(
+            ONE_POLE, gx.design_lqg(ONE_POLE), max_steps=2000, **keywords | {"action_delay": 2}
+        )
+        < 100
+    )
+
+
+def test_saved_controller_acts_alike(tmp_path):
+    controller = gx.design_lqg(TWO_POLES, **LABORATORY)
+    controller.save(tmp_path / "lqg.json")
+    loaded = gx.load(tmp_path / "lqg.json")
+    assert loaded == controller and loaded.task == controller.task
+    expected = gx.collect_trajectories(loaded.task, lambda x: controller(x), max_steps=30)
+    assert_identical(
+        gx.collect_trajectories(loaded.task, loaded, max_steps=30).actions, expected.actions
+    )
+
+
+@pytest.mark.needs("onnx")
+def test_exported_controller_gives_same_forces(tmp_path):
+    controller = gx.design_lqg(ONE_POLE, force_floor=0, observation_noise=0.01)
+    controller.export_onnx(tmp_path / "lqg.onnx", "float64")
+    model, state = (
+        ReferenceEvaluator(str(tmp_path / "lqg.onnx")),
+        np.zeros((1, controller.memory_size)),
+    )
+    episode = gx.collect_trajectories(controller.task, controller, max_steps=10)
+    for observation, force in zip(episode.observations[0, 0], episode.forces[0, 0], strict=False):
+        action, state = model.run(
+            ["action", "next_state"], {"observation": observation[None], "state": state}
+        )
+        assert 10 * action.item() == pytest.approx(force)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"half_length": [0.5, 0.5], "hinge_friction": 0}, "cannot stabilize"),
+        ({"force_limit": 0, "force_floor": 0}, "cannot stabilize"),
+        ({"state_weights": [1, 2]}, r"state_weights must have shape \(6,\)"),
+        ({"state_weights": -np.eye(6)}, "positive semidefinite"),
+        ({"force_weight": 0}, "force_weight must be above zero"),
+    ],
+)
+def test_impossible_design_is_refused(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        gx.design_lqg(TWO_POLES, **arguments)
