@@ -66,6 +66,7 @@ class Planner:
         terminal_cost: A formula of a plan's last state, which returns the cost of all later steps.
             The default is the regulator's cost-to-go, or zero without `feedback`.
         track_limit: The distance from the track's centre that a plan must not exceed, if any.
+            With `feedback`, each plan then ends with 40 more steps of the regulator alone.
         feedback: Whether to sample around the regulator. Without it, the offsets are the actions.
         seed: The seed of the samples, which each `reset` applies again.
         action_delay: The number of steps until an action takes effect, by default that of the
@@ -120,7 +121,7 @@ class Planner:
         self.track_limit = validate_positive("track_limit", track_limit) if has_limit else None
         if cost_function is not None and (state_costs is not None or effort is not None):
             raise ValueError("cost_function replaces state_costs and effort; give only one kind")
-        self.costs = None if cost_function else self._validate_costs(state_costs, effort)
+        self.costs = self._validate_costs(state_costs, effort) if cost_function is None else None
         functions = {"cost_function": cost_function, "terminal_cost": terminal_cost}
         self._user_costs = {
             keyword: trace_user_cost(keyword, x, self._state_names, keyword == "cost_function")
@@ -147,9 +148,9 @@ class Planner:
     @property
     def _state_names(self) -> tuple[str, ...]:
         size = len(self.scale)
-        return tuple(
-            self.task.observation_names if self.task else list_cart_state_names(size // 2)
-        )[:size]
+        if self.task and self.task.observation_size == size:
+            return tuple(self.task.observation_names)
+        return list_cart_state_names(size // 2)[:size]
 
     def _validate_costs(self, state_costs: ArrayLike | None, effort: float | None) -> FloatArray:
         if state_costs is None:
@@ -164,6 +165,7 @@ class Planner:
         step = traces["cost_function"] if self.costs is None else trace_weighted_squares(self.costs)
         self._gain, self._bias = np.zeros(len(jacobian)), 0.0
         terminal, limit = trace_function(lambda: 0.0, 0), self.track_limit or math.inf
+        # The regulator's set point must also lie on the env's own track.
         extent = min(
             limit, getattr(self.task and self.task.definition, "track_limit", Balancing.track_limit)
         )
