@@ -21,7 +21,18 @@ lazy from .evaluation.base import Verification
 lazy from .evaluation.functions import collect_trajectories, evaluate, verify
 lazy from .evaluation.genomes import convert_to_policy, evaluate_genomes
 lazy from .evaluation.trajectories import Trajectories
-lazy from .policies import Controller, Elman, Graph, Linear, Mlp, Network, Policy, SingleLayer
+lazy from .policies import (
+    Controller,
+    Elman,
+    Graph,
+    Gru,
+    Linear,
+    Lstm,
+    Mlp,
+    Network,
+    Policy,
+    SingleLayer,
+)
 lazy from .policies.registry import load, register_network
 lazy from .policies.torch_import import import_torch_policy
 lazy from .report.page import write_page
@@ -42,7 +53,9 @@ __all__ = [
     "Exhausted",
     "Generation",
     "Graph",
+    "Gru",
     "Linear",
+    "Lstm",
     "Mlp",
     "Network",
     "Normal",

@@ -1,6 +1,7 @@
 """This module runs any network or controller on JAX arrays."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..policies.activations import ACTIVATIONS
 from ..policies.base import Network
 from ..policies.controller import Controller, resolve_network
 from ..policies.formula import Formula
-from ..policies.wiring import NO_WEIGHT, Layer, Wiring
+from ..policies.wiring import NO_WEIGHT, AnyLayer, Wiring
 from . import backend  # noqa: F401 (registers the primitives)
 from .values import Value, get_array
 from .words import get_float_type
@@ -23,7 +24,7 @@ _MAX_UNROLLED_WEIGHTS = 128
 
 
 def _compute_layer(
-    wiring: Wiring, weights: jax.Array, layer: Layer, activations: list[Any]
+    wiring: Wiring, weights: jax.Array, layer: AnyLayer, activations: list[Any]
 ) -> list[jax.Array]:
     """Compute the units without a matrix product, which has a lower precision on a GPU."""
 
@@ -34,16 +35,25 @@ def _compute_layer(
         return weight * source
 
     sources, activate = [activations[i] for i in layer.sources], ACTIVATIONS[layer.activation]
-    if layer.weights.size <= _MAX_UNROLLED_WEIGHTS:
+    unit_count = len(layer.weights)
+    gates = [(x.factor, x.list_operands(unit_count)) for x in layer.products]
+    if layer.weights.size + unit_count * len(gates) <= _MAX_UNROLLED_WEIGHTS:
         zero = jnp.zeros_like(activations[0])
         terms = (
             [multiply(weights[i], x) for i, x in zip(row, sources, strict=True) if i != NO_WEIGHT]
-            for row in layer.weights.tolist()
+            + [math.prod([activations[x[unit]] for x in xs], start=factor) for factor, xs in gates]
+            for unit, row in enumerate(layer.weights.tolist())
         )
         return [get_array(activate(Value(sum(row, zero)))) for row in terms]
-    is_linked = np.expand_dims(layer.weights != NO_WEIGHT, tuple(range(2, 1 + weights.ndim)))
-    products = multiply(jnp.where(is_linked, weights[layer.weights], 0), jnp.stack(sources)[None])
-    return list(get_array(activate(Value(products.sum(1)))))
+    sums = [
+        math.prod([jnp.stack(activations[x.start : x.stop]) for x in operands], start=factor)
+        for factor, operands in gates
+    ]
+    if sources:
+        is_linked = np.expand_dims(layer.weights != NO_WEIGHT, tuple(range(2, 1 + weights.ndim)))
+        matrix = jnp.where(is_linked, weights[layer.weights], 0)
+        sums.append(multiply(matrix, jnp.stack(sources)[None]).sum(1))
+    return list(get_array(activate(Value(functools.reduce(jnp.add, sums)))))
 
 
 @functools.singledispatch

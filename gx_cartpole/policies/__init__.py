@@ -3,9 +3,21 @@
 from .base import Network, Policy
 from .controller import Controller
 from .elman import Elman
+from .gated import Gru, Lstm
 from .graph import Graph
 from .linear import Linear
 from .mlp import Mlp
 from .single_layer import SingleLayer
 
-__all__ = ["Controller", "Elman", "Graph", "Linear", "Mlp", "Network", "Policy", "SingleLayer"]
+__all__ = [
+    "Controller",
+    "Elman",
+    "Graph",
+    "Gru",
+    "Linear",
+    "Lstm",
+    "Mlp",
+    "Network",
+    "Policy",
+    "SingleLayer",
+]

@@ -1,8 +1,10 @@
 """The activation functions are formulas, so every back end shares them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from ..math import Number, clip, exp, fma, log, maximum, minimum, sin, tanh, where
+from ..utils.validation import validate_choice
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
@@ -61,3 +63,21 @@ BOUNDED_ACTIVATIONS = frozenset({
     "neat_tanh", "neat_sin", "neat_gauss", "neat_softplus", "neat_log", "neat_exp", "neat_hat",
     "neat_clamped",
 })  # fmt: skip
+
+
+def get_usual_activations(has_gates: bool) -> Mapping[str, Callable[[Number], Number]]:
+    """Return the first entries of `ACTIVATIONS`, which a kernel has unless it needs them all."""
+    return COMMON_ACTIVATIONS | {"sigmoid": _compute_sigmoid} if has_gates else COMMON_ACTIVATIONS
+
+
+def validate_activations(activation: Any, layer_count: int) -> str | tuple[str, ...]:
+    """Validate one name or a name for each hidden layer, and return one unless they differ."""
+    is_list = isinstance(activation, list | tuple)
+    if is_list and not 0 < len(activation) == layer_count:
+        raise ValueError(
+            f"activation must be one name, or one for each of the {layer_count} hidden layers; "
+            f"not {activation!r}"
+        )
+    names = activation if is_list else [activation]
+    names = tuple(validate_choice("activation", name, ACTIVATIONS) for name in names)
+    return names if len(set(names)) > 1 else names[0]

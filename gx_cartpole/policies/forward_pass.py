@@ -9,13 +9,16 @@ from ..compiler.ir import INT64, Memory, Value
 from ..compiler.jit import get_register_lanes
 from ..compiler.lowering import Width, formula, store
 from ..math import Numbers, branch_if_any, float_to_bits, fma, tanh, where
-from .activations import ACTIVATIONS, COMMON_ACTIVATIONS
+from .activations import ACTIVATIONS, get_usual_activations
 from .computation import PolicyKernel
 
 # A single episode has no other lanes to fill, so its units are vectorized instead.
 _SINGLE_LANE_GROUP_SIZE = 8
 # A sum's additions wait for each other, so this many groups are summed together.
 GROUPS_PER_BLOCK = 4
+# In the code, this stands for the second operand of a product that has none.
+NO_OPERAND = -1
+_PRODUCT_CODE_SIZE = 3
 # Wide lanes are slower once their weights exceed the processor's second-level cache.
 _MAX_LANE_WEIGHTS = 32_768
 
@@ -25,6 +28,7 @@ class KernelFeatures(NamedTuple):
 
     has_all_activations: bool
     skips_zero_weights: bool  # so that an absent link does not multiply infinity by zero
+    has_products: bool
 
     def emit_step(self, lanes: int, code: Memory, memory: Memory) -> Value:
         return _interpret_code(self, lanes, code, memory)
@@ -55,7 +59,11 @@ def get_group_size(lanes: int) -> int:
 
 
 def _apply_activation(features: KernelFeatures, activation_index: Value, total: Value) -> Value:
-    activations = ACTIVATIONS if features.has_all_activations else COMMON_ACTIVATIONS
+    activations = (
+        ACTIVATIONS
+        if features.has_all_activations
+        else get_usual_activations(features.has_products)
+    )
 
     def apply_other() -> Numbers:
         result: Numbers = [total]
@@ -95,6 +103,17 @@ def _interpret_code(features: KernelFeatures, lanes: int, code: Memory, memory: 
                 total.store(where(weight == 0, previous, updated) if skips_zero else updated)
         return [total.load() for total in totals]
 
+    def add_products(total: Variable, unit_offset: Value) -> None:
+        with emit_loop(product_count) as (index, _):
+            start = first_product + index * _PRODUCT_CODE_SIZE
+            first, second = (float_to_bits(code.load(start + i)) for i in range(2))
+            has_second = second + 1 != NO_OPERAND + 1  # Integers compare as unsigned.
+            a, b = (
+                memory.load(x * lanes + unit_offset, vector_size)
+                for x in (first, where(has_second, second, first))
+            )
+            total.store(fma(a * code.load(start + 2), where(has_second, b, 1.0), total.load()))
+
     weight_offset, start_flag_offset = Variable(read_code() * lanes), read_code() * lanes
     with emit_loop(read_code()):
         has_started = memory.load(start_flag_offset, lanes) > 0
@@ -103,6 +122,9 @@ def _interpret_code(features: KernelFeatures, lanes: int, code: Memory, memory: 
     with emit_loop(read_code()):
         activation_index, first_unit, group_count, source_count = (read_code() for _ in range(4))
         first_source, block_count = cursor.advance(source_count), group_count // GROUPS_PER_BLOCK
+        if features.has_products:
+            product_count = read_code()
+            first_product = cursor.advance(product_count * _PRODUCT_CODE_SIZE)
         with emit_loop(block_count) as (block, _):
             target = first_unit * lanes + block * (GROUPS_PER_BLOCK * vector_size)
             store(memory, target, vector_size, sum_groups(GROUPS_PER_BLOCK))
@@ -111,6 +133,8 @@ def _interpret_code(features: KernelFeatures, lanes: int, code: Memory, memory: 
             total = Variable(memory.load(target, vector_size))
             with code.builder.if_then((group >= block_count * GROUPS_PER_BLOCK).code):
                 total.store(*sum_groups(1))
+            if features.has_products:
+                add_products(total, group * vector_size)
             memory.store(target, _apply_activation(features, activation_index, total.load()))
     # The code has the bits of the gain and of the offset.
     output, gain_index = memory.load(read_code() * lanes, lanes), cursor.advance(2)

@@ -55,7 +55,7 @@ class FrameStack(Network):
         layers = [Layer(range(size + 1), weights, self.input_activation)]
         # The recurrent state and this layer's units are adjacent, and together they are the frames.
         frames = range(size + 1, size + 1 + head.n_inputs)
-        for sources, indices, activation in head.layers:
+        for sources, indices, activation, *_ in head.layers:
             moved = [
                 size if x == head.n_inputs else x + size + (x < head.n_inputs) for x in sources
             ]

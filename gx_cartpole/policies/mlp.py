@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..utils.validation import set_fields, validate_boolean, validate_choice, validate_integer
-from .activations import ACTIVATIONS
+from .activations import ACTIVATIONS, validate_activations
 from .base import MAX_UNITS, MAX_WEIGHTS, Network
 from .wiring import Layer, Wiring
 
@@ -45,24 +45,12 @@ class Mlp(Network):
         set_fields(
             self,
             sizes=tuple(validate_integer("a layer's size", n, 1, MAX_UNITS) for n in self.sizes),
-            activation=self._validate_activation(),
+            activation=validate_activations(self.activation, len(self.sizes) - 2),
             output_activation=validate_choice("activation", self.output_activation, ACTIVATIONS),
             bias=validate_boolean("bias", self.bias),
             skip=validate_boolean("skip", self.skip),
         )
         validate_integer("the number of weights", self.n_weights, 1, MAX_WEIGHTS)
-
-    def _validate_activation(self) -> str | tuple[str, ...]:
-        """Validate `activation`, and return one name unless the layers differ."""
-        is_list = isinstance(self.activation, list | tuple)
-        if is_list and not 0 < len(self.activation) == len(self.sizes) - 2:
-            raise ValueError(
-                f"activation must be one name, or one for each of the {len(self.sizes) - 2} hidden "
-                f"layers; not {self.activation!r}"
-            )
-        names = self.activation if is_list else [self.activation]
-        names = tuple(validate_choice("activation", name, ACTIVATIONS) for name in names)
-        return names if len(set(names)) > 1 else names[0]
 
     def format_shape(self) -> str:
         names = [self.activation] if isinstance(self.activation, str) else self.activation

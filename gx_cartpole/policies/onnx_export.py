@@ -18,7 +18,7 @@ from ..utils.validation import FloatArray, import_extra, is_built_in
 from .activations import ACTIVATIONS
 from .computation import Computation
 from .formula import Formula
-from .wiring import NO_WEIGHT, Layer, Wiring, copy_activations
+from .wiring import NO_WEIGHT, AnyLayer, Wiring, copy_activations
 
 # Old enough for embedded runtimes. The IR version is the one released with it.
 _OPSET, _IR_VERSION = 17, 8
@@ -118,9 +118,13 @@ def _add_sparse_sums(
 
 
 def _add_layer(
-    graph: _GraphBuilder, wiring: Wiring, weights: FloatArray, layer: Layer, columns: list[Column]
+    graph: _GraphBuilder,
+    wiring: Wiring,
+    weights: FloatArray,
+    layer: AnyLayer,
+    columns: list[Column],
 ) -> list[Column]:
-    sources, indices, activation = layer
+    sources, indices, activation, *_ = layer
     matrix = np.append(weights, 0.0)[np.where(indices == NO_WEIGHT, len(weights), indices)]
     is_bias = np.array(sources, int) == wiring.n_inputs
     inputs = [columns[x] for x in sources if x != wiring.n_inputs]
@@ -131,6 +135,11 @@ def _add_layer(
         total = _add_sparse_sums(graph, values, factors, biases)
     else:
         total = graph.add_node("Gemm", values, *map(graph.add_constant, (factors, biases)))
+    for product in layer.products:
+        term = graph.add_constant(product.factor)
+        for operand in product.list_operands(len(matrix)):
+            term = graph.add_node("Mul", term, graph.gather_columns([columns[i] for i in operand]))
+        total = graph.add_node("Add", total, term)
     return graph.declare_columns(graph.apply_formula(ACTIVATIONS[activation], total), len(matrix))
 
 

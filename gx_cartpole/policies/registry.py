@@ -9,6 +9,7 @@ from .base import Network, Policy
 from .controller import Controller
 from .elman import Elman
 from .frame_stack import FrameStack
+from .gated import Gru, Lstm
 from .graph import Graph
 from .layered import LayeredGraph
 from .linear import Linear
@@ -43,7 +44,7 @@ def register_network[T: type[Network | Controller]](network_class: T) -> T:
     return network_class
 
 
-for _network_class in (Mlp, Elman, Linear, Graph, LayeredGraph, SingleLayer, FrameStack):
+for _network_class in (Mlp, Elman, Linear, Graph, LayeredGraph, SingleLayer, FrameStack, Gru, Lstm):
     register_network(_network_class)
 
 

@@ -21,11 +21,31 @@ from ..utils.validation import (
     validate_integer,
     validate_number,
 )
-from .activations import ACTIVATIONS, BOUNDED_ACTIVATIONS, COMMON_ACTIVATIONS
+from .activations import ACTIVATIONS, BOUNDED_ACTIVATIONS, get_usual_activations
 from .computation import Computation, Program
-from .forward_pass import GROUPS_PER_BLOCK, KernelFeatures, get_group_size
+from .forward_pass import GROUPS_PER_BLOCK, NO_OPERAND, KernelFeatures, get_group_size
 
 NO_WEIGHT = -1
+
+
+class Product(NamedTuple):
+    """A product is a term without a weight in the sum of each unit of a layer, as a gate needs.
+
+    Unit i gets `factor` times the activations `first` + i and `second` + i.
+
+    Attributes:
+        first: The index of the first unit's first operand.
+        second: That of its second operand, or None if the term has only one.
+        factor: A constant factor.
+    """
+
+    first: int
+    second: int | None = None
+    factor: float = 1.0
+
+    def list_operands(self, unit_count: int) -> list[range]:
+        """Return, for each operand, its activation index for each of `unit_count` units."""
+        return [range(x, x + unit_count) for x in (self.first, self.second) if x is not None]
 
 
 class Layer(NamedTuple):
@@ -41,6 +61,27 @@ class Layer(NamedTuple):
     sources: Sequence[int]
     weights: IntArray
     activation: str
+
+    @property
+    def products(self) -> Sequence[Product]:
+        """Return no terms, which distinguishes this from a `GatedLayer`."""
+        return ()
+
+
+class GatedLayer(NamedTuple):
+    """This is a `Layer` whose units add `products` to their weighted sums."""
+
+    sources: Sequence[int]
+    weights: IntArray
+    activation: str
+    products: Sequence[Product]
+
+
+type AnyLayer = Layer | GatedLayer
+
+
+def _get_bits(*numbers: float) -> list[int]:
+    return np.array(numbers, float).view(np.int64).tolist()
 
 
 def copy_activations[T](activations: list[T], updates: Sequence[tuple[int, int]]) -> list[T]:
@@ -71,7 +112,7 @@ class Wiring(Computation):
 
     n_inputs: int
     recurrent_size: int
-    layers: Sequence[Layer]
+    layers: Sequence[AnyLayer]
     state_updates: Sequence[tuple[int, int]] = ()
     initial_state_updates: Sequence[tuple[int, int]] = ()
     gain: float = 1
@@ -85,7 +126,7 @@ class Wiring(Computation):
         """Return the activation index of the last unit, from which the action is computed."""
         return self.state_indices.stop + sum(len(layer.weights) for layer in self.layers) - 1
 
-    def enumerate_layers(self) -> Iterator[tuple[range, Layer]]:
+    def enumerate_layers(self) -> Iterator[tuple[range, AnyLayer]]:
         """Yield the activation indices of each layer's units, and the layer."""
         units = self.state_indices
         for layer in self.layers:
@@ -93,7 +134,7 @@ class Wiring(Computation):
             yield units, layer
 
     def run_step[T](
-        self, activations: list[T], compute_layer: Callable[[Layer, list[T]], list[T]]
+        self, activations: list[T], compute_layer: Callable[[AnyLayer, list[T]], list[T]]
     ) -> tuple[T, list[T]]:
         """Run the layers and the state updates on the values of an array library.
 
@@ -125,12 +166,17 @@ class Wiring(Computation):
         state_size = validate_integer("recurrent_size", self.recurrent_size, 0, 2**31)
         activation_count = n_inputs + 1 + state_size
         conditions = [self.n_inputs == n_inputs]
-        for sources, weights, activation in self.layers:
+        for layer in self.layers:
+            sources, weights, activation, *_ = layer
             validate_choice("activation", activation, ACTIVATIONS)
             if not (isinstance(weights, np.ndarray) and weights.dtype.kind == "i"):
                 raise ValueError("a Layer's weights must be a NumPy array of integer indices")
             conditions += [len(weights) > 0, weights.shape[1:] == (len(sources),)]
             conditions += [int(x) == x and 0 <= x < activation_count for x in sources]
+            for product in layer.products:
+                validate_number("a product's factor", product.factor)
+                operands = product.list_operands(len(weights))
+                conditions += [x.start >= 0 and x.stop <= activation_count for x in operands]
             activation_count += len(weights)
         updated = chain(*self.state_updates, *self.initial_state_updates)
         conditions += [int(x) == x and 0 <= x < activation_count for x in updated]
@@ -147,9 +193,11 @@ class Wiring(Computation):
         """Return the optional features that a kernel needs in order to run this wiring."""
         activations = {layer.activation for layer in self.layers}
         has_absent_link = self.is_sparse or any(NO_WEIGHT in x.weights for x in self.layers)
+        has_products = any(layer.products for layer in self.layers)
         return KernelFeatures(
-            has_all_activations=not activations <= COMMON_ACTIVATIONS.keys(),
+            has_all_activations=not activations <= get_usual_activations(has_products).keys(),
             skips_zero_weights=has_absent_link and not activations <= BOUNDED_ACTIVATIONS,
+            has_products=has_products,
         )
 
     def get_definition(self) -> tuple[Any, ...]:
@@ -175,10 +223,15 @@ class Wiring(Computation):
         code += [*chain(*self.initial_state_updates), len(self.layers)]
         offsets, indices = [], []
         packed_count = 0
-        for units, (sources, weights, activation) in self.enumerate_layers():
+        for units, layer in self.enumerate_layers():
+            sources, weights, activation, *_ = layer
             group_count = -(-len(weights) // group_size)
             code += [list(ACTIVATIONS).index(activation), units.start, group_count]
             code += [len(sources), *sources]
+            if self.kernel_features.has_products:
+                code.append(len(layer.products))
+                for first, second, factor in layer.products:
+                    code += [first, NO_OPERAND if second is None else second, *_get_bits(factor)]
             unit, source = np.nonzero(weights != NO_WEIGHT)
             # The units that are summed together, a block or a group, have adjacent weights.
             is_in_block = unit // group_size < group_count - group_count % GROUPS_PER_BLOCK
@@ -187,7 +240,7 @@ class Wiring(Computation):
             offsets.append(packed_count + in_layer)
             indices.append(weights[unit, source])
             packed_count += group_count * group_size * len(sources)
-        code += [units[-1], *np.array([self.gain, self.offset], float).view(np.int64).tolist()]
+        code += [units[-1], *_get_bits(self.gain, self.offset)]
         code += [len(self.state_updates), *chain(*self.state_updates)]
         # A group's padding units overwrite later layers' activations, before those are computed.
         # Whole groups keep the weights aligned.

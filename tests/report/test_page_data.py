@@ -80,7 +80,7 @@ def test_recorded_output_equals_policy_action(network):
     policy, wiring = network.policy(sample_weights(network, 1)[0]), network.wiring
     indices = diagram.build_diagram(policy, ["a", "b", "c"]).activation_indices
     observations, is_recorded = np.random.default_rng(0).normal(size=(9, 3)), np.arange(9) % 3 != 1
-    activations = ActivationRecorder(policy, indices).record_steps(observations, is_recorded)
+    activations = ActivationRecorder(policy, 3, indices).record_steps(observations, is_recorded)
     expected = np.concatenate([policy(x) for x in observations])[is_recorded]
     np.testing.assert_allclose(wiring.gain * activations[:, -1] + wiring.offset, expected)
 
@@ -91,7 +91,9 @@ def test_history_nodes_have_delayed_names_and_values():
     labels = [node.label for node in content["nodes"]]
     assert labels == ["x", "x[t−1]", "out[t−1]", "x[t−2]", "out[t−2]", "out"]
     observations = np.array([[1.0], [2.0], [3.0], [4.0]])
-    activations = ActivationRecorder(policy, indices).record_steps(observations, np.ones(4, bool))
+    activations = ActivationRecorder(policy, 1, indices).record_steps(
+        observations, np.ones(4, bool)
+    )
     assert activations[:, 3].tolist() == [1, 1, 1, 2]
     assert activations[1:, 2].tolist() == activations[:-1, 5].tolist()
 

@@ -1,12 +1,15 @@
-"""This module derives from a policy's wiring the nodes and links that a page draws."""
+"""This module derives from a policy the nodes and links that a page draws."""
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...compiler.tracing import run_operations
 from ...policies.base import Policy
+from ...policies.formula import Formula
 from ...policies.wiring import NO_WEIGHT, Wiring, copy_activations
 from ...utils.validation import FloatArray, IntArray
 
@@ -27,18 +30,34 @@ class Diagram(NamedTuple):
     content: dict[str, Any]
 
 
-def _list_links(policy: Policy) -> tuple[IntArray, IntArray, FloatArray]:
+class _Graph(NamedTuple):
+    """A link without a weight, such as a gate's, has NaN."""
+
+    nodes: dict[int, Node]  # by activation index, with the output last
+    unlinked: Sequence[int]  # the nodes that are drawn even without a link
+    sources: IntArray
+    targets: IntArray
+    weights: FloatArray
+    note: str
+
+
+def _list_links(wiring: Wiring, all_weights: FloatArray) -> tuple[IntArray, IntArray, FloatArray]:
     """Return the sources, targets and weights of the nonzero links.
 
     The order is by rank of magnitude within a layer, so that any prefix has links of every layer.
     """
     parts = []
-    for units, (sources, weight_indices, _) in policy.network.wiring.enumerate_layers():
+    for units, layer in wiring.enumerate_layers():
+        sources, weight_indices, products = layer.sources, layer.weights, layer.products
         rows, columns = np.nonzero(weight_indices != NO_WEIGHT)
-        weights = policy.weights[weight_indices[rows, columns]]
+        weights = all_weights[weight_indices[rows, columns]]
         order = np.argsort(-abs(weights), kind="stable")[: np.count_nonzero(weights)]
         ends = np.array(sources, np.int64)[columns[order]], units.start + rows[order]
         parts.append((*ends, weights[order], np.arange(len(order))))
+        operands = dict.fromkeys(x for term in products for x in term.list_operands(len(units)))
+        for operand in operands:
+            no_weights = np.full(len(units), np.nan)
+            parts.append((np.array(operand), np.array(units), no_weights, np.arange(len(units))))
     all_sources, targets, weights, ranks = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(ranks, kind="stable")
     return all_sources[order], targets[order], weights[order]
@@ -58,12 +77,16 @@ def _find_state_origins(wiring: Wiring) -> dict[int, tuple[int, int]]:
     return origins
 
 
+def _list_inputs(input_names: Sequence[str]) -> dict[int, Node]:
+    return {i: Node("input", 0, x, f"observation {i}") for i, x in enumerate(input_names)}
+
+
 def _list_nodes(wiring: Wiring, input_names: Sequence[str]) -> dict[int, Node]:
     """Return the nodes by activation index, with the output last."""
-    nodes = {i: Node("input", 0, x, f"observation {i}") for i, x in enumerate(input_names)}
+    nodes = _list_inputs(input_names)
     nodes[wiring.n_inputs] = Node("bias", 0, "bias", f"the constant {wiring.bias_input:g}")
     for column, (units, layer) in enumerate(wiring.enumerate_layers(), 1):
-        description = f"{layer.activation} unit"
+        description = f"{layer.activation} unit" + " with gated terms" * bool(layer.products)
         for index in units:
             label = f"h{index - wiring.state_indices.stop + 1}"
             nodes[index] = Node("hidden", column, label, description)
@@ -81,6 +104,37 @@ def _list_nodes(wiring: Wiring, input_names: Sequence[str]) -> dict[int, Node]:
     return dict(sorted(nodes.items()))
 
 
+@functools.singledispatch
+def _build_graph(wiring: Any, policy: Policy, input_names: Sequence[str]) -> _Graph:
+    nodes, network = _list_nodes(wiring, input_names), policy.network
+    note = f"{network.kind}, {network.n_weights:,} weights. "
+    note += f"The output is a {nodes[wiring.output_index].description}."
+    if wiring.kernel_features.has_products:
+        note += " A grey link has no weight: it is a factor in a gated term."
+    return _Graph(nodes, range(wiring.n_inputs), *_list_links(wiring, policy.weights), note)
+
+
+@_build_graph.register
+def _build_formula_graph(formula: Formula, policy: Policy, input_names: Sequence[str]) -> _Graph:
+    """Link the action to each input and memory entry that it depends on."""
+    nodes = _list_inputs(input_names)
+    for entry, index in enumerate(formula.state_indices):
+        nodes[index] = Node("recurrent", 0, f"memory[{entry}]", "an entry of the memory")
+    inputs = [{index} for index in nodes] + [set()] * formula.n_weights
+    operations, constants = formula.trace
+    unions = {name: lambda *x: set().union(*x) for name, *_ in operations}
+    unions["list"] = lambda action, *memory: action
+    sources = np.array(
+        sorted(run_operations(operations, [set()] * len(constants), inputs, unions)), int
+    )
+    nodes[formula.output_index] = Node("output", 1, "out", "the action")
+    note = (
+        f"{policy.network.format_summary()}. A link shows that the action's formula reads a value."
+    )
+    targets = np.full(len(sources), formula.output_index)
+    return _Graph(nodes, list(nodes), sources, targets, np.full(len(sources), np.nan), note)
+
+
 def _select_nodes(nodes: dict[int, Node], candidates: Sequence[int]) -> list[int]:
     """Return the first `candidates` that are within the limits, in the order of `nodes`."""
     selected: list[int] = []
@@ -92,33 +146,35 @@ def _select_nodes(nodes: dict[int, Node], candidates: Sequence[int]) -> list[int
     return sorted(selected[:MAX_NODES])
 
 
+def _round_weight(weight: float) -> float | None:
+    if np.isnan(weight):
+        return None
+    return float(f"{weight:.3g}") if abs(weight) < 1e300 else weight
+
+
 def build_diagram(policy: Policy, input_names: Sequence[str]) -> Diagram:
     """Return the nodes and links to draw, without unconnected units.
 
     A large network is reduced to each layer's strongest links.
     """
-    wiring = policy.network.wiring
-    nodes = _list_nodes(wiring, input_names)
-    sources, targets, weights = _list_links(policy)
+    computation = policy.network.get_computation(len(input_names))
+    nodes, unlinked, sources, targets, weights, note = _build_graph(
+        computation, policy, input_names
+    )
     ends = np.column_stack([sources, targets]).ravel().tolist()
-    candidates = list(dict.fromkeys([len(nodes) - 1, *range(wiring.n_inputs), *ends]))
+    candidates = list(dict.fromkeys([max(nodes), *unlinked, *ends]))
     indices = _select_nodes(nodes, candidates)
     is_drawn = np.isin(sources, indices) & np.isin(targets, indices)
     columns = sorted({nodes[index].column for index in indices})
     links = zip(
         *(np.searchsorted(indices, x[is_drawn][:MAX_LINKS]).tolist() for x in (sources, targets)),
-        (
-            float(f"{x:.3g}") if abs(x) < 1e300 else x
-            for x in weights[is_drawn][:MAX_LINKS].tolist()
-        ),
+        map(_round_weight, weights[is_drawn][:MAX_LINKS].tolist()),
         strict=True,
     )
     content: dict[str, Any] = {
         "nodes": [nodes[i]._replace(column=columns.index(nodes[i].column)) for i in indices],
         "links": list(links),
     }
-    note = f"{policy.network.kind}, {policy.network.n_weights:,} weights. "
-    note += f"The output is a {nodes[len(nodes) - 1].description}."
     if len(content["links"]) < len(weights):
         note += (
             f" Drawn: {len(content['links'])} of {len(weights):,} links, the strongest between "

@@ -77,11 +77,13 @@ function drawNetwork(section, episode) {
   routeLinks(links, placeNodes(nodes, width, height), height);
   const maxWeight = Math.max(...links.map(link => Math.abs(link.weight)));
   for (const link of links.toReversed()) {
-    link.path = appendElement(svg, "path", {
-      class: "link", d: formatLinkPath(link.points), "stroke-width": 0.4 + 3 * (Math.abs(link.weight) / maxWeight),
-      stroke: link.weight > 0 ? "var(--positive)" : "var(--negative)",
-    });
-    appendElement(link.path, "title", {}, `${link.source.name} → ${link.target.name}: ${formatNumber(link.weight)}`);
+    const {source, target, weight} = link;
+    const style = weight === null ? {"stroke-width": 1.2, stroke: "var(--text)"} : {
+      "stroke-width": 0.4 + 3 * (Math.abs(weight) / maxWeight),
+      stroke: weight > 0 ? "var(--positive)" : "var(--negative)",
+    };
+    link.path = appendElement(svg, "path", {class: "link", d: formatLinkPath(link.points), ...style});
+    appendElement(link.path, "title", {}, `${source.name} → ${target.name}${weight === null ? "" : `: ${formatNumber(weight)}`}`);
   }
   const highlightLinks = node => {
     svg.classList.toggle("has-highlight", Boolean(node));
