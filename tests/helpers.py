@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import gymnasium as gym
@@ -70,6 +71,37 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 runpy.run_module("gx_cartpole", run_name="__main__")
 """
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
+
+
+@dataclass(frozen=True)
+class Pid(gx.Controller):
+    """It balances one pole."""
+
+    gains: tuple[float, ...] = (1, 2, 2, 3)
+    integral: float = 0.1
+    memory_size = 1
+
+    def compute_action(self, observation, memory):
+        total = memory[0] + 0.02 * observation[2]
+        feedback = sum(gain * observation[i] for i, gain in enumerate(self.gains))
+        return feedback + self.integral * total, [total]
+
+
+@dataclass(frozen=True)
+class Mixed(gx.Controller):
+    """It takes three inputs, and has each kind of field, of operation and of memory entry."""
+
+    matrix: tuple = ((0.3, -0.2, 0.1), (0.2, 0.1, -0.4))
+    decay: float = 0.5
+    function: str = "tanh"
+    memory_size = 4
+
+    def compute_action(self, observation, memory):
+        a, b = np.array(self.matrix) @ observation
+        is_inside = (abs(a) < 0.3) & ~(b > 0.2) | False
+        total = gx.math.where(is_inside, gx.math.sin(a), b % 0.3) + (a > b) * memory[1]
+        action = getattr(gx.math, self.function)(total + memory[0] - memory[2] + 0.1 * memory[3])
+        return 0.9 * action, [self.decay * memory[0] + a, 0.25, self.decay, is_inside]
 
 
 def load_controller(env_id):

@@ -6,6 +6,8 @@ from helpers import (
     RANDOMIZED,
     SWING_UP,
     TWO_POLES_NO_VELOCITY,
+    Mixed,
+    Pid,
     compute_effort_reward,
     load_controller,
     make_scripted_optimizer,
@@ -37,6 +39,7 @@ def test_apply_network_matches_policy(jax64, network):
             RANDOMIZED
             | {"max_steps": 50, "seeds": [1, 2], "reward_function": compute_effort_reward},
         ),
+        (ONE_POLE, gx.Lstm(4, 2), {"max_steps": 100}),
         (SWING_UP, gx.Mlp([5, 1]), {"scenarios": gx.scenarios.fixed(1, 2)}),
     ],
 )
@@ -47,6 +50,19 @@ def test_evaluate_matches_default_backend(monkeypatch, env_id, network, argument
     expected = gx.evaluate(env_id, network, weights, **arguments)
     assert len(set(expected)) > 10
     np.testing.assert_allclose(actual, expected, rtol=1e-6)
+
+
+def test_controller_matches_default_backend(jax64):
+    controller, apply = Mixed(), jax64.jit(apply_network, static_argnums=0)
+    memory = initialize_memory(controller)
+    for observation in np.random.default_rng(0).uniform(-1, 1, (9, 3)):
+        action, memory = apply(controller, controller.weights, observation, memory)
+        np.testing.assert_allclose(action, controller(observation), atol=1e-12)
+    controllers = [Pid(integral=x) for x in (-50, -20, 0)]
+    actual, expected = (
+        gx.evaluate(ONE_POLE, controllers, max_steps=100, backend=x) for x in ("jax", "numba")
+    )
+    assert actual.tolist() == expected.tolist() and len(set(expected)) == 3
 
 
 def test_damping_fitness_matches_default_backend():

@@ -4,7 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from helpers import DISCRETE, NETWORKS, ONE_POLE, SWING_UP, sample_weights
+from helpers import DISCRETE, NETWORKS, ONE_POLE, SWING_UP, Mixed, Pid, sample_weights
 lazy import onnx
 lazy from onnx.reference import ReferenceEvaluator
 
@@ -29,11 +29,16 @@ for path in pathlib.Path().glob("*.onnx"):
 """
 
 
+class ThreeInputs(Mixed):
+    n_inputs = 3
+
+
 @pytest.mark.skipif(not RUNTIME_PYTHON, reason="needs ONNXRUNTIME_PYTHON")
 def test_onnx_runtime_matches_policy(tmp_path):
     observations = np.random.default_rng(0).normal(size=(6, 5, 3))
     np.save(tmp_path / "observations.npy", observations)
     policies = [network.policy(sample_weights(network, 1, scale=0.5)[0]) for network in NETWORKS]
+    policies.append(ThreeInputs())
     tolerances = {"float32": 1e-4, "float64": 1e-12}
     for index, policy in enumerate(policies):
         for dtype in tolerances:
@@ -52,6 +57,14 @@ def test_model_passes_onnx_checker(network, tmp_path):
     network.policy(sample_weights(network, 1)[0]).export_onnx(tmp_path / "policy.onnx")
     onnx.checker.check_model(model := onnx.load(tmp_path / "policy.onnx"), full_check=True)
     assert model.graph.input[0].name == "observation"
+
+
+def test_controller_takes_input_count_from_its_env(tmp_path):
+    Pid().attach_env(ONE_POLE).export_onnx(tmp_path / "policy.onnx", "float64")
+    onnx.checker.check_model(model := onnx.load(tmp_path / "policy.onnx"), full_check=True)
+    feed = {"observation": np.array([[0.1, 0, 0.1, 0]]), "state": np.array([[1.0]])}
+    outputs = ReferenceEvaluator(model).run(["action", "next_state"], feed)
+    np.testing.assert_allclose(np.ravel(outputs), [0.4002, 1.002])
 
 
 @pytest.mark.parametrize("env_id", [ONE_POLE, DISCRETE, SWING_UP])

@@ -15,6 +15,7 @@ from helpers import (
     SWING_UP,
     TWO_POLES,
     TWO_POLES_NO_VELOCITY,
+    Pid,
     compute_effort_reward,
     load_controller,
     sample_weights,
@@ -96,6 +97,16 @@ def test_history_nodes_have_delayed_names_and_values():
     )
     assert activations[:, 3].tolist() == [1, 1, 1, 2]
     assert activations[1:, 2].tolist() == activations[:-1, 5].tolist()
+
+
+def test_controller_diagram_has_values_that_action_reads():
+    controller = Pid(gains=(1,))
+    indices, content = diagram.build_diagram(controller, list("abcd"))
+    assert [node.label for node in content["nodes"]] == [*"abcd", "memory[0]", "out"]
+    assert content["links"] == [(0, 5, None), (2, 5, None), (4, 5, None)]
+    observations, is_recorded = np.ones((3, 4)), np.array([True, False, True])
+    activations = ActivationRecorder(controller, 4, indices).record_steps(observations, is_recorded)
+    np.testing.assert_allclose(activations[:, -2:], [[0, 1.002], [0.04, 1.006]])
 
 
 def test_large_network_is_reduced_to_strongest_links():

@@ -166,7 +166,7 @@ def _list_outputs(policy: Policy) -> list[int]:
     wiring = policy.network.wiring
     if not getattr(policy.network, "has_readout", False):
         return [wiring.output_index]
-    sources, (indices,), activation = wiring.layers[-1]
+    sources, (indices,), activation, *_ = wiring.layers[-1]
     weights = dict(zip(sources, policy.weights[indices], strict=True))
     units = [source for source in sources if source > wiring.n_inputs]
     # An output that stays at 0 has no unit, and gets an index that nothing else has.
