@@ -7,7 +7,7 @@ import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -49,10 +49,16 @@ class Controller(Policy, ABC):
     """
 
     kind: ClassVar[str]
-    memory_size: ClassVar[Any] = 0
     task: CompiledTask | None = dataclasses.field(
         default=None, kw_only=True, compare=False, repr=False
     )
+
+    if TYPE_CHECKING:  # Only a property can be overridden by both an attribute and a property.
+
+        @property
+        def memory_size(self) -> int: ...
+    else:
+        memory_size = 0
 
     def __init_subclass__(cls) -> None:
         # With an inherited kind, a saved controller would load as the parent class.

@@ -13,6 +13,7 @@ from .gated import Gru, Lstm
 from .graph import Graph
 from .layered import LayeredGraph
 from .linear import Linear
+from .lqg import Lqg
 from .mlp import Mlp
 from .single_layer import SingleLayer
 
@@ -44,7 +45,10 @@ def register_network[T: type[Network | Controller]](network_class: T) -> T:
     return network_class
 
 
-for _network_class in (Mlp, Elman, Linear, Graph, LayeredGraph, SingleLayer, FrameStack, Gru, Lstm):
+for _network_class in (
+    *(Mlp, Elman, Gru, Lstm, Linear, SingleLayer),
+    *(Graph, LayeredGraph, FrameStack, Lqg),
+):
     register_network(_network_class)
 
 
