@@ -95,7 +95,7 @@ function drawNetwork(section, episode) {
     node.shape.onpointerleave = () => highlightLinks(null);
   }
   highlightLinks(null);
-  section.querySelector(".recurrence").hidden = !nodes.some(node => node.kind === "recurrent");
+  section.querySelector(".recurrence").hidden = !nodes.some(node => node.name.includes("[t−"));
   section.querySelector(".description").textContent = episode.network.note;
 
   return step => nodes.forEach((node, index) => {
