@@ -3,8 +3,6 @@
 The trained flax network becomes a `gx.Gru`, which is verified, saved and replayed.
 """
 
-import sys
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -14,7 +12,7 @@ import optax
 import gx_cartpole as gx
 from gx_cartpole.jax import make_env
 
-ENV, SEED = "GomezCartPoleNoVelocity-v0", int(sys.argv[1]) if len(sys.argv) > 1 else 0
+ENV, SEED = "GomezCartPoleNoVelocity-v0", 0
 HIDDEN, ENVS, STEPS, UPDATES, EPOCHS = 16, 64, 32, 600, 4
 DISCOUNT, TRACE_DECAY, CLIP_RANGE, NOISE, LEARNING_RATE = 0.98, 0.9, 0.2, 0.3, 5e-3
 

@@ -98,6 +98,11 @@ def test_catalogues_list_registries():
             [r"length 0\.(79|80)\d m.* mass 0\.2[45]\d kg"],
             marks=pytest.mark.needs("optax"),
         ),
+        pytest.param(
+            "jax_recurrent_ppo",
+            ["solved=True, steps=100000", "wrote gru.json and gru.html"],
+            marks=pytest.mark.needs("flax", "optax"),
+        ),
         ("own_optimizer", ["HillClimber +30/30"]),
         (
             "first_policies",

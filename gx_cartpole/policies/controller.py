@@ -193,6 +193,10 @@ class ControllerNetwork(Network):
     def serialize(self) -> dict[str, Any]:
         return {"kind": self.kind, **fill_template(self.template, self.start)}
 
+    def format_summary(self) -> str:
+        rounded = tuple(float(f"{weight:.4g}") for weight in self.start)
+        return Network.format_summary(dataclasses.replace(self, start=rounded))
+
     def validate_for_task(self, task: CompiledTask) -> None:
         if self.n_inputs:
             super().validate_for_task(task)
