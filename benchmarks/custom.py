@@ -11,7 +11,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from timing import ONE_POLE, compare_times
+from timing import ONE_POLE, compare_times, is_selected
 
 import gx_cartpole as gx
 from envs import make_step_loop, make_vector_step_loop
@@ -40,19 +40,20 @@ class MlpFormula(gx.Controller):
 def compare_controller(unit_count, episode_count):
     """The weights balance the pole, so both run the same number of steps."""
     network = gx.Mlp([4, unit_count, 1])
+    label = f"own controller, {network.n_weights} weights, {episode_count:,} at once, a step"
+    if not is_selected(label):
+        return None
     controller = MlpFormula([(0.5, 1.0, 1.0, 1.5)] * unit_count, [2 / unit_count] * unit_count)
     weights, steps = np.tile(controller.weights, (episode_count, 1)), 1_000_000 // episode_count
     calls = [
         partial(gx.evaluate, ONE_POLE, x, weights, max_steps=steps) for x in (controller, network)
     ]
     assert all((call() == steps).all() for call in calls)
-    label = f"own controller, {network.n_weights} weights, {episode_count:,} at once, a step"
     return compare_times(label, *calls, "the same `Mlp`", 1_000_000, time.process_time)
 
 
 def generate_rows():
-    for unit_count, episode_count in ((1, 1000), (8, 1000), (64, 1000), (8, 1)):
-        yield compare_controller(unit_count, episode_count)
+    yield from (compare_controller(units, count) for count in (1000, 1) for units in (1, 8, 64))
     loops = make_step_loop(ENV), make_step_loop(PEER)
     yield compare_times("own task, `env.step`", *loops, PEER, unit_count=20_000)
     loops = (make_vector_step_loop(gym.make_vec(x, 256), 256, True) for x in (ENV, PEER))

@@ -130,9 +130,10 @@ def solve(
             returning True.
         progress: Whether to show a progress bar on a terminal.
         **settings: The env's keywords, the agent's own settings, and the following. `network` is
-            the network whose weights are searched. `rollouts` is the number of random episodes
-            per evaluation, and `protocol` selects those of swing-up. `reward_function` and
-            `fitness_function` replace the fitness, on training episodes of `max_steps`.
+            the network whose weights are searched, or a `Controller` to tune from its fields.
+            `rollouts` is the number of random episodes per evaluation, and `protocol` selects
+            those of swing-up. `reward_function` and `fitness_function` replace the fitness, on
+            training episodes of `max_steps`.
             `stop_on_success=False` spends the whole budget. `backend="jax"` computes the fitness
             in JAX; success is always tested on the compiled kernels.
 

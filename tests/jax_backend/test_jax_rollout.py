@@ -39,7 +39,7 @@ def test_apply_network_matches_policy(jax64, network):
             RANDOMIZED
             | {"max_steps": 50, "seeds": [1, 2], "reward_function": compute_effort_reward},
         ),
-        (ONE_POLE, gx.Lstm(4, 2), {"max_steps": 100}),
+        (ONE_POLE, gx.Gru(4, 1), {"max_steps": 100, "reward_function": compute_effort_reward}),
         (SWING_UP, gx.Mlp([5, 1]), {"scenarios": gx.scenarios.fixed(1, 2)}),
     ],
 )

@@ -99,7 +99,7 @@ def test_loaded_off_policy_model_needs_statement_on_normalization(tmp_path):
         (lambda: nn.Sequential(nn.Tanh()), "no Linear"),
         (lambda: nn.Sequential(nn.utils.spectral_norm(nn.Linear(4, 1))), "forward hook"),
         (lambda: sb3.PPO("MlpPolicy", ONE_POLE).policy, "pass the model"),
-        (lambda: nn.LSTM(4, 1), "expected a torch.nn.Sequential"),
+        (lambda: nn.RNN(4, 1), "expected a torch.nn.Sequential"),
         (lambda: type("Sequential", (nn.Sequential,), {})(nn.Linear(4, 1)), "expected a torch"),
         (lambda: sb3.PPO("MlpPolicy", "Pendulum-v1"), "action space"),
     ],
