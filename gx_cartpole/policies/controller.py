@@ -7,7 +7,7 @@ import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -49,10 +49,16 @@ class Controller(Policy, ABC):
     """
 
     kind: ClassVar[str]
-    memory_size: ClassVar[Any] = 0
     task: CompiledTask | None = dataclasses.field(
         default=None, kw_only=True, compare=False, repr=False
     )
+
+    if TYPE_CHECKING:  # Only a property can be overridden by both an attribute and a property.
+
+        @property
+        def memory_size(self) -> int: ...
+    else:
+        memory_size = 0
 
     def __init_subclass__(cls) -> None:
         # With an inherited kind, a saved controller would load as the parent class.
@@ -186,6 +192,10 @@ class ControllerNetwork(Network):
 
     def serialize(self) -> dict[str, Any]:
         return {"kind": self.kind, **fill_template(self.template, self.start)}
+
+    def format_summary(self) -> str:
+        rounded = tuple(float(f"{weight:.4g}") for weight in self.start)
+        return Network.format_summary(dataclasses.replace(self, start=rounded))
 
     def validate_for_task(self, task: CompiledTask) -> None:
         if self.n_inputs:

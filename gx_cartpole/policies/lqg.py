@@ -50,7 +50,7 @@ class Lqg(Controller):
         return len(self.output_offset)
 
     @property
-    def memory_size(self) -> int:  # type: ignore[override]
+    def memory_size(self) -> int:
         return len(self.regulator_gain) + 1
 
     def compute_action(self, observation: Numbers, memory: Numbers) -> tuple[Number, Numbers]:
