@@ -85,6 +85,10 @@ def test_catalogues_list_registries():
         ("scipy_optimizer", [r"A +evolve on .*ERT \d", r"A / B +\d"]),
         ("lqr", ["solved=True"]),
         (
+            "laboratory",
+            [rf"{x}: lasts 10 s in [2-9]\d%" for x in ("PID", "LQG", "planner", "network")],
+        ),
+        (
             "minimum_effort",
             [r"first solution: solved=True.*0\.[4-9]", r"effort: solved=True.* 0\.[0-2]"],
         ),
