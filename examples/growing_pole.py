@@ -10,10 +10,10 @@ from gx_cartpole.report import plots
 
 ENV, NETWORK = "GomezDoublePole-v0", gx.Mlp([6, 6, 1])
 SEEDS = range(1, 1 + int(sys.argv[1] if sys.argv[1:] else 5))
-# Only these agents can start from given weights.
+# These agents take an `initial` vector of weights.
 AGENTS = {
     "cmaes": {"sigma": 0.2, "bounded": False},
-    "pgpe": {"sigma": 0.1, "bound": 10, "learning_rate": 0.005},
+    "pgpe": {"sigma": 0.5, "bound": 10, "learning_rate": 0.015},
     "crfmnes": {"sigma": 0.2, "bound": 10},
 }
 

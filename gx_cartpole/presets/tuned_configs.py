@@ -68,19 +68,20 @@ JOINTED_SWING_UP = {
         "bias": True,
         "skip": True,
     },
-    "mirror": [-1, -1, -1, 1, -1, -1, 1, -1],
+    # It is not mirrored, since the first push would then depend on the start's noise.
     "max_evaluations": 400_000,
     "rollouts": 1,
     "optimizer": "pgpe",
     "optimizer_settings": {
         "initial": "zero",
         "bound": 10.0,
-        "sigma": 0.7,
+        "sigma": 0.3,
         "population": 64,
-        "learning_rate": 0.02,
-        "sigma_learning_rate": 0.05,
-        "decay": 0.75,
-        "decay_generations": 400,
+        "learning_rate": 0.01,
+        "sigma_learning_rate": 0.0,
+        "decay": 0.95,
+        "sigma_decay": 0.9,
+        "decay_generations": 500,
     },
 }
 
