@@ -71,6 +71,9 @@ JOINTED_SWING_UP = {
     # It is not mirrored, since the first push would then depend on the start's noise.
     "max_evaluations": 400_000,
     "rollouts": 1,
+    # A start can converge on spinning the chain.
+    "starts": 2,
+    "heat": 1250,
     "optimizer": "pgpe",
     "optimizer_settings": {
         "initial": "zero",
