@@ -119,6 +119,22 @@ def test_examples_print_expected_output(example, expected, tmp_path):
     assert all(re.search(pattern, output) for pattern in expected), output
 
 
+@pytest.mark.needs("evosax")
+def test_growing_pole_example_lengthens_pole(tmp_path):
+    output = run_python(ROOT / "examples" / "growing_pole.py", 1, cwd=tmp_path).stdout
+    assert re.search(r"cmaes +reaches [4-9]\d%", output), output
+    assert (tmp_path / "output" / "growing_pole.png").exists()
+
+
+def test_shipped_controller_swings_up_three_links():
+    check = f"""
+import gx_cartpole as gx, three_link_swing_up
+shipped = gx.load({str(ROOT / "agents/controllers/JointedSwingUp-v0-three-links.json")!r})
+assert gx.verify(shipped.task, shipped).success_rate == 1
+"""
+    run_python("-c", check, cwd=ROOT / "examples")
+
+
 def test_setup_differences_example_writes_figure(tmp_path):
     output = run_python(ROOT / "examples" / "setup_differences.py", 1, cwd=tmp_path).stdout
     assert output.count("five units") == 4

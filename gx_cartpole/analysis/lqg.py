@@ -7,6 +7,7 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
 
+from ..planning.plant import compute_lag_decay, compute_sensor_deviations, get_keyword
 from ..policies.lqg import Lqg
 from ..tasks.base import is_overridden
 from ..tasks.compiled import CompiledTask
@@ -20,12 +21,6 @@ from .linearization import linearize_observation, linearize_plant
 _MIN_STATE_NOISE, _MIN_OBSERVATION_NOISE = 1e-6, 1e-8
 # The default `process_noise`, as a fraction of the force of the action 1.
 _DEFAULT_PROCESS_NOISE = 0.02
-
-
-def _get_mean_parameters(task: CompiledTask, name: str) -> FloatArray:
-    """Return the values of a perturbation, which are zero if the task lacks it."""
-    values = (x.get_parameters(task.keywords[name]) for x in task.perturbations if x.name == name)
-    return np.array(next(values, [0.0]))
 
 
 def _compute_force_gain(task: CompiledTask) -> float:
@@ -97,9 +92,8 @@ def design_lqg(
     task = resolve_task(env, keywords)
     (a, b), (c, offset) = linearize_plant(task), linearize_observation(task)
     size, force_gain = len(a), _compute_force_gain(task)
-    time_constant = _get_mean_parameters(task, "motor_time_constant")[0]
-    lag_fraction = -math.expm1(-task.step_seconds / time_constant) if time_constant else 1.0
-    delay = math.floor(_get_mean_parameters(task, "action_delay")[0] + 0.5)
+    lag_fraction = 1 - compute_lag_decay(task)
+    delay = math.floor(get_keyword(task, "action_delay") + 0.5)
 
     model = _add_actuator(a, b * force_gain, lag_fraction, delay)
     transition, inputs = model[:, :-1], model[:, -1:]
@@ -113,14 +107,10 @@ def design_lqg(
     if process_noise is None:
         process_noise = _DEFAULT_PROCESS_NOISE * abs(force_gain)
     force_variance = validate_positive("process_noise", process_noise) ** 2
-    force_variance += _get_mean_parameters(task, "force_noise")[0] ** 2
+    force_variance += get_keyword(task, "force_noise") ** 2
     process_covariance = force_variance * b @ b.T + _MIN_STATE_NOISE**2 * np.eye(size)
-    # An encoder's error is uniform within its step.
-    steps = _get_mean_parameters(task, "observation_resolution") / (
-        task.get_observation_scale() or 1
-    )
-    variances = _get_mean_parameters(task, "observation_noise") ** 2 + steps**2 / 12
-    covariance = np.eye(len(c)) * (variances + _MIN_OBSERVATION_NOISE**2)
+    deviations = compute_sensor_deviations(task, np.ones(len(c)))
+    covariance = np.diag(deviations**2 + _MIN_OBSERVATION_NOISE**2)
     problem = f"the observation of {task.id} does not reveal all unstable parts of its state"
     prior = _solve_riccati(a.T, c.T, process_covariance, covariance, problem)
     filter_gain = np.linalg.solve(c @ prior @ c.T + covariance, c @ prior).T

@@ -2,16 +2,15 @@
 
 import atexit
 import gc
-import importlib
 import io
 import signal
 import sys
 import traceback
-import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
+from ..utils.isolation import import_cma_without_plotting
 from .parser import build_parser
 lazy from ..rollout.episodes import compilation_delay
 lazy from . import commands, study  # so that --help does not wait for Numba
@@ -44,13 +43,7 @@ def _optimize_startup_and_exit(command: str) -> None:
     if command in ("solve", "verify"):
         compilation_delay.remaining_seconds = 1.0
     if command in ("solve", "study"):
-        # pycma works without these, and would take a second to import them.
-        blocked_modules = {"matplotlib", "scipy.stats"} - sys.modules.keys()
-        sys.modules.update(dict.fromkeys(blocked_modules))  # type: ignore[arg-type]
-        with warnings.catch_warnings(action="ignore"):
-            importlib.import_module("cma")
-        for name in blocked_modules:
-            del sys.modules[name]
+        import_cma_without_plotting()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

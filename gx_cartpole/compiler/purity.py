@@ -2,11 +2,12 @@
 
 import contextlib
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .identity import inspect_code
 from .symbolic import STATEFUL_FORMULA_MESSAGE
+from .tracing import Trace, trace_function
 
 _LIBRARY_MODULES = ("gx_cartpole.", "numpy.", "contextlib")
 
@@ -26,7 +27,32 @@ def forbid_side_effects(subject: Any, *, is_first_trace: bool) -> Iterator[None]
             raise ValueError(STATEFUL_FORMULA_MESSAGE)
 
 
-def find_failing_line(error: Exception) -> str:
+def trace_pure_function(
+    subject: Any,
+    function: Callable[..., Any],
+    input_count: int,
+    label: str,
+    usage: str,
+    has_list: bool = False,
+) -> Trace:
+    """Trace `function`, which calls the user's `subject`. An error has `label` and `usage`."""
+
+    def record_trace(is_first: bool) -> Trace:
+        with forbid_side_effects(subject, is_first_trace=is_first):
+            return trace_function(function, input_count, has_list)
+
+    try:
+        trace, second_trace = map(record_trace, (True, False))
+        if repr(trace) != repr(second_trace):
+            raise ValueError(f"it differs between two calls; {STATEFUL_FORMULA_MESSAGE}")
+    except (TypeError, ValueError, AttributeError, IndexError) as error:
+        raise ValueError(
+            f"cannot compile {label}{_find_failing_line(error)}: {error}. {usage}"
+        ) from error
+    return trace
+
+
+def _find_failing_line(error: Exception) -> str:
     """Return the innermost line of the traceback that is the user's, as a phrase."""
     lines = [
         traceback.FrameSummary(frame.f_code.co_filename, number, "").line

@@ -14,6 +14,7 @@ from ..perturbations.action_delay import MAX_ACTION_DELAY
 from ..tasks.balancing import Balancing
 from ..tasks.cart_scene import list_cart_state_names
 from ..tasks.compiled import CompiledTask
+from ..tasks.reward import trace_state_function
 from ..utils import storage
 from ..utils.validation import (
     MAX_SEED,
@@ -24,7 +25,7 @@ from ..utils.validation import (
     validate_number,
     validate_positive,
 )
-from .costs import trace_quadratic, trace_user_cost, trace_weighted_squares
+from .costs import trace_quadratic, trace_weighted_squares
 from .estimation import StateEstimator
 from .feedback import design_regulator, linearize_step
 from .files import deserialize_arguments, serialize_planner, validate_functions
@@ -124,7 +125,9 @@ class Planner:
         self.costs = self._validate_costs(state_costs, effort) if cost_function is None else None
         functions = {"cost_function": cost_function, "terminal_cost": terminal_cost}
         self._user_costs = {
-            keyword: trace_user_cost(keyword, x, self._state_names, keyword == "cost_function")
+            keyword: trace_state_function(
+                keyword, x, tuple(self._state_names), keyword == "cost_function"
+            )
             for keyword, x in functions.items()
             if x is not None
         }
@@ -161,7 +164,7 @@ class Planner:
 
     def _design_objective(self, jacobian: FloatArray) -> None:
         """Set the feedback, and the formula and the parameters of the cost kernel."""
-        traces = {keyword: cost.trace for keyword, cost in self._user_costs.items()}
+        traces = {keyword: cost.get_trace() for keyword, cost in self._user_costs.items()}
         step = traces["cost_function"] if self.costs is None else trace_weighted_squares(self.costs)
         self._gain, self._bias = np.zeros(len(jacobian)), 0.0
         terminal, limit = trace_function(lambda: 0.0, 0), self.track_limit or math.inf

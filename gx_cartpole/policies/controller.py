@@ -13,9 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..compiler.identity import inspect_code
-from ..compiler.purity import find_failing_line, forbid_side_effects
+from ..compiler.purity import trace_pure_function
 from ..compiler.symbolic import STATEFUL_FORMULA_MESSAGE
-from ..compiler.tracing import Trace, trace_function
 from ..math import Number, Numbers
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import (
@@ -247,19 +246,10 @@ def _trace_formula(network: ControllerNetwork, input_count: int, code_digest: An
                 raise ValueError(STATEFUL_FORMULA_MESSAGE)
         return _validate_outputs(outputs, memory_size)
 
-    def record_trace(is_first: bool) -> Trace:
-        with forbid_side_effects(cls, is_first_trace=is_first):
-            count = input_count + memory_size + network.n_weights
-            return trace_function(compute_outputs, count, has_list=True)
-
-    try:
-        trace, second_trace = map(record_trace, (True, False))
-        if repr(trace) != repr(second_trace):
-            raise ValueError(STATEFUL_FORMULA_MESSAGE)
-    except (TypeError, ValueError, AttributeError, IndexError) as error:
-        raise ValueError(
-            f"cannot compile {cls.__name__}.compute_action{find_failing_line(error)}: {error}. It "
-            f"gets an observation of length {input_count} and a memory of length {memory_size}, "
-            "and self has only its fields, class attributes and properties"
-        ) from error
+    usage = (
+        f"It gets an observation of length {input_count} and a memory of length {memory_size}, "
+        "and self has only its fields, class attributes and properties"
+    )
+    count, label = input_count + memory_size + network.n_weights, f"{cls.__name__}.compute_action"
+    trace = trace_pure_function(cls, compute_outputs, count, label, usage, has_list=True)
     return Formula(input_count, memory_size, network.n_weights, trace)

@@ -12,6 +12,8 @@ from typing import Any
 lazy import loky
 lazy import psutil
 
+from ..utils.isolation import import_cma_without_plotting
+
 _PARENT_POLL_SECONDS = 0.2
 # What Dask raises when its client or its scheduler is closed. It is optional, hence by name.
 _DASK_FAILURES = frozenset({"ClosedClientError", "CommClosedError"})
@@ -40,6 +42,7 @@ def _initialize_worker(parent_pid: int) -> None:
     """The parent handles SIGINT. A killed parent cannot stop its workers, so they poll."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=[parent_pid], daemon=True).start()
+    import_cma_without_plotting()
 
 
 @contextlib.contextmanager

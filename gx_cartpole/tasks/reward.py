@@ -4,12 +4,12 @@ import functools
 import hashlib
 import reprlib
 from collections import namedtuple
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..compiler.purity import find_failing_line, forbid_side_effects
-from ..compiler.tracing import Trace, run_operations, trace_function
+from ..compiler.purity import trace_pure_function
+from ..compiler.tracing import Trace, run_operations
 from ..math import Number, Numbers
 from ..utils.validation import get_function_name
 
@@ -46,29 +46,32 @@ def _create_state_class(state_names: tuple[str, ...]) -> type:
     return namedtuple("State", state_names, rename=True)
 
 
-def _trace_reward(function: Callable[..., Any], state_names: tuple[str, ...]) -> RewardFunction:
-    name, state_class = get_function_name(function), _create_state_class(state_names)
-
-    def compute_reward(*inputs: Number) -> Number:
-        return function(state_class(*inputs[:-1]), inputs[-1])
-
-    def record_trace(is_first: bool) -> Trace:
-        with forbid_side_effects(function, is_first_trace=is_first):
-            return trace_function(compute_reward, len(state_names) + 1)
-
-    try:
-        trace, second_trace = map(record_trace, (True, False))
-    except (TypeError, ValueError, AttributeError, IndexError) as error:
+def trace_state_function(
+    keyword: str,
+    function: Any,
+    state_names: tuple[str, ...],
+    has_action: bool = True,
+    advice: str = "",
+) -> RewardFunction:
+    """Trace a user's function of the named state and the action, which was given as `keyword`."""
+    arguments = f"the state ({', '.join(state_names)})" + " and the action" * has_action
+    if not callable(function):
         raise ValueError(
-            f"cannot compile the reward_function {name}{find_failing_line(error)}: {error}. It "
-            f"takes the state ({', '.join(state_names)}) and the action, and returns one number. "
-            "A fitness_function can use any Python"
-        ) from error
-    if repr(trace) != repr(second_trace):
-        raise ValueError(
-            f"the reward_function {name} differs between two calls, so it cannot be compiled. It "
-            "must not draw random numbers or keep a state; a fitness_function can"
+            f"{keyword} must be a function of {arguments}, not {reprlib.repr(function)}"
         )
+    name, size, state_class = (
+        get_function_name(function),
+        len(state_names),
+        _create_state_class(state_names),
+    )
+
+    def compute_result(*inputs: Number) -> Number:
+        return function(state_class(*inputs[:size]), *inputs[size:])
+
+    usage = f"It takes {arguments}, and returns one number{advice}"
+    trace = trace_pure_function(
+        function, compute_result, size + has_action, f"the {keyword} {name}", usage
+    )
     digest = hashlib.sha256(repr(trace).encode()).hexdigest()[:16]
     return RewardFunction(name, digest, trace, state_names)
 
@@ -82,8 +85,5 @@ def resolve_reward_function(value: Any, state_names: tuple[str, ...]) -> RewardF
         if value.state_names not in ((), state_names):
             raise ValueError(f"the reward_function {value.name} was traced for another task")
         return value
-    if not callable(value):
-        raise ValueError(
-            f"reward_function must be a function of state and action, not {reprlib.repr(value)}"
-        )
-    return _trace_reward(value, state_names)
+    advice = ". A fitness_function can use any Python"
+    return trace_state_function("reward_function", value, state_names, advice=advice)

@@ -1,6 +1,7 @@
 """These context managers protect process-wide state."""
 
 import contextlib
+import importlib
 import os
 import random
 import signal
@@ -117,3 +118,13 @@ def defer_interrupts() -> Iterator[None]:
             signal.signal(number, handler)
         if pending:
             signal.raise_signal(pending[0])
+
+
+def import_cma_without_plotting() -> None:
+    """Save a second, in a process of our own, in which nothing needs pycma's plots."""
+    blocked_modules = {"matplotlib", "scipy.stats"} - sys.modules.keys()
+    sys.modules.update(dict.fromkeys(blocked_modules))  # type: ignore[arg-type]
+    with warnings.catch_warnings(action="ignore"):
+        importlib.import_module("cma")
+    for name in blocked_modules:
+        del sys.modules[name]

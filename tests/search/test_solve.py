@@ -5,7 +5,6 @@ from helpers import (
     AGENT_PARAMS,
     GOMEZ,
     ONE_POLE,
-    SWING_UP,
     TWO_POLES,
     TWO_POLES_NO_VELOCITY,
     load_controller,
@@ -29,14 +28,14 @@ def test_solve_is_deterministic_per_seed(agent):
 def make_agent_task_params():
     for param in AGENT_PARAMS:
         for env_id in TASKS:
-            uses_pgpe = (*param.values, env_id) == ("tuned", SWING_UP)
+            uses_pgpe = param.values == ("tuned",) and "SwingUp" in env_id
             marks = pytest.mark.needs("evosax") if uses_pgpe else param.marks
             yield pytest.param(*param.values, env_id, marks=marks)
 
 
 @pytest.mark.parametrize(("agent", "env_id"), list(make_agent_task_params()))
 def test_solve_respects_budget_and_agrees_with_verify(agent, env_id):
-    if (agent, env_id) == ("identify", SWING_UP):
+    if agent == "identify" and "SwingUp" in env_id:
         with pytest.raises(ValueError, match="cannot solve"):
             gx.solve(env_id, agent)
         return
