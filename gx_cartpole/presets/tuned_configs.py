@@ -54,7 +54,7 @@ SWING_UP = {
 
 THREE_POLES = {
     "network": {"kind": "mlp", "sizes": [8, 1]},
-    "optimizer_settings": _CMAES | {"sigma": 2.0, "population": 64},
+    "optimizer_settings": _CMAES | {"sigma": 2.0, "population": 192, "patience": 30},
 }
 JOINTED = {
     "network": {"kind": "mlp", "sizes": [6, 1]},
