@@ -15,10 +15,12 @@ from ..evaluation.episodes import (
     run_policy,
     validate_policy,
 )
-from ..evaluation.functions import MAX_EPISODES, MAX_WORKERS, resolve_step_limit
+from ..evaluation.functions import MAX_EPISODES, resolve_step_limit
 from ..evaluation.registry import EVALUATORS
+from ..rollout.threads import validate_workers
 from ..tasks.compiled import CompiledTask, share_dynamics
 from ..tasks.kernels import draw_seeded_keys, sample_initial_states
+from ..tasks.parameter_tables import is_numeric_column, list_extreme_tasks, write_column
 from ..tasks.registry import EnvLike, format_task_label, resolve_task
 from ..utils import storage
 from ..utils.validation import (
@@ -35,7 +37,7 @@ lazy from ..report.heatmaps import plot_grid
 
 MAX_CELLS = 1_000_000
 _DEFAULT_RANDOM_EPISODES = 20
-_EPISODES_PER_BATCH = 2**16
+_EPISODES_PER_BATCH, _CELLS_PER_BLOCK = 2**16, 2**11
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,16 +98,21 @@ class RobustnessMap:
 
 
 def _generate_env_states(
-    tasks: list[CompiledTask], keys: np.ndarray, columns: list[int], starts: FloatArray
+    tasks: list[CompiledTask], keys: np.ndarray, axes: dict[str, FloatArray], block_size: int
 ) -> Iterator[FloatArray]:
-    """Yield them in blocks of bounded size, ordered by task, start and key."""
-    starts_per_block = max(1, _EPISODES_PER_BATCH // len(keys))
-    for task in tasks:
-        sampled = sample_initial_states(task, keys)
-        for block in np.split(starts, range(starts_per_block, len(starts), starts_per_block)):
-            env_states = np.tile(sampled, (len(block), 1))
-            env_states[:, columns] = block.repeat(len(keys), axis=0)
-            yield env_states
+    """Yield them in blocks of `block_size` cells, ordered by task, cell of `axes` and key."""
+    shape = [len(values) for values in axes.values()]
+    for task, first in itertools.product(tasks, range(0, math.prod(shape), block_size)):
+        cells = np.arange(first, min(first + block_size, math.prod(shape)))
+        indices = np.unravel_index(cells, shape) if axes else ()
+        columns = {name: axes[name][index] for name, index in zip(axes, indices, strict=True)}
+        table = np.tile(task.parameters, (len(cells), 1))
+        for name in columns.keys() & task.keywords.keys():
+            write_column(task, table, slice(None), name, columns.pop(name))
+        env_states = sample_initial_states(task, keys, table)
+        for name, values in columns.items():
+            env_states[:, task.state_names.index(name)] = values.repeat(len(keys))
+        yield env_states
 
 
 def map_robustness(
@@ -114,7 +121,7 @@ def map_robustness(
     *,
     max_steps: int | None = None,
     seeds: Iterable[int] | None = None,
-    workers: int = 1,
+    workers: int | None = None,
     **keywords: Any,
 ) -> RobustnessMap:
     """Run a policy in every cell of a grid.
@@ -125,7 +132,7 @@ def map_robustness(
         max_steps: The length of an episode. The default is the env's time limit.
         seeds: The reset seeds of each cell's episodes. The default is 0 to 19 if the episodes are
             random, and else the one seed 0.
-        workers: The number of threads that run compiled episodes.
+        workers: The threads for compiled episodes. By default, a long job uses all cores.
         **keywords: The env's keywords, and entries of the first state such as `theta`. A list, a
             range or an array is a dimension of the grid, and any other value holds in all cells.
 
@@ -143,38 +150,44 @@ def map_robustness(
         raise ValueError("give at least one list of values, such as half_length=[0.25, 0.5, 1]")
     validate_integer("the number of cells", math.prod(map(len, grid.values())), 1, MAX_CELLS)
     axes = {name: grid.get(name, [value]) for name, value in keywords.items()}
-    keyword_axes = {name: values for name, values in axes.items() if name in task.keywords}
-    state_axes = {k: validate_array(k, x, None) for k, x in axes.items() if k not in keyword_axes}
-    tasks = [
-        adopt_policy_scale(
-            task.replace_keywords(**dict(zip(keyword_axes, values, strict=True))), policy
+    # Numeric fields and state entries are columns of a table. Any other value needs its own task.
+    numeric_axes = {
+        name: validate_array(name, values, None)
+        for name, values in axes.items()
+        if name not in task.keywords or (name in grid and is_numeric_column(task, name, values))
+    }
+    field_axes = {name: x for name, x in numeric_axes.items() if name in task.keywords}
+    keyword_axes = {name: values for name, values in axes.items() if name not in numeric_axes}
+    evaluator_class, tasks = EVALUATORS[task.evaluator_name], []
+    first_values = {name: axes[name][0] for name in field_axes}
+    for values in itertools.product(*keyword_axes.values()):
+        cell_task = task.replace_keywords(
+            **dict(zip(keyword_axes, values, strict=True)), **first_values
         )
-        for values in itertools.product(*keyword_axes.values())
-    ]
-    tasks = share_dynamics(tasks) if len(tasks) > 1 else tasks
+        for extreme_task in list_extreme_tasks(cell_task, field_axes):
+            evaluator_class.validate_solvable(extreme_task)
+        tasks.append(adopt_policy_scale(cell_task, policy))
+    tasks = share_dynamics(tasks) if len(tasks) > 1 or field_axes else tasks
     validate_policy(tasks[0], policy)
-    evaluator_class = EVALUATORS[task.evaluator_name]
-    for cell_task in tasks:
-        evaluator_class.validate_solvable(cell_task)
     limit = resolve_step_limit(env, task, max_steps)
     if limit != task.max_steps and not evaluator_class.allows_short_episodes:
         raise ValueError(f"success on {task.id} needs max_steps={task.max_steps}")
     if seeds is None:
         seeds = range(_DEFAULT_RANDOM_EPISODES if any(x.is_random for x in tasks) else 1)
-    keys = draw_seeded_keys(validate_seed_list(seeds))
-    starts = np.array(list(itertools.product(*state_axes.values())))
+    seeds, cell_count = validate_seed_list(seeds), math.prod(map(len, numeric_axes.values()))
     validate_integer(
-        "the number of episodes", len(tasks) * len(starts) * len(keys), 1, MAX_EPISODES
+        "the number of episodes", len(tasks) * cell_count * len(seeds), 1, MAX_EPISODES
     )
-    workers = validate_integer("workers", workers, 1, MAX_WORKERS)
+    keys, workers = draw_seeded_keys(seeds), validate_workers(workers)
 
-    blocks = _generate_env_states(tasks, keys, [*map(task.state_names.index, state_axes)], starts)
-    blocks_per_batch, means = max(1, _EPISODES_PER_BATCH // (len(starts) * len(keys))), []
+    block_size = max(1, min(cell_count, _CELLS_PER_BLOCK, _EPISODES_PER_BATCH // len(keys)))
+    blocks = _generate_env_states(tasks, keys, numeric_axes, block_size)
+    blocks_per_batch, means = max(1, _EPISODES_PER_BATCH // (block_size * len(keys))), []
     for batch in itertools.batched(blocks, blocks_per_batch, strict=False):
         episodes = run_policy(tasks[0], policy, np.concatenate(batch), limit, workers)
         outcomes = [episodes.survived_steps, get_successes(tasks[0], episodes)]
         means.append(np.reshape(outcomes, (2, -1, len(keys))).mean(2))
-    names = [*keyword_axes, *state_axes]
+    names = [*keyword_axes, *numeric_axes]
     table = np.hstack(means).reshape(2, *(len(axes[name]) for name in names))
     table = table.transpose(0, *(1 + names.index(name) for name in axes))
     mean_steps, success_rate = table.reshape(2, *map(len, grid.values()))

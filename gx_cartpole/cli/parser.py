@@ -87,7 +87,11 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_search_options(solve, "cmaes")
     solve.add_argument("--seed", type=parse_integer, default=0, help="(default: 0)")
-    solve.add_argument("--workers", type=parse_integer, default=1, help="threads that run episodes")
+    solve.add_argument(
+        "--workers",
+        type=parse_integer,
+        help="threads for a long job's episodes (default: all cores)",
+    )
     solve.add_argument(
         "--out",
         type=expand_path,

@@ -138,10 +138,9 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         """Give each of the distinct `envs` its value. Running episodes go on with it."""
         source, snapshots = self._task.dynamics, self._snapshots
         used_key = self.tasks.uses_key(np.arange(self.num_envs))
-        self.tasks.assign_keyword(name, envs, values)
+        is_common = self.tasks.assign_keyword(name, envs, values)
         self._task = self.tasks.template
-        first, *others = (task.keywords[name] for task in self.tasks.get_tasks(envs))
-        if len(envs) == self.num_envs and all(value == first for value in others):
+        if is_common:
             self.spec = replace_spec_keyword(self.spec, self._task, name)
             self.metadata |= interface.make_metadata(
                 self._task, self.metadata["render_modes"], None

@@ -23,7 +23,7 @@ from .base import (
     Verification,
     average_per_policy,
 )
-from .episodes import AnyPolicy, EpisodeRecorder, Episodes, run_policy
+from .episodes import AnyPolicy, EpisodeRecorder, Episodes
 from .trajectories import record_policies
 
 TEST_STEPS = 1000
@@ -168,7 +168,7 @@ class BalancingEvaluator(Evaluator):
 
     def compute_generalization(self, policy: AnyPolicy) -> int:
         env_states = _get_generalization_states(self.task)
-        outcomes = run_policy(self.task, policy, env_states, TEST_STEPS)
+        outcomes = self.run_policy(policy, env_states, TEST_STEPS)
         return int(np.sum(outcomes.survived_steps == TEST_STEPS))
 
     def list_step_limits(self, env_states: FloatArray | None) -> list[int]:
@@ -189,7 +189,7 @@ class BalancingEvaluator(Evaluator):
         metrics: dict[str, Any] = {"solved": not recorder.terminated}
         if task.is_random:
             env_states = self.get_test_states() if env_states is None else env_states
-            metrics = self.summarize_successes(run_policy(task, policy, env_states, task.max_steps))
+            metrics = self.summarize_successes(self.run_policy(policy, env_states))
             metrics |= {"seed": self.seed, "starts": len(env_states)}
         metrics["solved"] &= (generalization or 0) >= task.min_generalization
         if not self._has_criterion:

@@ -14,11 +14,12 @@ from .. import scenarios
 from ..policies.base import Network, Policy
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
+from ..rollout.threads import Workers
 from ..tasks.compiled import CompiledTask
 from ..tasks.kernels import get_first_keys, get_seeded_state, sample_initial_states
 from ..utils.validation import FloatArray, validate_integer
 from .backends import DEFAULT_BACKEND, run_job_in_jax
-from .episodes import AnyPolicy, Episodes, get_successes, run_policies
+from .episodes import AnyPolicy, Episodes, get_successes, run_policies, run_policy
 lazy from .objectives import CustomFitness
 
 # The fraction of the test episodes that must succeed, on a task with random episodes.
@@ -101,6 +102,7 @@ class Evaluator(ABC):
     # A user's fitness, in place of `compute_fitness`. The criterion stays the task's.
     objective: CustomFitness | None = None
     backend = DEFAULT_BACKEND  # of `score_candidates`
+    workers: Workers = 1  # of `verify_policy`
 
     def __init__(self, task: CompiledTask, seed: int) -> None:
         self.task, self.seed = task, seed
@@ -152,6 +154,10 @@ class Evaluator(ABC):
         """Return the fitness of `compute_scores` for policies that cannot share lanes."""
         episodes = run_policies(self.task, policies, env_states, limit)
         return self.compute_fitness(episodes, len(env_states))
+
+    def run_policy(self, policy: AnyPolicy, env_states: FloatArray, limit: int = 0) -> Episodes:
+        """Run an episode from each env state, by default for the task's `max_steps`."""
+        return run_policy(self.task, policy, env_states, limit or self.task.max_steps, self.workers)
 
     def summarize_successes(self, episodes: Episodes) -> dict[str, Any]:
         """Return the fields of a `Verification` that follow from the episodes' successes."""

@@ -14,7 +14,7 @@ from .base import (
     Verification,
     average_per_policy,
 )
-from .episodes import AnyPolicy, Episodes, get_successes, run_policy, validate_returns
+from .episodes import AnyPolicy, Episodes, get_successes, validate_returns
 
 _FIRST_TEST_COUNT = 16
 
@@ -47,7 +47,7 @@ class ReturnEvaluator(Evaluator):
         self, policy: AnyPolicy, env_states: FloatArray | None = None
     ) -> Verification:
         env_states = self.get_test_states() if env_states is None else env_states
-        episodes = run_policy(self.task, policy, env_states, self.task.max_steps)
+        episodes = self.run_policy(policy, env_states)
         mean_return = float(validate_returns(self.task, episodes).mean())
         return Verification(**self.summarize_successes(episodes), mean_return=mean_return)
 

@@ -11,6 +11,7 @@ from ..envs.single import CartPoleEnv
 from ..policies.base import Policy
 from ..policies.layered import StackedPolicies
 from ..rollout.episodes import EpisodeBatch
+from ..rollout.threads import Workers
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import FloatArray, IntArray
 
@@ -159,7 +160,7 @@ class EpisodeRecorder:
 
 
 def run_policy(
-    task: CompiledTask, policy: AnyPolicy, env_states: FloatArray, limit: int, workers: int = 1
+    task: CompiledTask, policy: AnyPolicy, env_states: FloatArray, limit: int, workers: Workers = 1
 ) -> Episodes:
     """Run one episode from each env state."""
     if not isinstance(policy, Policy):

@@ -12,6 +12,7 @@ from ..policies.controller import resolve_network
 from ..policies.graph import can_stack_policies, stack_policies
 from ..policies.layered import StackedPolicies
 from ..rollout.scheduling import run_job
+from ..rollout.threads import validate_workers
 from ..scenarios import validate_ids
 from ..tasks.compiled import CompiledTask
 from ..tasks.kernels import draw_seeded_keys, get_seeded_state, sample_initial_states
@@ -30,13 +31,12 @@ from .base import Verification
 from .episodes import AnyPolicy, ProgressPolicy, adopt_policy_scale, validate_policy
 from .objectives import FitnessFunction
 from .registry import create_evaluator
-from .trajectories import Trajectories, record_networks, record_policies
+from .trajectories import Trajectories, record_networks, record_policies, validate_record_size
 
 type Population = AnyPolicy | Sequence[AnyPolicy] | Network
 
 MAX_STEPS = 10**9
 MAX_EPISODES = 10**8
-MAX_WORKERS = 256
 _EPISODES_PER_BATCH = 2**17
 # Each batch ends with a few long episodes, which leave an accelerator idle.
 _EPISODES_PER_JAX_BATCH = 2**22
@@ -88,7 +88,7 @@ def evaluate(
     weights: ArrayLike | None = None,
     *,
     max_steps: int | None = None,
-    workers: int = 1,
+    workers: int | None = None,
     scenarios: Any = None,
     seed: int = 0,
     seeds: Iterable[int] | None = None,
@@ -106,7 +106,7 @@ def evaluate(
         network: A policy or any other callable, a list of those, or a network with `weights`.
         weights: For a network or a controller, a row of weights for each policy.
         max_steps: The length of an episode. The default is the env's time limit.
-        workers: The number of threads that run compiled episodes.
+        workers: The threads for compiled episodes. By default, a long job uses all cores.
         scenarios: For the randomized swing-up, which needs these or `seeds`, the scenario ids.
         seed: The reset seed of the one episode that each policy runs.
         seeds: Reset seeds in place of `seed`. The fitness is then the mean over their episodes.
@@ -122,8 +122,11 @@ def evaluate(
     """
     task = resolve_task(env, keywords)
     task = adopt_policy_scale(task, network)
+    seeds = None if seeds is None else validate_seed_list(seeds)
+    # The size is checked before the seeds' keys are drawn, which takes 15 µs each.
+    shared_network, rows = _resolve_population(task, network, weights, len(seeds or [0]))
     keys, limit = resolve_keys(task, seeds, scenarios), resolve_step_limit(env, task, max_steps)
-    workers = validate_integer("workers", workers, 1, MAX_WORKERS)
+    workers = validate_workers(workers)
     evaluator = create_evaluator(task, seed, fitness_function, backend)
     if "scenario" in task.spec.reset_options:
         if keys is None:
@@ -138,7 +141,7 @@ def evaluate(
         if keys is None
         else sample_initial_states(own_task, keys)
     )
-    shared_network, rows = _resolve_population(task, network, weights, len(env_states))
+    validate_integer("the number of episodes", len(rows) * len(env_states), 0, MAX_EPISODES)
     is_jax = evaluator.backend != DEFAULT_BACKEND
     if shared_network is None:
         if is_jax:
@@ -163,7 +166,7 @@ def collect_trajectories(
     max_steps: int | None = None,
     seeds: Iterable[int] | None = None,
     scenarios: Any = None,
-    workers: int = 1,
+    workers: int | None = None,
     **keywords: Unpack[EnvKeywords],
 ) -> Trajectories:
     """Record every step of the episodes of policies.
@@ -175,7 +178,7 @@ def collect_trajectories(
         max_steps: The length of an episode. The default is the env's time limit.
         seeds: The reset seeds of each policy's episodes. The default is the one seed 0.
         scenarios: For the randomized swing-up, scenario ids in place of `seeds`.
-        workers: The number of threads that run compiled episodes.
+        workers: The threads for compiled episodes. By default, a long job uses all cores.
         **keywords: The env's keywords.
 
     Returns:
@@ -186,12 +189,13 @@ def collect_trajectories(
     """
     task = adopt_policy_scale(resolve_task(env, keywords), network)
     limit = resolve_step_limit(env, task, max_steps)
-    workers = validate_integer("workers", workers, 1, MAX_WORKERS)
+    workers = validate_workers(workers)
     if seeds is not None or scenarios is None:
         seeds = validate_seed_list([0] if seeds is None else seeds)
+    shared_network, rows = _resolve_population(task, network, weights, len(seeds or [0]))
+    validate_record_size(task, len(rows), len(seeds or [0]), limit)
     keys: Any = resolve_keys(task, seeds, scenarios)
     env_states = sample_initial_states(task.remove_reward_function(), keys)
-    shared_network, rows = _resolve_population(task, network, weights, len(env_states))
     if shared_network is None:
         trajectories = record_policies(task, rows, env_states, limit)
     else:
@@ -209,6 +213,7 @@ def verify(
     scenarios: Any = None,
     seed: int = 0,
     seeds: Iterable[int] | None = None,
+    workers: int | None = None,
     progress: bool = True,
     **keywords: Unpack[EnvKeywords],
 ) -> Verification:
@@ -221,6 +226,7 @@ def verify(
         scenarios: For the randomized swing-up, the scenario ids. The default is the frozen test.
         seed: For balancing, the reset seed of the episode whose steps and maxima are reported.
         seeds: The reset seeds of random episodes. The default is 0 to 199.
+        workers: The threads for compiled episodes. By default, a long job uses all cores.
         progress: Whether a callable that is not compiled, such as a planner, shows a progress bar.
             It appears only on a terminal, and after a second.
         **keywords: The env's keywords.
@@ -237,6 +243,7 @@ def verify(
     validate_policy(task, policy)
     evaluator, keys = create_evaluator(task, seed), resolve_keys(task, seeds, scenarios)
     evaluator.validate_solvable(task)
+    evaluator.workers = validate_workers(workers)
     env_states = None if keys is None else sample_initial_states(evaluator.task, keys)
     if not validate_boolean("progress", progress) or isinstance(policy, Policy):
         return evaluator.verify_policy(policy, env_states)

@@ -13,7 +13,7 @@ from ..tasks.kernels import sample_initial_states
 from ..tasks.swing_up import unpack_state
 from ..utils.validation import FloatArray, validate_choice, validate_integer
 from .base import Evaluator, Verification
-from .episodes import AnyPolicy, Episodes, run_policy
+from .episodes import AnyPolicy, Episodes
 
 
 def _compute_score(losses: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -61,7 +61,7 @@ class SwingUpEvaluator(Evaluator):
         self, policy: AnyPolicy, env_states: FloatArray | None = None
     ) -> Verification:
         env_states = self.get_test_states() if env_states is None else env_states
-        episodes = run_policy(self.task, policy, env_states, self.task.max_steps)
+        episodes = self.run_policy(policy, env_states)
         info = self.task.get_final_info(episodes.env_states.T)
         score, mean_loss, worst_fifth_loss = map(float, _compute_score(info["loss"]))
         return Verification(

@@ -92,7 +92,7 @@ class Trajectories:
         return f"<Trajectories of {rows:,} rows × {episodes:,} episodes × up to {steps:,} steps>"
 
 
-def _get_record_shape(
+def validate_record_size(
     task: CompiledTask, row_count: int, episode_count: int, limit: int
 ) -> list[int]:
     shape = [row_count, episode_count, limit + 1, task.dynamics.record_layout.size]
@@ -132,7 +132,7 @@ def _create_trajectories(
 def record_networks(
     task: CompiledTask, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
 ) -> Job[tuple[Trajectories, EpisodeBatch]]:
-    shape = _get_record_shape(task, len(weights), len(env_states), limit)
+    shape = validate_record_size(task, len(weights), len(env_states), limit)
     batch = EpisodeBatch.create(task, network, weights, env_states, limit)
     batch.start_recording(0, limit)
     yield batch
@@ -144,7 +144,7 @@ def record_policies(
     task: CompiledTask, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int
 ) -> Trajectories:
     """Record one episode at a time, for callables of any kind."""
-    records = np.full(_get_record_shape(task, len(policies), len(env_states), limit), np.nan)
+    records = np.full(validate_record_size(task, len(policies), len(env_states), limit), np.nan)
     recorders = [EpisodeRecorder(task, x, state, limit) for x in policies for state in env_states]
     for recorder, rows in zip(recorders, records.reshape(-1, *records.shape[2:]), strict=True):
         for block in recorder:

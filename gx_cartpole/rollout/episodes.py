@@ -1,8 +1,9 @@
 """An episode batch can be paused, resumed and merged with others."""
 
-import threading
+import functools
+import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
@@ -25,12 +26,15 @@ from .lane_loop import (
     compile_lane_loop,
 )
 from .lane_steps import compile_lane_steps, get_episode_layout
+from .threads import Workers, count_available_cores
 
 NO_LIMIT = 2**62
 _NO_RECORDS = np.empty((0, 0, 0))
 
 # Limits a kernel call to about 20 ms. Python handles Ctrl-C between calls.
 _OPERATIONS_PER_CALL = 300_000_000
+# With fewer, a thread's lanes are so empty that it gains little.
+_MIN_EPISODES_PER_THREAD = 4
 
 
 @dataclass
@@ -105,8 +109,8 @@ class EpisodeBatch:
     def terminated(self) -> np.ndarray:
         return self.status[:, TERMINATED] != 0
 
-    def get_active_rows(self) -> IntArray:
-        is_below_limit = self.step_counts < self.status[:, STEP_LIMIT]
+    def get_active_rows(self, pause_step: int = NO_LIMIT) -> IntArray:
+        is_below_limit = self.step_counts < np.minimum(self.status[:, STEP_LIMIT], pause_step)
         return np.flatnonzero((self.status[:, TERMINATED] == 0) & is_below_limit)
 
     def set_step_limit(self, limit: int | IntArray) -> None:
@@ -151,27 +155,36 @@ class EpisodeBatch:
             self.first_recorded_step,
         )
 
-    def run_episodes(self, pause_step: int = NO_LIMIT, workers: int = 1) -> None:
-        """Run every episode to its end or, unless it is recorded, until `pause_step`."""
-        count, pause_step = len(self.status), NO_LIMIT if len(self.records) else pause_step
-        if workers == 1:
-            self._run_chunks(pause_step, is_cancelled=lambda: False)
-            return
-        shards = [
-            self.select_rows(slice(i * count // workers, (i + 1) * count // workers))
-            for i in range(workers)
-        ]
-        cancellation = threading.Event()
-        with ThreadPoolExecutor(workers) as pool:
-            try:
-                list(pool.map(lambda x: x._run_chunks(pause_step, cancellation.is_set), shards))
-            finally:
-                cancellation.set()
+    def run_episodes(self, pause_step: int = NO_LIMIT, workers: Workers = 1) -> None:
+        """Run every episode to its end or, unless it is recorded, until `pause_step`.
 
-    def _run_chunks(self, pause_step: int, is_cancelled: Callable[[], bool]) -> None:
-        active_count, is_long_job = len(self.status), False
-        while active_count and not is_cancelled():
-            active_count, is_long_job = self.run_chunk(active_count, pause_step, is_long_job), True
+        A short job ends in the first chunk, and so starts no thread.
+        """
+        pause_step = NO_LIMIT if len(self.records) else pause_step
+        active_count = len(self.status) and self.run_chunk(len(self.status), pause_step, False)
+        if active_count >= 2 * _MIN_EPISODES_PER_THREAD and workers != 1:
+            active_count = self._run_in_threads(pause_step, workers or count_available_cores())
+        while active_count:
+            active_count = self.run_chunk(active_count, pause_step, True)
+
+    def _run_in_threads(self, pause_step: int, workers: int) -> int:
+        """Divide the active episodes anew for each chunk, and return how many are left for one."""
+        with ThreadPoolExecutor(workers) as pool:
+            while True:
+                rows = self.get_active_rows(pause_step)
+                if (count := min(workers, len(rows) // _MIN_EPISODES_PER_THREAD)) < 2:
+                    return len(rows)
+                starts = [*rows[np.arange(count) * len(rows) // count], len(self.status)]
+                first, *others = (
+                    functools.partial(
+                        self.select_rows(slice(*x)).run_chunk, len(rows) // count, pause_step, True
+                    )
+                    for x in itertools.pairwise(starts)
+                )
+                futures = list(map(pool.submit, others))
+                first()
+                for future in futures:
+                    future.result()
 
     def select_rows(self, rows: slice | IntArray) -> EpisodeBatch:
         """Return the episodes `rows`, as a view for a slice and as a copy for indices."""
@@ -184,7 +197,7 @@ def get_merge_key(batch: EpisodeBatch) -> tuple[CompiledTask, Network | None]:
     return batch.task, None if can_rebuild(batch.network) else batch.network
 
 
-def run_batches_merged(batches: Sequence[EpisodeBatch], workers: int = 1) -> None:
+def run_batches_merged(batches: Sequence[EpisodeBatch], workers: Workers = 1) -> None:
     """Finish batches in shared lanes. Graphs move to the smallest network that holds them."""
     active = [(batch, batch.get_active_rows()) for batch in batches]
     parts = [(b.network, b.weights[b.status[rows, POLICY_INDEX]]) for b, rows in active]

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..policies.layered import can_rebuild
 from .episodes import EpisodeBatch, get_merge_key, run_batches_merged
+from .threads import Workers
 
 type Job[T] = Generator[EpisodeBatch, None, T]
 
@@ -17,7 +18,7 @@ _MERGED_BATCH_SIZE = 60
 _MAX_WAIT_SECONDS = 1.0
 
 
-def run_job[T](job: Job[T], workers: int = 1) -> T:
+def run_job[T](job: Job[T], workers: Workers = 1) -> T:
     try:
         while True:
             batch = next(job)

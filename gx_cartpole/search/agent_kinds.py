@@ -83,7 +83,7 @@ class _ModelSearch(Search):
         self._record_generation(record._replace(steps=steps), get_policy)
 
 
-def create_search(config: SearchConfig, seed: int, workers: int = 1) -> Search:
+def create_search(config: SearchConfig, seed: int, workers: int | None = 1) -> Search:
     """Return the search for the kind of `config.agent`. This validates the agent's settings."""
     classes = {AgentKind.FUNCTION: _FunctionSearch, AgentKind.MODEL: _ModelSearch}
     return classes.get(config.agent.kind, Search)(config, seed, workers)

@@ -38,7 +38,7 @@ class Search:
     # Whether the best policy is kept even where the fitness of generations is not comparable.
     _always_keeps_best = False
 
-    def __init__(self, config: SearchConfig, seed: int, workers: int = 1) -> None:
+    def __init__(self, config: SearchConfig, seed: int, workers: int | None = 1) -> None:
         self.config, self.seed, self._workers = config, seed, workers
         self.callbacks: list[Callback] = []
         # The records of an earlier run. They replace simulations while the candidates match.
@@ -55,6 +55,7 @@ class Search:
             config.objective.backend,
             **config.evaluator_settings,
         )
+        self.evaluator.workers = workers
         if not self.evaluator.objective:
             self.evaluator.validate_solvable(config.task)
         # A user's optimizer may draw from the global generators, while other searches interleave.

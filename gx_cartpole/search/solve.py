@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from ..agents.registry import AgentLike
-from ..evaluation.functions import MAX_WORKERS
 from ..rollout.scheduling import run_job
+from ..rollout.threads import validate_workers
 from ..tasks.registry import EnvLike
 from ..tasks.typed_keywords import Unpack
 from ..utils import storage
@@ -109,7 +109,7 @@ def solve(
     *,
     seed: int = 0,
     max_evaluations: int | None = None,
-    workers: int = 1,
+    workers: int | None = None,
     out: storage.PathLike | None = None,
     callback: Callback | None = None,
     progress: bool = True,
@@ -123,7 +123,7 @@ def solve(
             `run(objective, seed)` that calls an `Objective`.
         seed: The seed of the agent and of the training episodes.
         max_evaluations: The budget, in evaluated candidates. The default depends on the task.
-        workers: The number of threads that run episodes. It does not affect the result.
+        workers: The threads for episodes, by default all cores. They do not affect the result.
         out: A directory in which to checkpoint and save the run. The same call, also with a larger
             budget, continues it.
         callback: A function that gets each `Generation` from the first, and stops the search by
@@ -147,7 +147,7 @@ def solve(
     """
     config = resolve_config(env, agent, max_evaluations, settings)
     seed = validate_integer("seed", seed, 0, MAX_SEED)
-    workers = validate_integer("workers", workers, 1, MAX_WORKERS)
+    workers = validate_workers(workers)
     if callback is not None and not callable(callback):
         raise ValueError(f"callback must be a function of a generation, not {callback!r}")
     start_time, recorder = time.perf_counter(), None

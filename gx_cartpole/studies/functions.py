@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..agents.registry import AgentLike
-from ..evaluation.functions import MAX_WORKERS
+from ..rollout.threads import MAX_WORKERS
 from ..search.agent_kinds import create_search
 from ..search.config import ConfigDocument, SearchConfig
 from ..search.locking import acquire_directory

@@ -45,20 +45,24 @@ get_observation = formula(Dynamics.get_observation)
 
 @functools.cache
 def _compile_state_sampler(dynamics: Dynamics) -> Callable[..., None]:
-    @kernel(make_input_type(float), make_input_type(np.int64), make_output_type(float, 2))
-    def sample_states(parameter_buffer: Any, keys: Any, env_states: Any) -> None:
-        parameters = load_parameters(dynamics, parameter_buffer, 0)
-        for i in range(len(keys)):
-            env_state = sample_initial_state(dynamics, parameters, keys[i])
-            store(env_states, i * env_states.shape[1], 1, env_state)
+    @kernel(make_input_type(float, 2), make_input_type(np.int64), make_output_type(float, 2))
+    def sample_states(table: Any, keys: Any, env_states: Any) -> None:
+        for row in range(len(table)):
+            parameters = load_parameters(dynamics, table, row * table.shape[1])
+            for i in range(len(keys)):
+                env_state = sample_initial_state(dynamics, parameters, keys[i])
+                store(env_states, (row * len(keys) + i) * env_states.shape[1], 1, env_state)
 
     return sample_states
 
 
-def sample_initial_states(task: CompiledTask, keys: np.ndarray) -> FloatArray:
-    """Return an initial env state for each uint64 key, as rows."""
-    env_states = np.empty((len(keys), task.dynamics.env_state_size))
-    _compile_state_sampler(task.dynamics)(task.parameters, keys.view(np.int64), env_states)
+def sample_initial_states(
+    task: CompiledTask, keys: np.ndarray, table: FloatArray | None = None
+) -> FloatArray:
+    """Return an initial env state for each uint64 key, and each row of parameters in `table`."""
+    table = task.parameters[None] if table is None else table
+    env_states = np.empty((len(table) * len(keys), task.dynamics.env_state_size))
+    _compile_state_sampler(task.dynamics)(table, keys.view(np.int64), env_states)
     return env_states
 
 

@@ -40,6 +40,8 @@ def validate_seed_list(seeds: Any) -> list[int]:
         raise ValueError(f"seeds must list the seeds, as range(1, 21) does; got {seeds!r}")
     entries = list(itertools.islice(seeds, MAX_SEEDS + 1))
     validate_integer("the number of seeds", len(entries), 1, MAX_SEEDS)
+    if set(map(type, entries)) == {int} and min(entries) >= 0 and max(entries) <= MAX_SEED:
+        return entries  # The loop below would take a quarter of a second for a million.
     return [validate_integer("a seed", seed, 0, MAX_SEED) for seed in entries]
 
 

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from helpers import ONE_POLE, SWING_UP, assert_identical, load_controller
@@ -60,3 +62,12 @@ def test_plot_places_unsorted_values(tmp_path):
 def test_invalid_grid_is_rejected(arguments, message):
     with pytest.raises(ValueError, match=message):
         gx.map_robustness(ONE_POLE, POLICY, **arguments)
+
+
+def test_numeric_axes_equal_a_task_per_cell():
+    policy, arguments = load_controller(ONE_POLE), {"max_steps": 300, "seeds": [1, 2]}
+    grid = {"half_length": [0.002, 0.5, 4], "force_noise": [0, 3], "force_limit": [2, 30]}
+    actual = gx.map_robustness(ONE_POLE, policy, **grid, **arguments).mean_steps
+    cells = (dict(zip(grid, x, strict=True)) for x in itertools.product(*grid.values()))
+    expected = [gx.evaluate(ONE_POLE, policy, **cell, **arguments)[0] for cell in cells]
+    assert actual.ravel().tolist() == expected and len(set(expected)) > 4

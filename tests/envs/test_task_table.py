@@ -59,6 +59,29 @@ def test_set_attr_matches_sync_vector_env(seed):
     assert_same_steps(copy.deepcopy(native), sync, 30)
 
 
+def test_numeric_columns_match_sync_vector_env():
+    rng = np.random.default_rng(0)
+    native, sync = make_native_and_sync(ONE_POLE, 18, cart_mass=gx.Uniform(1, 2), force_noise=0.1)
+    assert_identical(native.reset(seed=1), sync.reset(seed=1))
+    for name, values in [
+        ("half_length", 10 ** rng.uniform(-3, 0, 18)),  # These need different substep counts.
+        ("cart_mass", rng.uniform(0.5, 2, 18)),
+        ("force_limit", np.linspace(2, 20, 18)),
+        ("half_length", rng.uniform(0.3, 1, 18)),
+        ("force_floor", np.linspace(1, 3, 18)),  # The highest is above another env's limit.
+        ("gravity", rng.uniform(5, 9, 18)),
+    ]:
+        native.set_attr(name, values), sync.set_attr(name, values.tolist())
+        assert_same_steps(native, sync, 25)
+        assert [x.keywords for x in native.get_attr("task")] == [
+            x.keywords for x in sync.get_attr("task")
+        ]
+        assert all(
+            x.high[3] <= native.single_observation_space.high[3]
+            for x in sync.get_attr("observation_space")
+        )
+
+
 def test_set_attr_applies_each_value():
     envs, masses = gym.make_vec(ONE_POLE, 3, render_mode="rgb_array"), np.array([0.01, 1, 5])
     envs.set_attr("cart_mass", masses)

@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from helpers import (
@@ -10,6 +13,7 @@ from helpers import (
 )
 
 import gx_cartpole as gx
+from gx_cartpole.rollout import threads
 from gx_cartpole.rollout.episodes import NO_LIMIT, EpisodeBatch
 from gx_cartpole.tasks.kernels import get_seeded_state
 from gx_cartpole.tasks.registry import TASKS
@@ -59,3 +63,30 @@ for seconds in (60.0, 0.0):
     (delayed_count, delayed), (eager_count, eager) = (line.split(" ", 1) for line in lines)
     assert (delayed_count, eager_count) == ("1", "2")
     assert delayed == eager
+
+
+def test_default_uses_cores_for_long_jobs_only(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(threads, "_count_cores", lambda: 3)
+    thread_ids, run_chunk = set(), EpisodeBatch.run_chunk
+
+    def record_thread(*arguments):
+        thread_ids.add(threading.get_ident())
+        return run_chunk(*arguments)
+
+    def count_threads(**arguments):
+        thread_ids.clear()
+        fitness = gx.evaluate(ONE_POLE, policy.network, weights, **arguments)
+        return len(thread_ids), fitness.tolist()
+
+    monkeypatch.setattr(EpisodeBatch, "run_chunk", record_thread)
+    policy = load_controller(ONE_POLE)
+    weights = policy.weights * (1 + 0.3 * sample_weights(policy.network, 50))
+    count, expected = count_threads(workers=1)
+    assert count == 1 == count_threads(max_steps=10)[0] and len(set(expected)) > 1
+    count, actual = count_threads()
+    assert 1 < count <= 3 and actual == expected
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(count_threads).result() == (1, expected)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert count_threads() == (1, expected)
