@@ -167,5 +167,6 @@ def test_env_page_states_spaces_and_keywords(env_id):
     text, env = (ROOT / "envs" / f"{env_id}.md").read_text(encoding="utf-8"), gym.make(env_id)
     assert f"±[{', '.join(f'{x:g}' for x in env.observation_space.high)}]" in text
     assert f"`{env.action_space}`" in text
-    keywords = env.unwrapped.task.keywords.keys() - ({"setup"} if "Discrete" in env_id else set())
+    task = env.unwrapped.task
+    keywords = task.keywords.keys() - (set() if task.spec.setups else {"setup"})
     assert [name for name in keywords if f"`{name}`" not in text] == []

@@ -127,9 +127,10 @@ def run_replay(arguments: Namespace) -> int:
 
 
 def run_list(arguments: Namespace) -> int:
-    for title, table in (("envs", TASKS), ("agents", AGENTS)):
-        print(title)
-        for name, entry in table.items():
-            extra = getattr(entry, "extra", "")
-            print(f"  {name:<30}{entry.summary}" + f" (extra: {extra})" * bool(extra))
+    print("envs")
+    for env_id, task in TASKS.items():
+        print(f"  {env_id:<30}{task.spec.summary}")
+    print("agents")
+    for name, agent in AGENTS.items():
+        print(f"  {name:<30}{agent.summary}" + f" (extra: {agent.extra})" * bool(agent.extra))
     return 0

@@ -60,8 +60,8 @@ class Perturbation(ABC):
     # If the keyword takes a distribution: its lowest and highest value, and whether it is integral.
     limits: ClassVar[tuple[float, float] | None] = None
     is_integer: ClassVar[bool] = False
-    # Whether the state is the episode's step count, also after an assignment during the episode.
-    counts_steps: ClassVar[bool] = False
+    # "step_count" or "force", if the state is that, and so is known after an assignment.
+    state_source: ClassVar[str | None] = None
 
     state_size: int = 0
     parameter_count: int = 1

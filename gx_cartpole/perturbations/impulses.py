@@ -16,7 +16,7 @@ class Impulses(Perturbation):
     """Its parameters are pairs of a step index and an impulse, and its state is the step index."""
 
     name, stage, default = "impulses", Stage.DISTURBANCE, ()
-    is_traced, counts_steps = False, True
+    is_traced, state_source = False, "step_count"
 
     @staticmethod
     def validate(value: Any, observation_size: int) -> tuple[tuple[int, float], ...]:

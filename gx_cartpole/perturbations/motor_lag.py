@@ -13,6 +13,7 @@ class MotorLag(Perturbation):
     """Its state is the force of the last step."""
 
     name, stage, limits = "motor_time_constant", Stage.ACTUATOR, (0.0, math.inf)
+    state_source = "force"
 
     @staticmethod
     def validate(value: Any, observation_size: int) -> Any:

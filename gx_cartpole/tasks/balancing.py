@@ -65,6 +65,7 @@ class Balancing(Task):
     step_seconds: float = field(default=0.02, metadata=OPTIONAL)  # type: ignore[misc]
     fitness: str = "steps"
 
+    _size_keywords = _POLE_KEYWORDS
     # `JointedBalancing` replaces these.
     _start_angles = math.radians(4), 0.0  # of the first pole, and of each other one
     _shares_pole_values = False  # whether one number may stand for several poles

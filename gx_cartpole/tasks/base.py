@@ -54,6 +54,8 @@ class Task(ABC):
     parameter_limits: ClassVar[Mapping[str, tuple[float, float]]] = frozendict()
     # The most that perturbations add to the force. The compiled form sets it on each instance.
     _max_disturbance: ClassVar[Number] = 0.0
+    # The keywords from whose lengths the defaults of others follow.
+    _size_keywords: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -155,6 +157,10 @@ class Task(ABC):
                 "and B would omit; name those entries too"
             )
         return next_state
+
+    def _complete_keywords(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        """Return what `keywords` stand for when they replace those of this task."""
+        return keywords
 
     @np.errstate(all="ignore")
     def _describe_start(self) -> tuple[int, int, bool]:

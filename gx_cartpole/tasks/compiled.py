@@ -106,8 +106,9 @@ class CompiledTask:
     def __getattr__(self, name: str) -> Any:
         if name in (keywords := vars(self).get("keywords", {})):
             return keywords[name]
-        if name[0] == "_":  # Pickle and copy look for such names before the instance has any.
-            raise AttributeError(name)
+        # This raises a property's own error again. Pickle looks for private names on an empty task.
+        if name[0] == "_" or hasattr(CompiledTask, name):
+            return object.__getattribute__(self, name)
         return getattr(self.definition, name)
 
     def __deepcopy__(self, memo: Any) -> CompiledTask:
@@ -155,7 +156,9 @@ class CompiledTask:
 
     def replace_keywords(self, **keywords: Any) -> CompiledTask:
         """Return the task with these keywords too. Another `setup` keeps the given ones."""
-        return CompiledTask(self.spec, self.given | keywords) if keywords else self
+        if not keywords:
+            return self
+        return CompiledTask(self.spec, self.given | self.definition._complete_keywords(keywords))
 
     def remove_reward_function(self) -> CompiledTask:
         """Return the task with its own reward, to which its success criterion refers."""
@@ -284,8 +287,8 @@ def share_dynamics(tasks: Sequence[CompiledTask]) -> list[CompiledTask]:
             parameters = [*first.parameter_values, *(x.name for x in PERTURBATIONS)]
             names = [name for name in names if name not in parameters] or names
             raise ValueError(
-                f"{', '.join(names)} must be the same in episodes that run together; only floats "
-                "and perturbations can differ"
+                f"{', '.join(names)} must be the same in episodes that run together; a keyword can "
+                "differ only if it is a perturbation, or has floats in all of them"
             )
     perturbations = {x for task in tasks for x in task.perturbations}
     dynamics = first.get_perturbed_dynamics([*first.dynamics.perturbations, *perturbations])

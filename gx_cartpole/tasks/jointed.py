@@ -2,8 +2,10 @@
 
 import functools
 import math
+import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +32,13 @@ class JointedBalancing(Balancing):
     _compute_derivatives = staticmethod(compute_chain_derivatives)
     _compute_state_bounds = compute_chain_bounds
     _shares_pole_values = True
+
+    def _complete_keywords(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        """One number stands for each link that the chain has, unless a list sets another count."""
+        given = {name: keywords[name] for name in self._size_keywords if name in keywords}
+        if not all(isinstance(value, numbers.Real) for value in given.values()):
+            return keywords
+        return keywords | {name: [x] * len(self.half_length) for name, x in given.items()}
 
     def get_scene(self, state: Numbers) -> Scene:
         return make_cart_scene(state, self.half_length, self.track_limit, is_chain=True)
@@ -61,10 +70,10 @@ class JointedSwingUp(JointedBalancing):
         return 2.4, 3.0, *(1.0, 1.0, 8.0) * len(self.half_length)
 
     def get_observation(self, state: Numbers) -> Numbers:
-        # Only the last state of a failed episode can be clipped.
+        # Only the last state of a failed episode can be clipped: it may be off the track, or NaN.
         values = [clip(state[0], -2 * self.track_limit, 2 * self.track_limit), state[1]]
         for angle, speed in zip(state[2:-1:2], state[3::2], strict=True):
-            values += [*sin_cos(angle), speed]
+            values += [*(clip(x, -1.0, 1.0) for x in sin_cos(angle)), speed]
         return [x / scale for x, scale in zip(values, self.get_observation_scale(), strict=True)]
 
     def step_state(self, state: Numbers, action: Number) -> tuple[Numbers, Number, Number]:

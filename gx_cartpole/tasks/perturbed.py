@@ -152,18 +152,21 @@ def transfer_episodes(
 ) -> tuple[FloatArray, np.ndarray]:
     """Return the mutable entries of running episodes in the layout of `target`, and their keys.
 
-    An episode for which `uses_key` is false has key 0.
+    Each of `env_states` ends with the last force. An episode for which `uses_key` is false
+    has key 0.
     """
     states = np.zeros((len(env_states), target.mutable_state_size))
     states[:, : target.task_state_size] = env_states[:, : target.task_state_size]
-    for perturbation in (x for x in target.perturbations if x.counts_steps):
-        states[:, target.state_layout.get_offset(perturbation.name)] = step_counts
+    sources = {"step_count": step_counts, "force": env_states[:, -1]}
+    for x in target.perturbations:
+        if x.state_source:
+            states[:, target.state_layout.get_offset(x.name)] = sources[x.state_source]
     if not (isinstance(source, PerturbedDynamics) and isinstance(target, PerturbedDynamics)):
         return states, np.zeros(len(states), np.uint64)
     # This omits what an episode would not have recorded without the other episodes in its lanes.
     old, new = source.state_layout, target.state_layout
     states[:, new["step_index"]] = env_states[:, old["step_index"]] * uses_key[:, None]
-    names = {x.name for x in source.perturbations if not x.counts_steps}
+    names = {x.name for x in source.perturbations if not x.state_source}
     for name in names.intersection(x.name for x in target.perturbations):
         kept = env_states[:, old[name]][:, : new[name].stop - new[name].start]
         first_parameter = old.get_offset("parameters") + source.parameter_layout.get_offset(name)

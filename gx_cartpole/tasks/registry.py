@@ -22,7 +22,7 @@ from .base import Task, is_overridden
 from .compiled import CompiledTask, get_default_task
 from .reward import RewardFunction
 from .scenes import validate_scene
-from .spec import SearchDefaults, TaskSpec
+from .spec import FORMAT_2_OPTIONAL_NAMES, SearchDefaults, TaskSpec
 
 _TASKS: dict[str, CompiledTask] = {}
 TASKS: Mapping[str, CompiledTask] = MappingProxyType(_TASKS)
@@ -54,11 +54,6 @@ _RESERVED_NAMES = {
     *Task.__dataclass_fields__,
     *dir(Task),
 } - {"step_seconds"}
-# Under a setup, files have these optional keywords even at their defaults.
-_STORED_WITH_SETUP = (
-    *("observation_noise", "force_noise", "action_delay", "reward_function"),
-    *("friction_law", "counts_failing_step", "counting"),
-)
 
 
 def _validate_task_class(task_class: Any) -> None:
@@ -185,6 +180,11 @@ def get_changed_keywords(task: CompiledTask) -> dict[str, Any]:
     """Return the keywords whose values differ from the defaults of the env id, or of its setup."""
     setup = task.keywords["setup"] if task.spec.setups else None
     defaults = get_default_task(task.spec, setup).keywords
+    if task.observation_size != get_default_task(task.spec).observation_size:
+        sizes = {name: task.keywords[name] for name in task.definition._size_keywords}
+        defaults = CompiledTask(task.spec, sizes).keywords | {
+            name: defaults[name] for name in sizes
+        }
     return {k: x for k, x in task.keywords.items() if x != defaults[k] or (setup and k == "setup")}
 
 
@@ -204,7 +204,7 @@ def serialize_task(task: CompiledTask, *, has_given: bool = True) -> dict[str, A
     spec, keywords = task.spec, dict(task.keywords)
     defaults = get_default_task(spec).keywords
     has_setup = spec.setups and keywords["setup"]
-    for name in spec.optional_names.difference(_STORED_WITH_SETUP if has_setup else ()):
+    for name in spec.optional_names.difference(FORMAT_2_OPTIONAL_NAMES if has_setup else ()):
         if keywords[name] == defaults[name] == spec.class_defaults[name]:
             del keywords[name]
     document = {"id": task.id, **serialize_keywords(keywords)}

@@ -10,6 +10,12 @@ from ..perturbations import PERTURBATIONS
 from ..utils.validation import resolve_name, validate_choice
 from .base import Task
 
+# Files omit these at their defaults, even if they are fields of a user's task, but not in a setup.
+FORMAT_2_OPTIONAL_NAMES = frozenset({
+    "observation_noise", "force_noise", "action_delay", "reward_function", "setup", "friction_law",
+    "counts_failing_step", "counting",
+})  # fmt: skip
+
 
 @dataclass(frozen=True)
 class SearchDefaults:
@@ -94,7 +100,7 @@ class TaskSpec:
         """The keywords that files omit at their class's default."""
         names = [name for name, option in self.options.items() if option.is_optional]
         names += (name for name, field in self.fields.items() if field.metadata.get("optional"))
-        return {*names, "reward_function", *["setup"] * (self.setups is not None)}
+        return {*names, *FORMAT_2_OPTIONAL_NAMES.intersection(self.class_defaults)}
 
     @functools.cached_property
     def randomizable_names(self) -> tuple[str, ...]:

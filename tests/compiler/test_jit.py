@@ -45,8 +45,8 @@ print(gx.evaluate("RandomizedSwingUp-v0", gx.Mlp([5, 3, 1]), weights, scenarios=
 def test_cache_invalidates_on_source_change(installation):
     first, second = (run_python("-c", STEP_SCRIPT, cwd=installation) for _ in range(2))
     assert "compiling" in first.stderr and not second.stderr and first.stdout == second.stdout
-    source = installation / "gx_cartpole" / "tasks" / "base.py"
-    source.write_bytes(source.read_bytes().replace(b"[float] = 0.02", b"[float] = 0.04"))
+    source = installation / "gx_cartpole" / "tasks" / "balancing.py"
+    source.write_bytes(source.read_bytes().replace(b"default=0.02", b"default=0.04"))
     assert run_python("-c", STEP_SCRIPT, cwd=installation).stdout != first.stdout
 
 
@@ -138,8 +138,8 @@ except KeyboardInterrupt:
 def test_cache_is_disabled_after_upgrade_during_process(installation):
     upgrade = """
 import gx_cartpole, pathlib
-source = pathlib.Path("gx_cartpole/tasks/base.py")
-source.write_bytes(source.read_bytes().replace(b"[float] = 0.02", b"[float] = 0.04"))
+source = pathlib.Path("gx_cartpole/tasks/balancing.py")
+source.write_bytes(source.read_bytes().replace(b"default=0.02", b"default=0.04"))
 """
     output = run_python("-B", "-c", upgrade + STEP_SCRIPT, cwd=installation)
     assert output.stdout == run_python("-c", STEP_SCRIPT).stdout and "compiling" in output.stderr

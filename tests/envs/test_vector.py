@@ -19,8 +19,11 @@ from helpers import (
 @pytest.mark.parametrize("mode", AutoresetMode)
 @pytest.mark.parametrize(("n", "dtype", "spread"), [(3, "float32", 0.0), (19, "float64", 0.03)])
 def test_step_matches_sync_vector_env(env_id, mode, n, dtype, spread):
-    keywords = {"start_spread": spread, "max_episode_steps": 6 if "Double" in env_id else 18}
-    keywords = {"max_episode_steps": 300 if spread else 150} if env_id == SWING_UP else keywords
+    # Under random actions, these limits end some episodes by failure and some by truncation.
+    limit = 6 if "Double" in env_id else 25 if "Jointed" in env_id else 18
+    keywords = {"start_spread": spread, "max_episode_steps": limit}
+    if "SwingUp" in env_id:
+        keywords = {"max_episode_steps": 300 if spread else 150}
     native, sync = make_native_and_sync(env_id, n, mode, dtype=dtype, **keywords)
     assert_identical(native.reset(seed=5), sync.reset(seed=5))
     assert assert_same_steps(native, sync, 700).min() > 0

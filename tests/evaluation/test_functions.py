@@ -91,9 +91,10 @@ def test_verify_ignores_time_limit():
 def test_shipped_controller_passes_verify(env_id):
     verification = gx.verify(env_id, load_controller(env_id))
     assert verification.solved
-    assert (
-        verification.success_rate >= 0.995 if env_id == SWING_UP else verification.steps == 100_000
-    )
+    if "SwingUp" in env_id:
+        assert verification.success_rate >= 0.995
+    else:
+        assert verification.steps == 100_000
 
 
 @pytest.mark.parametrize("env_id", [*GOMEZ, SWING_UP])

@@ -108,10 +108,14 @@ def test_keywords_set_number_of_links(tmp_path):
     assert (env.observation_space.shape, env.unwrapped.pole_mass) == ((8,), (0.1,) * 3)
     gx.design_lqg(env).save(tmp_path / "policy.json")
     task = gx.load(tmp_path / "policy.json").task
-    assert task.keywords == env.unwrapped.task.keywords
+    assert task == env.unwrapped.task
+    assert set(task.given) == {"pole_mass", "half_length", "observation_noise"}
     assert_identical(gym.make(JOINTED, task=task).reset(seed=1), env.reset(seed=1))
     with pytest.raises(AttributeError, match="when the env is made"):
         env.unwrapped.half_length = [0.5, 0.5]
+    env.unwrapped.half_length = 0.2
+    assert env.unwrapped.half_length == (0.2,) * 3
+    assert gx.linearize_dynamics(env, half_length=0.3, pole_mass=1)[0].shape == (8, 8)
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,14 @@ def test_random_delay_is_uniform_and_equals_reported_delay():
     assert_identical(np.round(6 - envs.state[:, 1] / 0.097).astype(int), delays)
 
 
+def test_lag_assigned_in_episode_starts_from_last_force():
+    env = gym.make(ONE_POLE).unwrapped
+    env.reset(), env.step(np.array([0.5]))
+    env.motor_time_constant = 0.02
+    env.step(np.array([0.1]))
+    assert env.snapshot[-1] == pytest.approx(1 + 4 / np.e)
+
+
 def test_impulse_assigned_in_episode_counts_from_its_start():
     assigned, given = gym.make(ONE_POLE), gym.make(ONE_POLE, impulses=[(3, 0.1)])
     assigned.reset(), given.reset()

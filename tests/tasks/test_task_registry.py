@@ -402,6 +402,11 @@ def test_linearization_rejects_hidden_state():
         gx.linearize_dynamics(ENV)
 
 
+def test_misspelt_field_in_formula_is_named():
+    with pytest.raises(AttributeError, match="has no attribute 'stifness'"):
+        gx.register_task(ENV, derive_task_class(step_state=lambda s, x, a: (x, s.stifness, False)))
+
+
 def test_task_has_few_public_names_and_documents_each():
     names = {x for x in (*dir(gx.Task), *gx.Task.__dataclass_fields__) if x[0] != "_"}
     manual = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
@@ -420,6 +425,8 @@ def test_author_may_use_names_of_compiled_form():
     gx.register_task(ENV, derive_task_class(**namespace, parameters=1.0, force_noise=0.0))
     assert gx.evaluate(ENV, policy, force_noise=5) == expected  # The task's own field is unused.
     assert gym.make(ENV, parameters=2).unwrapped.parameters == 2
+    # Release 0.2.0 left such a field out, and its studies are extended only if that stays so.
+    assert "force_noise" not in registry.serialize_task(registry.TASKS[ENV])
 
 
 @pytest.mark.parametrize("gain", [None, 4])
