@@ -1,10 +1,10 @@
 """Envs under random actions, resets included."""
 
-import envpool
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv
 from timing import ONE_POLE, SWING_UP, TWO_POLES, compare_times
+lazy import envpool
 
 from gx_cartpole.envs.sb3 import Sb3VecEnv
 from gx_cartpole.tasks.registry import TASKS
@@ -71,10 +71,6 @@ def generate_rows():
         yield compare_vector_envs(env_id, 256, f"{PEER}, NumPy", gym.make_vec(PEER, 256))
     for env_id in (TWO_POLES, SWING_UP):
         yield compare_vector_envs(env_id, 4096, f"{PEER}, NumPy", gym.make_vec(PEER, 4096))
-    for n in (16, 256, 4096):
-        yield compare_vector_envs(
-            ONE_POLE, n, "envpool", envpool.make_gymnasium(PEER, num_envs=n, num_threads=1)
-        )
     yield compare_times(
         "`Sb3VecEnv`, 256 envs, an env-step",
         make_vector_step_loop(Sb3VecEnv(ONE_POLE, 256), 256, True),
@@ -83,3 +79,7 @@ def generate_rows():
         unit_count=200 * 256,
     )
     yield compare_times("a frame", make_render_call(ONE_POLE), make_render_call(PEER), PEER)
+    for n in (16, 256, 4096):
+        yield compare_vector_envs(
+            ONE_POLE, n, "envpool", envpool.make_gymnasium(PEER, num_envs=n, num_threads=1)
+        )

@@ -93,6 +93,14 @@ def generate_objective_rows():
         grid = {name: np.geomspace(0.2, 5, size) for name in ("half_length", "cart_mass")}
         call = partial(gx.map_robustness, ONE_POLE, policy, max_steps=1000, **grid)
         yield compare_times(f"`map_robustness`, {size} × {size} plants, 1,000 steps", call)
+    grid = {name: np.geomspace(0.9, 1.1, 100) for name in ("half_length", "cart_mass")}
+    weights = np.tile(policy.weights, (10_000, 1))
+    yield compare_times(
+        "`map_robustness`, 100 × 100 plants that last 200 steps",
+        partial(gx.map_robustness, ONE_POLE, policy, max_steps=200, **grid),
+        partial(gx.evaluate, ONE_POLE, policy.network, weights, max_steps=200),
+        "our `evaluate`",
+    )
 
 
 def generate_policy_rows():
