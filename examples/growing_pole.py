@@ -13,14 +13,14 @@ SEEDS = range(1, 1 + int(sys.argv[1] if sys.argv[1:] else 5))
 # These agents take an `initial` vector of weights.
 AGENTS = {
     "cmaes": {"sigma": 0.2, "bounded": False},
-    "pgpe": {"sigma": 0.5, "bound": 10, "learning_rate": 0.015},
+    "pgpe": {"sigma": 0.2, "bound": 10, "learning_rate": 0.005},
     "crfmnes": {"sigma": 0.2, "bound": 10},
 }
 
 
 def find_longest_pole(agent, seed):
     """Return the last half-length that is solved within 3,000 evaluations of the one before."""
-    weights, longest = "zero", 0.0
+    weights, longest = np.random.default_rng(seed).uniform(-1, 1, NETWORK.n_weights), 0.0
     for half_length in np.arange(0.05, 0.5, 0.025):
         poles = {"half_length": [0.5, half_length], "pole_mass": [0.1, 0.2 * half_length]}
         settings = AGENTS[agent] | {"network": NETWORK, "initial": weights, "max_evaluations": 3000}
