@@ -86,7 +86,7 @@ def get_single_env_layout(dynamics: Dynamics) -> Layout:
 def compile_single_step(dynamics: Dynamics) -> Callable[..., tuple[float, bool]]:
     offset = get_single_env_layout(dynamics).get_offset("snapshot")
 
-    @kernel(make_output_type(float), numba.float64)
+    @kernel(make_output_type(float), numba.float64, optimizes_loops=False)
     def step_env(buffer: Any, action: float) -> tuple[float, bool]:
         parameters = load_parameters(dynamics, buffer, 0)
         env_state = load_env_state(dynamics, _SCALAR, buffer, offset, 1)
@@ -103,6 +103,7 @@ def compile_reset(dynamics: Dynamics) -> Callable[..., None]:
     @kernel(
         *(_TABLE, _INTEGERS, _INTEGERS, _INTEGERS, _TABLE),
         *(make_output_type(float, 2), make_output_type(float, 2)),
+        optimizes_loops=False,
     )
     def reset_envs(
         parameter_table: Any,

@@ -45,7 +45,10 @@ get_observation = formula(Dynamics.get_observation)
 
 @functools.cache
 def _compile_state_sampler(dynamics: Dynamics) -> Callable[..., None]:
-    @kernel(make_input_type(float, 2), make_input_type(np.int64), make_output_type(float, 2))
+    @kernel(
+        *(make_input_type(float, 2), make_input_type(np.int64), make_output_type(float, 2)),
+        optimizes_loops=False,
+    )
     def sample_states(table: Any, keys: Any, env_states: Any) -> None:
         for row in range(len(table)):
             parameters = load_parameters(dynamics, table, row * table.shape[1])

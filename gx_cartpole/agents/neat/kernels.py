@@ -119,6 +119,7 @@ def compile_breeding() -> Callable[..., int]:
     @kernel(
         *(*_TABLE, *_TABLE, _INTEGERS, _INTEGERS, _INTEGERS, rates_type),
         *(numba.boolean, numba.int64, numba.int64, _SCRATCH),
+        optimizes_loops=False,
     )
     def breed_children(
         parent_links: Any,
@@ -250,7 +251,15 @@ def compile_speciation() -> Callable[..., int]:
 
 @functools.cache
 def compile_link_listing() -> Callable[..., int]:
-    @kernel(*_TABLE, numba.boolean, numba.int64, _SCRATCH, _SCRATCH, make_output_type(float))
+    @kernel(
+        *_TABLE,
+        numba.boolean,
+        numba.int64,
+        _SCRATCH,
+        _SCRATCH,
+        make_output_type(float),
+        optimizes_loops=False,
+    )
     def list_links(
         all_links: Any,
         weights: Any,
