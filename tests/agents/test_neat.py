@@ -143,6 +143,23 @@ def test_speciation_selects_first_compatible_species():
     assert [x.created for x in search.population.species.species.values()] == [0]
 
 
+@pytest.mark.parametrize("threshold", [0.5, 1.0, 3.0])
+def test_speciation_of_evolved_genomes_matches_definition(threshold):
+    def compute_distance(first, second):
+        size, shared = max(len(first), len(second)), first.keys() & second.keys()
+        difference = np.mean([abs(first[link][0] - second[link][0]) for link in shared])
+        return len(first.keys() ^ second.keys()) / (size if size >= 20 else 1) + 0.4 * difference
+
+    search, expected = evolve_search(True), {}
+    search.config.species_set_config.compatibility_threshold = threshold
+    table = get_table(search)
+    genomes = [read_genes(table, row) for row in range(len(table.sizes))]
+    for row, genes in enumerate(genomes):
+        matches = (x for x in expected if compute_distance(genes, genomes[x]) < threshold)
+        expected.setdefault(next(matches, row), []).append(row)
+    assert speciate_table(search, table) == list(expected.values()) and len(expected) > 1
+
+
 def test_mutation_follows_paper_rates():
     search = Neat(4, 0)
     parent = split_link(search, get_table(search))

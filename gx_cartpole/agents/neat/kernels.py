@@ -27,6 +27,7 @@ _ZERO_OUTPUT_WEIGHT = -100.0
 
 _draw_uniform = formula(lambda key, counter: math.uniform(key, counter, 0.0, 1.0))
 _draw_normal = formula(math.normal)
+_count_bits = formula(lambda bits: bits.emit("ctpop", bits.code))
 _INTEGERS, _SCRATCH = make_input_type(np.int64), make_output_type(np.int64, 2)
 _TABLE = (*(make_output_type(x, 2) for x in (np.int64, float, bool)), make_output_type(np.int64))
 
@@ -197,7 +198,9 @@ def compile_breeding() -> Callable[..., int]:
 
 @functools.cache
 def compile_speciation() -> Callable[..., int]:
-    @kernel(*_TABLE, make_output_type(np.int64), numba.int64, *[numba.float64] * 3, _TABLE[-1])
+    @kernel(
+        *_TABLE, make_output_type(np.int64), numba.int64, *[numba.float64] * 3, *[_TABLE[-1]] * 2
+    )
     def assign_species(
         links: Any,
         weights: Any,
@@ -208,12 +211,17 @@ def compile_speciation() -> Callable[..., int]:
         gene_coefficient: float,
         weight_coefficient: float,
         threshold: float,
+        signatures: Any,
         assignments: Any,
     ) -> int:
         """Put each of the first rows in the first species within `threshold`, or in a new one.
 
         Return the species count. Excess and disjoint genes are not distinguished, since c₁ = c₂.
+        `signatures` has a zero for each row, in which each of its links sets one hashed bit.
         """
+        for row in range(len(sizes)):
+            for i in range(sizes[row]):
+                signatures[row] |= 1 << (links[row, i] % 61)
         for row in range(len(assignments)):
             species, representatives[species_count] = 0, row
             while species < species_count:
@@ -221,6 +229,10 @@ def compile_speciation() -> Callable[..., int]:
                 size, other_size = sizes[row], sizes[other]
                 smaller, larger = (size, other_size) if size < other_size else (other_size, size)
                 gene_factor = gene_coefficient / (larger if larger >= _MIN_NORMALIZED_SIZE else 1)
+                # Each differing bit is a link that only one of the genomes has.
+                if _count_bits(signatures[row] ^ signatures[other]) * gene_factor >= threshold:
+                    species += 1
+                    continue
                 weight_factor, difference = weight_coefficient / smaller, 0.0
                 i = j = match_count = 0
                 # The terms so far bound the distance from below, which ends most comparisons early.

@@ -34,6 +34,7 @@ class PaperSpeciesSet(neat.DefaultSpeciesSet):
                 settings.compatibility_weight_coefficient,
                 self.species_set_config.compatibility_threshold,
             ),
+            np.zeros(len(table.sizes), np.int64),
             assignments,
         )
         all_species += (
