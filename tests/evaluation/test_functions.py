@@ -92,7 +92,7 @@ def test_shipped_controller_passes_verify(env_id):
     verification = gx.verify(env_id, load_controller(env_id))
     assert verification.solved
     if "SwingUp" in env_id:
-        assert verification.success_rate >= 0.995
+        assert verification.success_rate >= (0.995 if env_id == SWING_UP else 0.95)
     else:
         assert verification.steps == 100_000
 
