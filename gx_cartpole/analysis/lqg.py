@@ -7,6 +7,7 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
 
+from ..perturbations.motor_lag import apply_lag
 from ..planning.plant import compute_lag_decay, compute_sensor_deviations, get_keyword
 from ..policies.lqg import Lqg
 from ..tasks.base import is_overridden
@@ -56,7 +57,7 @@ def _add_actuator(a: FloatArray, b: FloatArray, lag_fraction: float, delay: int)
     size = len(a)
     basis = np.eye(size + delay + 2)
     *pending, command = basis[-1], *basis[size + 1 : -1]
-    force = basis[size] + lag_fraction * (command - basis[size])
+    force = apply_lag(basis[size], command, lag_fraction)
     return np.vstack([a @ basis[:size] + b * force, force, *pending])
 
 

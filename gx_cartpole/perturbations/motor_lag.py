@@ -9,6 +9,11 @@ from .base import Perturbation, Stage, Step
 from .distributions import Normal, Uniform
 
 
+def apply_lag(force: Number, command: Number, lag_fraction: Number) -> Number:
+    """Return the motor's next force, which is `lag_fraction` of the way to `command`."""
+    return fma(lag_fraction, command - force, force)
+
+
 class MotorLag(Perturbation):
     """Its state is the force of the last step."""
 
@@ -28,5 +33,5 @@ class MotorLag(Perturbation):
         (time_constant,), (previous,) = step.parameters, step.state
         has_lag = time_constant > 0
         decay = exp(-step.task.step_seconds / where(has_lag, time_constant, 1.0))
-        force = where(has_lag, fma(1.0 - decay, signal - previous, previous), signal)
+        force = where(has_lag, apply_lag(previous, signal, 1.0 - decay), signal)
         return force, [force]

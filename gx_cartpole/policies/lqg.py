@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ..math import Number, Numbers, clip, fma, where
+from ..perturbations.motor_lag import apply_lag
 from .controller import Controller
 
 
@@ -69,7 +70,7 @@ class Lqg(Controller):
         )
         # The filter must follow the action that the plant gets.
         *pending, command = where(action < 0, -1.0, 1.0) if self.is_discrete else action, *pending
-        force = fma(self.lag_fraction, command - force, force)
+        force = apply_lag(force, command, self.lag_fraction)
         model = zip(self.input_vector, self.state_matrix, strict=True)
         predicted = [_add_products(gain * force, row, estimate) for gain, row in model]
         return action, [*predicted, force, *pending, 1.0]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..math import Number, floor, maximum, sqrt
+from ..math import Number, Numbers, floor, maximum, sqrt
 from ..utils.validation import FloatArray
 from .chain import compute_link_moments
 from .physics import Pole, count_substeps
@@ -15,23 +15,33 @@ _MAX_SUBSTEP_SECONDS = 0.01
 _MAX_ITERATIONS = 100
 
 
-def compute_substep_count(task: Balancing) -> Number:
+def _count_stable_substeps(
+    task: Balancing, accelerations: Numbers, damping_rates: Numbers
+) -> Number:
     """Return the Runge-Kutta steps per env step, each below the fastest time constant.
 
-    The method diverges from 2.8 time constants per substep, and has a 2% error at one.
+    `accelerations` and `damping_rates` have a bound for each rod. The method diverges from 2.8
+    time constants per substep, and has a 2% error at one.
     """
-    poles_mass = sum(task.pole_mass[1:], task.pole_mass[0])
-    min_inertia = task.cart_mass + poles_mass / 4
     count = count_substeps(task.step_seconds, _MAX_SUBSTEP_SECONDS)
-    starts = zip(task.start[3::2], task.start_spread[3::2], strict=True)
-    for mass, length, (start, spread) in zip(task.pole_mass, task.half_length, starts, strict=True):
-        # θ̈ per unit of acceleration at the hinge, with the cart's recoil.
-        gain = 0.75 / length * (task.cart_mass + poles_mass) / min_inertia
-        damping_rate = gain * task.hinge_friction / mass / length
-        frequency = sqrt(gain * (task.gravity + task.max_force / min_inertia))
-        rate = damping_rate + 2 * frequency + (abs(start) + spread)
+    rods = zip(accelerations, damping_rates, task.start[3::2], task.start_spread[3::2], strict=True)
+    for acceleration, damping_rate, start, spread in rods:
+        rate = damping_rate + 2 * sqrt(acceleration) + (abs(start) + spread)
         count = maximum(count, -floor(-rate * task.step_seconds))
     return count
+
+
+def compute_substep_count(task: Balancing) -> Number:
+    """Return the Runge-Kutta steps per env step for poles side by side."""
+    poles_mass = sum(task.pole_mass[1:], task.pole_mass[0])
+    min_inertia = task.cart_mass + poles_mass / 4
+    accelerations, damping_rates = [], []
+    for mass, length in zip(task.pole_mass, task.half_length, strict=True):
+        # θ̈ per unit of acceleration at the hinge, with the cart's recoil.
+        gain = 0.75 / length * (task.cart_mass + poles_mass) / min_inertia
+        accelerations.append(gain * (task.gravity + task.max_force / min_inertia))
+        damping_rates.append(gain * task.hinge_friction / mass / length)
+    return _count_stable_substeps(task, accelerations, damping_rates)
 
 
 def _compute_chain_rates(task: Balancing) -> tuple[list[Number], list[Number]]:
@@ -49,15 +59,8 @@ def _compute_chain_rates(task: Balancing) -> tuple[list[Number], list[Number]]:
 
 
 def compute_chain_substep_count(task: Balancing) -> Number:
-    """Do for a chain what `compute_substep_count` does for poles side by side."""
-    count = count_substeps(task.step_seconds, _MAX_SUBSTEP_SECONDS)
-    starts = zip(task.start[3::2], task.start_spread[3::2], strict=True)
-    for acceleration, damping_rate, (start, spread) in zip(
-        *_compute_chain_rates(task), starts, strict=True
-    ):
-        rate = damping_rate + 2 * sqrt(acceleration) + (abs(start) + spread)
-        count = maximum(count, -floor(-rate * task.step_seconds))
-    return count
+    """Return the Runge-Kutta steps per env step for a chain."""
+    return _count_stable_substeps(task, *_compute_chain_rates(task))
 
 
 def _compute_max_speed(
