@@ -170,6 +170,13 @@ class Pgpe(_Adapter):
             std_lr=validate_number("sigma_learning_rate", sigma_learning_rate, 0),
         )
 
+    def tell(self, fitness: FloatArray) -> None:
+        """Leave a zero centre where opposite samples are the same policy, and give no gradient."""
+        first, opposite = fitness.reshape(2, -1)
+        if not self._mean.any() and np.array_equal(first, opposite):
+            fitness = np.concatenate([first, np.full_like(opposite, first.min())])
+        super().tell(fitness)
+
 
 class Crfmnes(_Adapter):
     """CR-FM-NES is the cost-reduced fast-moving natural evolution strategy."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import ONE_POLE
+from helpers import ONE_POLE, TWO_POLES
 
 import gx_cartpole as gx
 from gx_cartpole.agents.registry import AGENTS
@@ -80,3 +80,10 @@ def test_crfmnes_stays_finite_at_bound():
 def test_huge_bound_is_rejected(agent):
     with pytest.raises(ValueError, match="bound must be from 0 to 1e"):
         create_optimizer(agent, bound=1e308)
+
+
+@pytest.mark.needs("evosax")
+@pytest.mark.parametrize("ranking", [True, False])
+def test_pgpe_leaves_zero_where_opposite_samples_are_one_policy(ranking):
+    results = gx.study(TWO_POLES, "pgpe", range(3), initial="zero", ranking=ranking).results
+    assert all(result.solved and result.evaluations < 20_000 for result in results)
