@@ -36,6 +36,7 @@ _CODE_ATTRIBUTES = (
     *("co_code", "co_consts", "co_names", "co_varnames", "co_freevars", "co_exceptiontable"),
     *("co_argcount", "co_posonlyargcount", "co_kwonlyargcount", "co_flags"),
 )
+_FUNCTION_ATTRIBUTES = ("__code__", "__defaults__", "__kwdefaults__")
 # Entries of a class or a module that describe it, and do not affect what it computes.
 _METADATA_NAMES = frozenset({
     "__annotate__", "__annotate_func__", "__annotations__", "__annotations_cache__",
@@ -118,7 +119,8 @@ class _Inspector:
         # Whatever a script defines is pickled by value, with all that it reads.
         module_name = owner if isinstance(owner, str) else owner.__module__
         is_imported = module_name != "__main__" and module_name in sys.modules
-        is_fixed = name.startswith("__") or isinstance(owner, enum.EnumType)
+        is_special = name.startswith("__") and name not in _FUNCTION_ATTRIBUTES
+        is_fixed = is_special or isinstance(owner, enum.EnumType)
         if is_imported and not (is_fixed or self._is_library(module_name)):
             self.bindings.append((owner, name, value))
 
@@ -203,6 +205,9 @@ class _Inspector:
         else:
             self.add_value(code)
             self._add_members(function, function)
+            # Another process imports the function from a file that may have been edited since.
+            for name in () if "<" in function.__qualname__ else _FUNCTION_ATTRIBUTES:
+                self._record_binding(function, name, getattr(function, name))
             self._add_references(function)
         self.add_value((function.__defaults__, function.__kwdefaults__))
         for cell in function.__closure__ or ():

@@ -169,6 +169,28 @@ def test_workers_get_values_assigned_to_imported_module(tmp_path):
     assert run_python("-c", textwrap.dedent(script), cwd=tmp_path).stdout == "106.0 106.0\n"
 
 
+def test_workers_run_imported_code_after_its_file_is_edited(tmp_path):
+    script = """
+        import pathlib, sys
+        import gx_cartpole as gx
+        source = '''
+        import numpy as np
+        class Optimizer:
+            def __init__(self, network, seed): self.size = network.n_weights
+            def ask(self, extra_count=COUNT): return np.zeros((COUNT + extra_count, self.size))
+            def tell(self, fitness): pass
+        '''
+        sys.dont_write_bytecode = True
+        pathlib.Path("edited.py").write_text(source.replace("COUNT", "1"))
+        import edited
+        pathlib.Path("edited.py").write_text(source.replace("COUNT", "3"))
+        settings = {"workers": 2, "max_evaluations": 12}
+        study = gx.study("GomezCartPole-v0", edited.Optimizer, [1, 2], **settings)
+        print(*(result.generations for result in study.results))
+    """
+    assert run_python("-c", textwrap.dedent(script), cwd=tmp_path).stdout == "6 6\n"
+
+
 def test_workers_seed_methods_of_global_generators():
     gauss, draw_normal = random.gauss, np.random.randn
 
