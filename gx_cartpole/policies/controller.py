@@ -86,6 +86,11 @@ class Controller(Policy, ABC):
             raise ValueError(f"{cls.__name__} has fields, so it needs @dataclass(frozen=True)")
         if not isinstance(self.task, CompiledTask | None):
             raise ValueError(f"task cannot be {reprlib.repr(self.task)}; call attach_env(env)")
+        fields = {field.name for field in dataclasses.fields(self)}
+        for name in vars(self).keys() - fields - set(dir(Policy)):
+            # A formula sees only the fields, so it would read the class's value.
+            if hasattr(cls, name) and not isinstance(getattr(cls, name), functools.cached_property):
+                raise ValueError(f"{cls.__name__}.{name} is set on the instance; use a property")
         return split_fields(self)
 
     @property

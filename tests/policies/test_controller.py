@@ -39,6 +39,22 @@ def make_controller(function, memory_size=0):
     )()
 
 
+def test_attribute_that_formula_cannot_see_is_refused():
+    @dataclass(frozen=True)
+    class Derived(gx.Controller):
+        gain: float = 1.0
+        doubled_gain = 0.0
+
+        def __post_init__(self):
+            object.__setattr__(self, "doubled_gain", 2 * self.gain)
+
+        def compute_action(self, observation, memory):
+            return self.doubled_gain * observation[2], []
+
+    with pytest.raises(ValueError, match=r"Derived\.doubled_gain .* use a property"):
+        gx.evaluate(ONE_POLE, Derived())
+
+
 def test_calls_match_formula_on_numpy_numbers():
     controller, memory = Mixed(), [np.float64(0)] * 4
     for observation in OBSERVATIONS[:, 0]:
