@@ -16,7 +16,12 @@ from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
 from ..rollout.threads import Workers
 from ..tasks.compiled import CompiledTask
-from ..tasks.kernels import get_first_keys, get_seeded_state, sample_initial_states
+from ..tasks.kernels import (
+    draw_seeded_keys,
+    get_first_keys,
+    get_seeded_state,
+    sample_initial_states,
+)
 from ..utils.validation import FloatArray, validate_integer
 from .backends import DEFAULT_BACKEND, run_job_in_jax
 from .episodes import AnyPolicy, Episodes, get_successes, run_policies, run_policy
@@ -25,6 +30,7 @@ lazy from .objectives import CustomFitness
 # The fraction of the test episodes that must succeed, on a task with random episodes.
 SOLVED_SUCCESS_RATE = 0.95
 TEST_START_COUNT = 200
+_HOLDOUT_SEEDS = range(1000, 1000 + TEST_START_COUNT)
 
 type GetPolicy = Callable[[int], Policy]
 
@@ -207,6 +213,10 @@ class Evaluator(ABC):
         """Return the metrics on the seed's validation set, for a task that has one."""
         return None
 
+    def measure_holdout_rate(self, policy: Policy) -> float | None:
+        """Return the success rate on other episodes than the tests that can end a search."""
+        return None
+
 
 class RandomStartEvaluator(Evaluator):
     """A generation's candidates share `rollouts` new starts. The test starts are fixed."""
@@ -221,6 +231,10 @@ class RandomStartEvaluator(Evaluator):
 
     def get_test_states(self) -> FloatArray:
         return sample_initial_states(self.task, get_first_keys(TEST_START_COUNT))
+
+    def measure_holdout_rate(self, policy: Policy) -> float:
+        env_states = sample_initial_states(self.task, draw_seeded_keys(_HOLDOUT_SEEDS))
+        return float(get_successes(self.task, self.run_policy(policy, env_states)).mean())
 
 
 def compute_rate_interval(rate: float, count: int) -> tuple[float, float]:

@@ -268,6 +268,7 @@ class Search:
             # The policy may pass without having been tested, and `verify` must agree.
             verification = evaluator.verify_policy(policy)
             solved, success_rate = verification.solved, verification.success_rate
+        holdout_rate = None if success_rate is None else evaluator.measure_holdout_rate(policy)
         validation = evaluator.run_validation(policy)
         metrics = None if validation is None else validation.get_metrics()
         return Result(
@@ -288,6 +289,7 @@ class Search:
             curve=self.curve,
             improvements=self.improvements,
             success_rate=success_rate,
+            holdout_success_rate=holdout_rate,
             versions=get_versions(),
             reporters=self._hooks.reporters,
         )

@@ -59,6 +59,9 @@ class Result:
         versions: The versions of Python and of the packages that produced the result.
         improvements: The evaluation number and the fitness of each candidate that beat all before
             it. It is None in results that releases up to 0.2.0 saved.
+        holdout_success_rate: The success rate on the reset seeds 1,000 to 1,199. A search ends once
+            `success_rate` is high enough, so only this rate is unbiased. It is None if no episode
+            is random, for the randomized swing-up, and in results that releases up to 0.2.0 saved.
         reporters: The neat-python reporters that observed the search. Files do not hold them.
     """
 
@@ -82,6 +85,7 @@ class Result:
     versions: Mapping[str, str] = field(default=frozendict(), compare=False, repr=False)
     improvements: list[list[float]] | None = field(default=None, repr=False)
     reporters: Sequence[Any] = field(default=(), compare=False, repr=False)
+    holdout_success_rate: float | None = None
 
     @property
     def success_interval(self) -> tuple[float, float] | None:
@@ -96,7 +100,7 @@ class Result:
 
     def _repr_html_(self) -> str:
         env = format_task_label(self.policy.task) if self.policy.task else self.env_id
-        success = None
+        success, holdout = None, self.holdout_success_rate
         if interval := self.success_interval:
             success = f"{self.success_rate:.1%} ({interval[0]:.1%} to {interval[1]:.1%})"
         fields = {
@@ -106,6 +110,7 @@ class Result:
             "generations": f"{self.generations:,}",
             "fitness": f"{self.fitness:,.6g}",
             "success rate": success,
+            "held-out success rate": None if holdout is None else f"{holdout:.1%}",
             "network": self.policy.network.format_summary(),
             "time": f"{self.seconds:.3g} s",
         }

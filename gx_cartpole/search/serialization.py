@@ -36,6 +36,7 @@ def serialize_result(result: Result) -> dict[str, Any]:
         "improvements": result.improvements,
         "seconds": result.seconds,
         "success_rate": result.success_rate,
+        "holdout_success_rate": result.holdout_success_rate,
         "versions": dict(result.versions),
     }
 
@@ -51,14 +52,15 @@ def deserialize_result(document: dict[str, Any], default_versions: Mapping[str, 
     def read_count(key: str, low: int = 0) -> int:
         return validate_integer(key, document[key], low, MAX_SEED)
 
-    validation, success_rate = document["validation"], document["success_rate"]
+    def read_rate(key: str) -> float | None:
+        return None if document[key] is None else validate_number(key, document[key], 0, 1)
+
+    validation = document["validation"]
     for key in ("score", "success_rate") if validation is not None else ():
         validate_number(key, validate_mapping("validation", validation)[key])
     validate_array("curve", document["curve"], None, 2)
     if document["improvements"] is not None:
         validate_array("improvements", document["improvements"], None, 2)
-    if success_rate is not None:
-        success_rate = validate_number("success_rate", success_rate, 0, 1)
     versions = validate_mapping("versions", document["versions"] or default_versions)
     has_success = document["evaluations_to_success"] is not None
     return Result(
@@ -79,7 +81,8 @@ def deserialize_result(document: dict[str, Any], default_versions: Mapping[str, 
         curve=document["curve"],
         improvements=document["improvements"],
         seconds=validate_number("seconds", document["seconds"]),
-        success_rate=success_rate,
+        success_rate=read_rate("success_rate"),
+        holdout_success_rate=read_rate("holdout_success_rate"),
         versions={name: str(version) for name, version in versions.items()},
     )
 

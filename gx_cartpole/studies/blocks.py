@@ -71,6 +71,7 @@ def _get_ert_cells(summary: dict[str, Any]) -> dict[str, str]:
 def _get_evaluation_cells(study: Study, summary: dict[str, Any]) -> dict[str, str]:
     lower_bound_mark = "≥" * summary["mean_is_lower_bound"]
     to_success = _format_count(summary["mean_evaluations_to_success"])
+    rates = {"success": "mean_success_rate", "held out": "mean_holdout_success_rate"}
     return {
         "mean": lower_bound_mark + _format_count(summary["mean_evaluations"]),
         "interval": _format_interval(summary, "evaluations", _format_count),
@@ -78,7 +79,7 @@ def _get_evaluation_cells(study: Study, summary: dict[str, Any]) -> dict[str, st
         "median": _format_count(summary["median_evaluations"]),
         "worst": _format_count(summary["worst_evaluations"]),
         "to success": "" if study.counts_to_success else lower_bound_mark + to_success,
-        "success": f"{summary['mean_success_rate']:.1%}" if "mean_success_rate" in summary else "",
+        **{name: f"{summary[key]:.1%}" if key in summary else "" for name, key in rates.items()},
         **_get_published_cells(summary, lower_bound_mark),
     }
 
@@ -193,6 +194,12 @@ def _list_notes(group: Sequence[Study], names: list[str], rows: list[dict[str, s
             "Success: the mean fraction of the 200 test episodes in which a run's policy succeeds.",
             ("success",),
             "mean" in names,
+        ),
+        Note(
+            "Held out: the same in 200 other episodes. Passing the test episodes ends a search, "
+            "so only this rate\n"
+            "is unbiased.",
+            ("held out",),
         ),
         Note(
             '§ Saved by release 0.1.0, where "solved" meant the seed\'s own start, or for swing-'

@@ -27,7 +27,7 @@ lazy from .iohprofiler import export_iohprofiler
 _IGNORED_SETTINGS = ("setup", "fitness", "max_evaluations")
 _RESULT_COLUMNS = (
     *("reason", "evaluations", "evaluations_to_success", "generations"),
-    *("restarts", "steps", "success_rate", "seconds", "fitness"),
+    *("restarts", "steps", "success_rate", "holdout_success_rate", "seconds", "fitness"),
 )
 _RECORD_COLUMNS = ("seed", "solved", "running_time")
 

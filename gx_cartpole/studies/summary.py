@@ -58,6 +58,9 @@ def summarize_results(results: Sequence[Result]) -> dict[str, Any]:
     if validations := [result.validation for result in results if result.validation]:
         summary |= _summarize_mean("score", [x["score"] for x in validations])
         rates = [x["success_rate"] for x in validations]
+    holdout_rates: list[Any] = [result.holdout_success_rate for result in results]
+    if None not in holdout_rates:
+        summary |= _summarize_mean("holdout_success_rate", holdout_rates)
     return summary | (_summarize_mean("success_rate", rates) if rates else {})
 
 

@@ -68,7 +68,7 @@ def _update_unused_heat(setup: Document, setups: list[Document]) -> None:
 
 def _migrate_version_2(kind: str, document: Document) -> None:
     if kind in ("result", "run"):
-        document.get("result", document)["improvements"] = None
+        document.get("result", document).update(improvements=None, holdout_success_rate=None)
     setups = {"run folder": [document], "study folder": document.get("rows")}.get(kind) or []
     for setup in (x for x in setups if "agent_defaults" not in x):
         _update_unused_heat(setup, setups)

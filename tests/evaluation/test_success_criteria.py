@@ -15,6 +15,7 @@ from helpers import (
 )
 
 import gx_cartpole as gx
+from gx_cartpole.report import tables
 
 
 def count_successful_starts(env_id, policy, seeds, **keywords):
@@ -32,6 +33,18 @@ def test_random_start_solution_generalizes_to_unseen_starts(env_id, agent, sprea
     assert result.success_rate == verification.success_rate >= 0.95
     seeds = range(1000, 1040)
     assert count_successful_starts(env_id, result.policy, seeds, start_spread=spread) >= 35
+
+
+def test_holdout_rate_counts_other_reset_seeds(tmp_path):
+    policy, keywords = load_controller(TWO_POLES), {"start_spread": 0.12}
+    optimizer = make_scripted_optimizer([policy])
+    study = gx.study(TWO_POLES, optimizer, [1], rollouts=1, out=tmp_path, **keywords)
+    expected = count_successful_starts(TWO_POLES, policy, range(1000, 1200), **keywords) / 200
+    (result,) = gx.load_studies(tmp_path)[0].results
+    assert result.holdout_success_rate == expected != result.success_rate
+    assert study.summary()["mean_holdout_success_rate"] == expected
+    assert f"{expected:.1%}" in tables.text([study])
+    assert gx.solve(TWO_POLES, make_scripted_optimizer([policy])).holdout_success_rate is None
 
 
 def test_success_rate_counts_200_reset_seeds():
