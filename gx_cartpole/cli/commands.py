@@ -10,6 +10,7 @@ from ..evaluation.registry import create_evaluator
 from ..policies.base import Policy
 from ..policies.graph import Graph
 from ..policies.registry import load
+from ..report.descriptions import describe_stop_reason
 from ..search.agent_kinds import create_search
 from ..search.result import Result
 from ..search.settings import find_changed_settings, resolve_config
@@ -18,21 +19,12 @@ from ..tasks.compiled import CompiledTask
 from ..tasks.registry import TASKS, format_task_label, resolve_task
 from ..utils import storage
 from ..utils.labels import format_label
+from .metrics import format_fields, format_metrics
 from .parser import get_search_settings
 lazy from ..planning.planner import Planner
 lazy from ..planning.planner import load as load_planner
 lazy from ..report.page import is_study_directory, write_page
 lazy from ..report.replay import replay
-
-
-def _print_metrics(title: str, metrics: dict[str, Any]) -> None:
-    print(title)
-    for name, value in metrics.items():
-        if isinstance(value, tuple):
-            text = f"{value[0]:.3g} to {value[1]:.3g}"
-        else:
-            text = f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
-        print(f"  {name.replace('_', ' '):<24}{text}")
 
 
 def _format_outcome(solved: bool) -> str:
@@ -51,12 +43,14 @@ def _get_search_metrics(result: Result) -> dict[str, Any]:
         metrics |= {
             f"validation_{key}": result.validation[key] for key in ("score", "success_rate")
         }
-        metrics["frozen_test_success_rate"] = result.success_rate
+        metrics["success_rate"] = result.success_rate
         metrics["success_interval"] = result.success_interval
     elif result.policy.task:
         # Unlike `verify`, this also describes a search whose poles swing freely.
         evaluator = create_evaluator(result.policy.task, result.seed)
         metrics |= evaluator.verify_policy(result.policy).get_metrics()
+    if result.holdout_success_rate is not None:
+        metrics["held-out_success_rate"] = result.holdout_success_rate
     return metrics
 
 
@@ -77,11 +71,11 @@ def run_solve(arguments: Namespace) -> int:
             out=out,
             **settings,
         )
-        reason = "" if result.solved else f" ({result.reason})"
+        reason = "" if result.solved else f" ({describe_stop_reason(result.reason)})"
         label = format_label(agent, find_changed_settings(config.serialize()))
         title = f"{label} on {format_task_label(config.task)}, seed {result.seed}"
-        metrics = _get_search_metrics(result)
-        _print_metrics(f"{title}: {_format_outcome(result.solved)}{reason}", metrics)
+        print(f"{title}: {_format_outcome(result.solved)}{reason}")
+        print(format_metrics(_get_search_metrics(result)))
         if out:
             print(f"  saved in {out}")
         all_solved &= result.solved
@@ -101,8 +95,8 @@ def _load_task_and_policy(arguments: Namespace) -> tuple[CompiledTask, Policy | 
 def run_verify(arguments: Namespace) -> int:
     task, policy = _load_task_and_policy(arguments)
     verification = verify(task, policy, seed=arguments.seed or 0)
-    title = f"{format_task_label(task)}: {_format_outcome(verification.solved)}"
-    _print_metrics(title, verification.get_metrics())
+    print(f"{format_task_label(task)}: {_format_outcome(verification.solved)}")
+    print(format_metrics(verification.get_metrics()))
     return 0 if verification.solved else 1
 
 
@@ -128,9 +122,8 @@ def run_replay(arguments: Namespace) -> int:
 
 def run_list(arguments: Namespace) -> int:
     print("envs")
-    for env_id, task in TASKS.items():
-        print(f"  {env_id:<30}{task.spec.summary}")
+    print(format_fields({env_id: task.spec.summary for env_id, task in TASKS.items()}))
     print("agents")
-    for name, agent in AGENTS.items():
-        print(f"  {name:<30}{agent.summary}" + f" (extra: {agent.extra})" * bool(agent.extra))
+    summaries = {k: x.summary + f" (extra: {x.extra})" * bool(x.extra) for k, x in AGENTS.items()}
+    print(format_fields(summaries))
     return 0

@@ -38,7 +38,10 @@ def _add_search_options(parser: argparse.ArgumentParser, default_agent: str) -> 
         help=f"{', '.join(AGENTS)}; may be repeated (default: {default_agent})",
     )
     parser.add_argument(
-        "--max-evaluations", type=parse_integer, metavar="N", help="the budget of a search"
+        "--max-evaluations",
+        type=parse_integer,
+        metavar="N",
+        help="the evaluation budget of a search",
     )
     parser.add_argument(
         "--setup",
@@ -86,7 +89,9 @@ def build_parser() -> argparse.ArgumentParser:
         "env", nargs="?", default=default_env, help=f"an env id (default: {default_env})"
     )
     _add_search_options(solve, "cmaes")
-    solve.add_argument("--seed", type=parse_integer, default=0, help="(default: 0)")
+    solve.add_argument(
+        "--seed", type=parse_integer, default=0, help="the seed of the search (default: 0)"
+    )
     solve.add_argument(
         "--workers",
         type=parse_integer,
@@ -105,7 +110,7 @@ def build_parser() -> argparse.ArgumentParser:
     study.add_argument(
         "--seeds",
         type=parse_seeds,
-        help="such as 1-20 (default: 1-100, with --setup 1-50; fewer if slow)",
+        help="the seeds, such as 1-20 (default: 1-100, or 1-50 with --setup; fewer if slow)",
     )
     study.add_argument(
         "--sweep",
@@ -125,12 +130,13 @@ def build_parser() -> argparse.ArgumentParser:
         type=str.lower,
         choices=("table", "csv", "json", "markdown", "latex"),
         default="table",
+        help="the format of the printed table (default: table)",
     )
     study.add_argument(
         "--out",
         type=expand_path,
         metavar="DIRECTORY",
-        help="save seeds, tables and plots; only what it lacks is run",
+        help="save seeds, tables and plots; runs that are already saved are reused",
     )
 
     _add_policy(commands.add_parser("verify", help="simulate a task's full criterion"))
@@ -141,7 +147,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--steps",
         type=parse_integer,
         default=500,
-        help="of an episode; a page keeps this many first and last ones (default: 500)",
+        help="the steps to show; a page keeps this many at each end of an episode (default: 500)",
     )
     replay.add_argument(
         "--out",

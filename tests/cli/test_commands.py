@@ -1,10 +1,11 @@
 import csv
 import itertools
 import json
+import re
 from importlib.util import find_spec
 
 import pytest
-from helpers import GOMEZ, ONE_POLE, ROOT, TWO_POLES, TWO_POLES_NO_VELOCITY, run_python
+from helpers import GOMEZ, ONE_POLE, ROOT, SWING_UP, TWO_POLES, TWO_POLES_NO_VELOCITY, run_python
 from PIL import Image
 lazy import pygame
 
@@ -59,11 +60,45 @@ def test_solve_output_passes_verify(run_command, tmp_path):
 
 def test_solve_exits_with_1_if_unsolved(run_command):
     output = run_command("solve", TWO_POLES, "--max-evaluations", 10, status=1)
-    assert "not solved (budget)" in output
+    assert "not solved (the search used all its evaluations)" in output
     output = run_command(
         "solve", TWO_POLES, "--set", "max_evaluations=1e1", "--set", "sigma=.5", status=1
     )
-    assert "(budget)" in output
+    assert "used all its evaluations" in output
+
+
+def parse_metrics(output):
+    """Return the values by label, after checking that they are in one column."""
+    matches = list(re.finditer(r"^  (\S.*?)  +(.*)", output, re.M))
+    assert len(matches) == output.count("\n  ")
+    assert len({match.start(2) - match.start() for match in matches}) == 1
+    return {match[1]: match[2] for match in matches}
+
+
+def test_metrics_are_aligned_with_units_and_percentages(run_command):
+    metrics = parse_metrics(run_command("solve", SWING_UP, "--max-evaluations", 64, status=1))
+    assert metrics["validation success rate"] == "0.0%"
+    assert metrics["test success rate"] == "0.0% (95% interval: 0.0% to 0.4%)"
+    path = CONTROLLERS / f"{SWING_UP}.json"
+    metrics, expected = (
+        parse_metrics(run_command("verify", path)),
+        gx.verify(SWING_UP, gx.load(path)),
+    )
+    assert metrics["test success rate"].startswith(f"{expected.success_rate:.1%} (")
+    assert metrics["score"] == f"{expected.score:.3f} (lower is better)"
+    metrics = parse_metrics(run_command("verify", CONTROLLERS / f"{ONE_POLE}.json"))
+    assert metrics["max position"].endswith(" m") and metrics["steps survived"] == "100,000"
+
+
+def test_solve_prints_held_out_rate(run_command, tmp_path):
+    output = run_command(
+        "solve", "--set", "observation_noise=0.01", "--agent", "identify", "--out", tmp_path
+    )
+    expected = gx.load_run(tmp_path).result.holdout_success_rate
+    assert (
+        parse_metrics(output.partition("  saved in")[0])["held-out success rate"]
+        == f"{expected:.1%}"
+    )
 
 
 def test_solve_forwards_settings(run_command, tmp_path):
