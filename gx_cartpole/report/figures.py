@@ -11,6 +11,7 @@ import numpy as np
 from ..utils import storage
 from ..utils.labels import format_value
 from ..utils.validation import FloatArray, validate_integer
+from .ticks import set_value_ticks
 
 MAX_LINES = 60
 _DPI = 110
@@ -72,6 +73,15 @@ def add_legend(figure: Figure, handles: Mapping[str, Any]) -> None:
     figure.set_size_inches(width, height)
 
 
+def move_legend_below(figure: Figure) -> None:
+    """Move the legend of `add_legend` below the panels, if it is no wider than they are."""
+    (legend,) = figure.legends
+    width, height = (pixels / figure.dpi for pixels in legend.get_window_extent().size)
+    if 2 * width <= figure.get_figwidth():
+        legend.set_loc("outside lower center")
+        figure.set_size_inches(figure.get_figwidth() - width, figure.get_figheight() + height)
+
+
 def configure_axis(axes: Any, letter: str, name: str, values: list[Any]) -> FloatArray:
     """Label an axis, and return the positions: `values` if distinct numbers, or else indices."""
     axes.set(**{f"{letter}label": escape_text(name, 40)})
@@ -80,5 +90,5 @@ def configure_axis(axes: Any, letter: str, name: str, values: list[Any]) -> Floa
         getattr(axes, f"set_{letter}ticks")(range(len(values)), labels)
         return np.arange(len(values), dtype=float)
     if len(values) <= 6:
-        getattr(axes, f"set_{letter}ticks")(values, [f"{x:.3g}" for x in values])
+        set_value_ticks(getattr(axes, f"{letter}axis"), values)
     return np.array(values, float)

@@ -7,6 +7,7 @@ from matplotlib.colors import LogNorm, Normalize
 
 from ..utils.validation import FloatArray
 from .figures import Figure, configure_axis, escape_text
+from .ticks import set_log_ticks
 
 _MAX_LABELLED_CELLS = 10
 
@@ -16,6 +17,7 @@ def _compute_edges(axes: Any, letter: str, centres: FloatArray) -> FloatArray:
     ratios = centres[1:] / centres[:-1] if centres[0] > 0 else np.empty(0)
     if is_geometric := len(ratios) > 1 and np.allclose(ratios, ratios[0]) and ratios[0] > 1.01:
         axes.set(**{f"{letter}scale": "log"})
+        set_log_ticks(getattr(axes, f"{letter}axis"))
         centres = np.log(centres)
     padded = np.pad(centres, 1, "reflect", reflect_type="odd")
     edges = (padded[1:] + padded[:-1]) / 2 if len(centres) > 1 else centres + np.array([-0.5, 0.5])
@@ -52,8 +54,11 @@ def plot_grid(
         axes.plot(positions[0], values, marker=".")
         axes.set(ylabel=label, **({"yscale": "log"} if log_limit else {"ylim": (-0.03, 1.03)}))
         axes.grid(alpha=0.3)
+        value_axis = axes.yaxis
     else:
         norm = LogNorm(1, max(log_limit, 2)) if log_limit else Normalize(0, 1)
         mesh = axes.pcolormesh(*edges, values.T, norm=norm, rasterized=True)
-        axes.figure.colorbar(mesh, ax=axes, label=label)
+        value_axis = axes.figure.colorbar(mesh, ax=axes, label=label).ax.yaxis
+    if log_limit:
+        set_log_ticks(value_axis)
     return axes.get_figure(root=True)

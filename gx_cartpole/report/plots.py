@@ -12,8 +12,9 @@ from ..tasks.registry import format_task_label
 from ..utils.labels import format_label
 from ..utils.validation import validate_integer
 from .figures import Figure, add_legend, escape_text, make_styles, save
-from .quantities import get_force_quantity, list_state_quantities
+from .quantities import get_force_quantity, list_state_quantities, unwrap_angle
 from .sweeps import INCOMPLETE_SUFFIX, plot_sweep
+from .ticks import set_log_ticks
 
 __all__ = ["learning_curves", "plot_episode", "plot_solved_fraction", "plot_sweep", "save"]
 
@@ -51,6 +52,9 @@ def _plot_per_task(
             else:
                 draw_study(axes, study, styles[label])
             lines[label] = axes.lines[-1]
+        for axis in (axes.xaxis, axes.yaxis):
+            if axis.get_scale() == "log":
+                set_log_ticks(axis)
     add_legend(figure, lines)
     return figure
 
@@ -81,6 +85,8 @@ def plot_solved_fraction(studies: Sequence[Study]) -> Figure:
 def learning_curves(studies: Sequence[Study]) -> Figure:
     """Plot the best fitness so far: its median over seeds, in a band between the quartiles.
 
+    For the randomized swing-up, it plots the score on the run's monitor scenarios instead.
+
     Args:
         studies: The studies. Each env gets a panel, and each study a line.
 
@@ -109,10 +115,11 @@ def learning_curves(studies: Sequence[Study]) -> Figure:
         low, median, high = np.percentile(values, [25, 50, 75], axis=0)
         if study.results[0].validation:
             grid *= study.setup["settings"]["rollouts"]
+            low, median, high = -high, -median, -low  # The curve stores minus the score.
         axes.fill_between(grid, low, high, alpha=0.15, linewidth=0, **style)
         axes.plot(grid, median, marker="o", markevery=[-1], markersize=3, **style)
         if study.results[0].validation:
-            axes.set(xlabel="rollouts", xscale="linear", ylabel="minus the monitor's score")
+            axes.set(xlabel="training episodes", xscale="linear", ylabel="score (lower is better)")
         else:
             axes.set(ylabel="best fitness so far", yscale="log" if is_positive else "linear")
 
@@ -130,9 +137,10 @@ def plot_episode(task: CompiledTask, episode: Replay) -> Figure:
     seconds = np.arange(len(episode.states)) * task.step_seconds
     for quantity, values in zip(quantities, episode.states.T, strict=True):
         panel = panels[axis_labels.index(quantity.axis_label)]
+        shown_values = unwrap_angle(quantity, values) * quantity.scale
         # Earlier entries are in front, since a short pole's faster motion would hide them.
         style = {"color": _ENTRY_COLORS[len(panel.lines) % 4], "zorder": 9 - len(panel.lines)}
-        panel.plot(seconds, values * quantity.scale, label=escape_text(quantity.name, 24), **style)
+        panel.plot(seconds, shown_values, label=escape_text(quantity.name, 24), **style)
         if len(panel.lines) > 1:
             panel.legend(loc="upper right")
     panels[-1].stairs(episode.forces[1:], seconds, baseline=None, color="C2")

@@ -3,9 +3,12 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from ..tasks.base import Task, is_overridden
 from ..tasks.compiled import CompiledTask
 from ..tasks.shapes import Quantity
+from ..utils.validation import FloatArray
 
 
 class Column(NamedTuple):
@@ -25,6 +28,15 @@ def _create_column(name: str, quantity: Quantity | None) -> Column:
     unit, scale = (unit.replace("rad", "°"), math.degrees(1)) if is_angle else (unit, 1.0)
     axis_label = f"{label} ({unit})" if unit else label
     return Column(symbol or name, axis_label, unit, scale, limit and float(limit), violation)
+
+
+def unwrap_angle(column: Column, values: FloatArray) -> FloatArray:
+    """Remove the jumps of 2π from an episode's angle, if the task wraps it to ±π.
+
+    Any other series is returned unchanged. The initial state may be outside that range.
+    """
+    is_angle = column.unit == "°" and column.scale != 1
+    return np.unwrap(values) if is_angle and (abs(values[1:]) <= math.pi).all() else values
 
 
 def list_state_quantities(task: Task) -> list[Column]:

@@ -11,6 +11,7 @@ from ..studies.study import Study
 from ..utils.labels import find_common_items, format_changes, format_label, format_value
 from ..utils.validation import FloatArray, validate_choice
 from .figures import Figure, add_legend, configure_axis, escape_text, make_styles
+from .ticks import set_log_ticks
 
 # By key of the summary: the prefix of its interval's keys, the axis label, and the axis scale.
 _METRICS = frozendict(
@@ -62,7 +63,7 @@ def _draw_line(
     bars.set_transform(offset_copy(axes.transData, axes.figure, x=shift, units="points"))
     # Without a success, the expected running time is infinite.
     top = {"transform": axes.get_xaxis_transform(), "clip_on": False, "color": style["color"]}
-    axes.plot(x[np.isnan(y)], np.ones(np.isnan(y).sum()), "^", **top)
+    axes.plot(x[np.isnan(y)], np.ones(np.isnan(y).sum()), "^", in_layout=False, **top)
     return axes.plot(x, y, marker="o", **style)[0]
 
 
@@ -94,13 +95,15 @@ def plot_sweep(studies: Sequence[Study], name: str, metric: str | None = None) -
     figure = Figure(figsize=(5.6, 4), layout="constrained")
     axes = figure.add_subplot(title=escape_text(title, 52), ylabel=label, yscale=scale)
     axes.grid(alpha=0.3)
+    if scale == "log":
+        set_log_ticks(axes.yaxis)
     values = {
         format_value(x): x for y in studies if (x := y.get_value(name, _MISSING)) is not _MISSING
     }
     numbers = np.array([x for x in values.values() if isinstance(x, int | float)])
     if len(numbers) == len(values) and 0 < 10 * numbers.min() <= numbers.max():
         axes.set_xscale("log")
-        axes.tick_params("x", which="minor", labelbottom=False)
+        set_log_ticks(axes.xaxis)
     positions = dict(zip(values, configure_axis(axes, "x", name, [*values.values()]), strict=True))
     for line_label, group in lines.items():
         if group[0].missing_seeds:

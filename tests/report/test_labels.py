@@ -10,7 +10,9 @@ import pytest
 from helpers import ONE_POLE, SWING_UP, load_controller
 
 import gx_cartpole as gx
+from gx_cartpole.evaluation.trajectories import record_replay
 from gx_cartpole.report import plots, tables
+from gx_cartpole.tasks.registry import TASKS
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +26,34 @@ def test_text_table_names_changes(studies):
     title, _, default_row, sigma_row = default_block.splitlines()
     assert title == ONE_POLE and changed_block.startswith(f"{ONE_POLE} (gravity=1.62)\n")
     assert "=" not in default_row and sigma_row.endswith("sigma=0.25")
+
+
+def test_text_table_has_results_before_costs_and_states_unit(studies):
+    text = tables.text(studies)
+    header = text.splitlines()[1].split()
+    assert header[:3] == ["agent", "solved", "mean"] and header[-3:] == [
+        "steps",
+        "time",
+        "settings",
+    ]
+    assert "In evaluations: mean, ERT, median, worst" in text
+
+
+def test_swing_up_output_defines_terms_and_plots_score():
+    study = gx.study(SWING_UP, "cmaes", [1], max_evaluations=128)
+    text = tables.text([study])
+    assert "A root is a run's seed" in text and "The frozen test is 1,024" in text
+    (axes,) = plots.learning_curves([study]).axes
+    assert axes.get_ylabel() == "score (lower is better)"
+    assert axes.lines[0].get_ydata()[-1] == -study.results[0].curve[-1][1]
+
+
+def test_episode_plot_has_continuous_angle():
+    task = TASKS[SWING_UP]
+    episode = record_replay(task, gx.Linear(5).policy([0] * 5), 100, 0)
+    assert abs(np.diff(episode.states[:, 2])).max() > np.pi
+    (line,) = plots.plot_episode(task, episode).axes[2].lines
+    assert abs(np.diff(line.get_ydata())).max() < 5
 
 
 def test_csv_and_json_name_changes(studies):
