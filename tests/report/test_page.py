@@ -1,7 +1,6 @@
 """The pages' behaviour in Chromium, from file://."""
 
 import math
-import shutil
 import sys
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -9,7 +8,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from helpers import ONE_POLE, SWING_UP, TWO_POLES, TWO_POLES_NO_VELOCITY, load_controller
-lazy from playwright.sync_api import expect, sync_playwright
+from page_helpers import (
+    CHROMIUM_MARKS,
+    OTHER_SLIDER,
+    SLIDER,
+    read_numbers,
+    read_step,
+    solve_and_replay,
+)
+lazy from playwright.sync_api import expect
 
 import gx_cartpole as gx
 from gx_cartpole.agents.random_search import RandomSearch
@@ -19,70 +26,11 @@ from gx_cartpole.tasks import registry
 from gx_cartpole.tasks.compiled import CompiledTask
 from gx_cartpole.tasks.spec import TaskSpec
 
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
-pytestmark = [
-    pytest.mark.needs("playwright"),
-    pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH"),
-]
-OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
+pytestmark = CHROMIUM_MARKS
 MARKUP = '</script><b id="injected">$&</b><!--'
-SLIDER, OTHER_SLIDER = "#pane-0 .generation", "#pane-1 .generation"
 # It balances the pole, but ignores the cart, which leaves the track after step 500.
 DRIFTING_POLICY = gx.Linear(4).policy([0, 0, 1, 1])
 DRIFTING_START = [0, 0, 0.01, 0]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
-
-
-@pytest.fixture
-def open_page(browser):
-    """Pages open paused, by reduced motion. None may log an error or request another file."""
-    context, errors, requests, urls = browser.new_context(), [], set(), set()
-    context.set_default_timeout(10_000)
-
-    def open_page(path, fragment="", width=1280, reduced_motion="reduce"):
-        page = context.new_page()
-        page.set_viewport_size({"width": width, "height": 800})
-        page.emulate_media(reduced_motion=reduced_motion)
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda message: errors.append(message.text))
-        page.on("request", lambda request: requests.add(request.url.partition("#")[0]))
-        urls.add(url := (path / "replay.html" if path.is_dir() else path).as_uri())
-        page.goto(url + fragment)
-        return page
-
-    yield open_page
-    context.close()
-    assert errors == [] and {x for x in requests if not x.startswith("data:")} == urls
-
-
-def solve_and_replay(directory, *arguments, **settings):
-    gx.solve(*arguments, out=directory, **settings)
-    assert main(["replay", str(directory)]) == 0
-    return directory
-
-
-@pytest.fixture(scope="module")
-def two_poles(tmp_path_factory):
-    return solve_and_replay(tmp_path_factory.mktemp("run"), TWO_POLES, "cmaes")
-
-
-@pytest.fixture(scope="module")
-def swing_up(tmp_path_factory):
-    return solve_and_replay(tmp_path_factory.mktemp("run"), SWING_UP, max_evaluations=640)
-
-
-def read_numbers(locator):
-    texts = locator.all_text_contents()
-    return [float(x.replace("−", "-").replace(",", "")) for x in texts]
-
-
-def read_step(page):
-    return int(page.inner_text("#clock").split()[1].replace(",", ""))
 
 
 def test_page_opens_on_saved_policy(open_page, swing_up):
@@ -90,7 +38,9 @@ def test_page_opens_on_saved_policy(open_page, swing_up):
     assert run.result.policy != run.generations[-1].best
     caption = page.inner_text("#pane-0 .caption")
     assert caption.startswith(f"Saved policy: test success rate {run.result.success_rate:.1%}")
-    assert f"score {run.result.validation['score']:.3f}" in caption
+    assert f"score {run.result.validation['score']:.3f} (lower is better)" in caption
+    assert page.is_visible("#score-note")
+    assert "the search used all its evaluations" in page.inner_text("#summary")
     action = gx.collect_trajectories(SWING_UP, run.result.policy).actions[0, 0, 0]
     assert read_numbers(page.locator("output"))[4] == pytest.approx(action, rel=1e-3)
     labels = page.locator("#network-0 .node-label.input").all_text_contents()
@@ -210,12 +160,38 @@ def test_two_generations_play_side_by_side(open_page, two_poles):
     assert page.is_hidden("#pane-1") and page.is_hidden("#network-1")
 
 
+def test_comparison_names_readouts_and_marks_ended_episode(open_page, two_poles):
+    page = open_page(two_poles, "#generation=1&compare=saved&step=200")
+    readouts = page.locator(".plot-row").first.locator("label")
+    assert readouts.locator("small").all_inner_texts() == ["gen. 1", "saved"]
+    assert page.locator("#plot-legend span").all_inner_texts() == ["Generation 1", "Saved policy"]
+    assert readouts.first.locator("output").inner_text() == "ended"
+    assert abs(read_numbers(readouts.last.locator("output"))[0]) < 2.4
+    assert "ended at step" in page.inner_text("#network-0 h2")
+    assert set(page.locator("#network-0 .tick").all_text_contents()) == {"–"}
+    page.click("#restart")
+    assert "ended" not in page.inner_text("#player")
+
+
+def test_swing_up_angle_is_continuous(open_page, swing_up):
+    page, policy = open_page(swing_up), gx.load(swing_up / "policy.json")
+    wrapped = gx.collect_trajectories(SWING_UP, policy).states[0, 0, :, 2]
+    step = int(np.argmax(abs(np.diff(wrapped)) > np.pi)) + 1
+    assert abs(wrapped[step] - wrapped[step - 1]) > np.pi
+    angles = []
+    for index in (step - 1, step):
+        page.fill("#time", str(index))
+        angles.append(read_numbers(page.locator("output"))[2])
+    assert angles == pytest.approx(np.degrees(np.unwrap(wrapped[step - 1 : step + 1])), abs=0.1)
+    assert page.is_visible("#angle-note")
+
+
 @pytest.mark.parametrize("width", [1280, 360])
 def test_scene_and_controls_fit_viewport(open_page, swing_up, width):
     page = open_page(swing_up, width=width)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     elements = page.locator(":is(button, input, select, .scene):visible").all()
-    assert len(elements) == 11
+    assert len(elements) == 13
     for box in (element.bounding_box() for element in elements):
         assert min(box["width"], box["height"]) >= 44 and box["y"] + box["height"] <= 800
 
@@ -295,7 +271,7 @@ def test_study_page_has_table_plots_and_runs(open_page, tmp_path):
     assert main(["replay", str(tmp_path)]) == 0
     page = open_page(tmp_path, width=360)
     rows = page.locator("#table tbody tr").all_inner_texts()
-    assert len(rows) == 2 and "2/2" in rows[0] and "sigma=0.25" in rows[0]
+    assert len(rows) == 2 and "2/2" in rows[0] and rows[0].startswith("cmaes\tsigma=0.25")
     images = page.evaluate("[...document.images].map(x => [x.alt, x.naturalWidth])")
     assert len(images) == 3 and images[2][0] == "Sweep of sigma" and all(x for _, x in images)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -303,6 +279,33 @@ def test_study_page_has_table_plots_and_runs(open_page, tmp_path):
     result = studies[1].results[1]
     expected = f"2\tsolved\t{result.evaluations_to_success}\t{result.evaluations}\t"
     assert expected in page.inner_text("details[open]")
+
+
+def test_study_table_has_units_and_worst_seeds(open_page, tmp_path):
+    studies = [gx.study(ONE_POLE, agent, range(1, 7)) for agent in ("identify", "random")]
+    write_page(studies, tmp_path / "study.html")
+    page = open_page(tmp_path / "study.html", width=390)
+    headers = page.locator("#table th").all_inner_texts()
+    assert headers[2:4] == ["solved\nruns", "mean\nevaluations"]
+    assert headers.index("steps\nper run") > headers.index("worst\nevaluations")
+    cells = page.locator(f"#table td:nth-child({headers.index('worst seed') + 1})")
+    expected = [max(x.records, key=lambda record: record.running_time).seed for x in studies]
+    assert read_numbers(cells) == expected[::-1] != expected  # The table lists `identify` last.
+    assert all(x.bounding_box()["width"] <= 390 for x in page.locator("img").all())
+
+
+def test_run_list_sorts_numbers_with_unsolved_runs_as_largest(open_page, tmp_path):
+    study = gx.study(ONE_POLE, "random", range(1, 13), max_evaluations=100)
+    write_page(study, tmp_path / "study.html")
+    page = open_page(tmp_path / "study.html")
+    page.click("summary")
+    counts = {x.seed: x.running_time if x.solved else math.inf for x in study.records}
+    assert math.inf in counts.values()
+    for is_descending in (False, True):
+        page.get_by_role("button", name="evaluations to success").click()
+        seeds = read_numbers(page.locator("details td:first-child"))
+        assert [counts[x] for x in seeds] == sorted(counts.values(), reverse=is_descending)
+    assert "the search used all its evaluations" in page.locator("details td").nth(6).inner_text()
 
 
 def test_notebook_displays_page_inline(open_page, tmp_path, monkeypatch):

@@ -23,11 +23,12 @@ from helpers import (
 
 import gx_cartpole as gx
 from gx_cartpole.cli.main import main
+from gx_cartpole.policies.activations import ACTIVATIONS
 from gx_cartpole.report import plots
 from gx_cartpole.report.page import diagram, write_page
 from gx_cartpole.report.page import run as run_page
 from gx_cartpole.report.page.activations import ActivationRecorder
-from gx_cartpole.report.quantities import list_observation_names
+from gx_cartpole.report.quantities import Column, list_observation_names, unwrap_angle
 from gx_cartpole.search.run_directory import Run
 from gx_cartpole.tasks.registry import TASKS
 
@@ -97,6 +98,22 @@ def test_history_nodes_have_delayed_names_and_values():
     )
     assert activations[:, 3].tolist() == [1, 1, 1, 2]
     assert activations[1:, 2].tolist() == activations[:-1, 5].tolist()
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_diagram_describes_activation_as_formula(activation):
+    network = gx.Mlp([1, 1, 1], activation=activation, output_activation=activation)
+    content = diagram.build_diagram(network.policy([1, 1]), ["x"]).content
+    assert content["note"].startswith("Multilayer perceptron, 2 weights.")
+    for text in (content["note"], content["nodes"][1].description):
+        assert "where z is" in text and not re.search("sigmoid49|relu|_", text)
+
+
+def test_only_wrapped_angles_are_unwrapped():
+    angle, wrapped = Column("θ", unit="°", scale=180 / np.pi), np.array([3.3, -2.9, 3.0])
+    np.testing.assert_allclose(unwrap_angle(angle, wrapped), [3.3, 2 * np.pi - 2.9, 3.0])
+    assert unwrap_angle(angle._replace(unit="°/s"), wrapped) is wrapped
+    assert unwrap_angle(angle, np.array([0.0, 4.0, 8.0])).tolist() == [0, 4, 8]
 
 
 def test_controller_diagram_has_values_that_action_reads():

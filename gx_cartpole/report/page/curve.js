@@ -9,8 +9,11 @@ function listLogarithmicTicks(low, high) {
   return [...new Set(ticks)].filter(tick => low <= tick && tick <= high);
 }
 
-/** `selectedPolicies` has an entry per pane. `selectPolicy` gets an index of `data.policies`. */
-function drawCurve(selectedPolicies, selectPolicy) {
+/**
+ * Draws the curve, with a marker for each pane's policy. It returns a function from an x in pixels
+ * to the index of the nearest of `data.policies`.
+ */
+function drawCurve(selectedPolicies) {
   const svg = getElement("curve"), height = 250, width = resetSvg(svg, height);
   const [left, right, top, bottom] = [74, width - 22, 10, height - 36];
   const [low, high] = findRange(data.curve.flatMap(point => point.slice(1))), end = data.curve.at(-1)[0];
@@ -39,13 +42,17 @@ function drawCurve(selectedPolicies, selectPolicy) {
       "stroke-linecap": "round", "stroke-linejoin": "round",
     });
   }
-  selectedPolicies.forEach(({point}, paneIndex) => {
+  selectedPolicies.forEach(({point, shortName}, paneIndex) => {
     if (!point) return;
-    appendElement(svg, "circle", {cx: toX(point[0]), cy: toY(point[1]), r: 5, fill: getPaneColor(paneIndex)});
+    const [x, y] = [toX(point[0]), toY(point[1])], fill = getPaneColor(paneIndex);
+    appendElement(svg, "circle", {cx: x, cy: y, r: 5, fill});
+    if (selectedPolicies.length === 1) return;
+    const [offset, anchor] = x > (left + right) / 2 ? [-8, "end"] : [8, "start"];
+    appendText(svg, x + offset, y + (paneIndex ? 14 : 0), anchor, shortName, {fill, class: "marker"});
   });
-  svg.onclick = event => {
-    const x = event.clientX - svg.getBoundingClientRect().left;
+
+  return x => {
     const distances = data.policies.map(({point}) => (point ? Math.abs(toX(point[0]) - x) : Infinity));
-    selectPolicy(distances.indexOf(Math.min(...distances)));
+    return distances.indexOf(Math.min(...distances));
   };
 }

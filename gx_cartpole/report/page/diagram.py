@@ -12,6 +12,7 @@ from ...policies.base import Policy
 from ...policies.formula import Formula
 from ...policies.wiring import NO_WEIGHT, Wiring, copy_activations
 from ...utils.validation import FloatArray, IntArray
+from ..descriptions import describe_activation, describe_network_kind
 
 MAX_LINKS = 300
 MAX_NODES = 96
@@ -86,7 +87,10 @@ def _list_nodes(wiring: Wiring, input_names: Sequence[str]) -> dict[int, Node]:
     nodes = _list_inputs(input_names)
     nodes[wiring.n_inputs] = Node("bias", 0, "bias", f"the constant {wiring.bias_input:g}")
     for column, (units, layer) in enumerate(wiring.enumerate_layers(), 1):
-        description = f"{layer.activation} unit" + " with gated terms" * bool(layer.products)
+        description = (
+            f"{describe_activation(layer.activation)}, where z is the weighted sum of its inputs"
+        )
+        description += " and gated terms" * bool(layer.products)
         for index in units:
             label = f"h{index - wiring.state_indices.stop + 1}"
             nodes[index] = Node("hidden", column, label, description)
@@ -107,8 +111,8 @@ def _list_nodes(wiring: Wiring, input_names: Sequence[str]) -> dict[int, Node]:
 @functools.singledispatch
 def _build_graph(wiring: Any, policy: Policy, input_names: Sequence[str]) -> _Graph:
     nodes, network = _list_nodes(wiring, input_names), policy.network
-    note = f"{network.kind}, {network.n_weights:,} weights. "
-    note += f"The output is a {nodes[wiring.output_index].description}."
+    note = f"{describe_network_kind(network.kind)}, {network.n_weights:,} weights. "
+    note += f'The node "out" is {nodes[wiring.output_index].description}.'
     if wiring.kernel_features.has_products:
         note += " A grey link has no weight: it is a factor in a gated term."
     return _Graph(nodes, range(wiring.n_inputs), *_list_links(wiring, policy.weights), note)

@@ -6,9 +6,11 @@ const decodeBase64 = text => Uint8Array.from(atob(text), character => character.
 
 /** A frame is a recorded step. A long episode has none between its first and its last steps. */
 class Episode {
-  constructor({values, activations, headCount, lastStep, outcome, network}) {
+  constructor({values, unwrappedAngles, activations, headCount, lastStep, outcome, network}) {
     Object.assign(this, {lastStep, outcome, network});
     this.values = new Float32Array(decodeBase64(values));
+    this.unwrappedAngles = new Map(Object.entries(unwrappedAngles)
+      .map(([index, text]) => [Number(index), new Float32Array(decodeBase64(text))]));
     this.activations = new Float16Array(decodeBase64(activations));
     const frameCount = this.values.length / data.quantities.length;
     this.steps = Array.from({length: frameCount},
@@ -24,6 +26,11 @@ class Episode {
   /** In the task's units. NaN for an undefined frame. */
   getValue(frame, quantityIndex) {
     return this.values[frame * data.quantities.length + quantityIndex] ?? NaN;
+  }
+
+  /** The same as `getValue`, except that an angle is continuous where the task wraps it. */
+  getPlottedValue(frame, quantityIndex) {
+    return this.unwrappedAngles.get(quantityIndex)?.[frame] ?? this.getValue(frame, quantityIndex);
   }
 
   getActivation(frame, nodeIndex) {

@@ -14,7 +14,13 @@ from ...tasks.kernels import get_seeded_state
 from ...tasks.scenes import trace_scene
 from ...tasks.shapes import FRAME_HEIGHT, FRAME_WIDTH
 from ...utils.validation import MAX_SEED, FloatArray, validate_integer
-from ..quantities import Column, get_force_quantity, list_observation_names, list_state_quantities
+from ..quantities import (
+    Column,
+    get_force_quantity,
+    list_observation_names,
+    list_state_quantities,
+    unwrap_angle,
+)
 from .activations import ActivationRecorder
 from .diagram import build_diagram
 from .outcome import describe_outcome
@@ -101,6 +107,16 @@ class EpisodeSerializer:
         frames[-1, 1 + self._state_count :] = frames[-2, 1 + self._state_count :]
         return frames
 
+    def _serialize_unwrapped_angles(self, values: FloatArray) -> dict[int, str]:
+        """Map the index of each angle that wraps to its continuous series."""
+        count = self._state_count
+        series = map(unwrap_angle, self._quantities[:count], values.T[:count], strict=True)
+        return {
+            index: _encode_array(angles, "<f4")
+            for index, angles in enumerate(series)
+            if not np.array_equal(angles, values[:, index], equal_nan=True)
+        }
+
     @np.errstate(all="ignore")
     def serialize_episode(self, policy: AnyPolicy) -> dict[str, Any]:
         """A `Policy` runs to the episode's end. Another callable may be slow, so it has `steps`."""
@@ -121,6 +137,7 @@ class EpisodeSerializer:
             # The frames are steps 0 to `headCount` − 1, and then the steps up to `lastStep`.
             "headCount": min(self.steps + 1, len(frames)),
             "values": _encode_array(values, "<f4"),
+            "unwrappedAngles": self._serialize_unwrapped_angles(values),
             "activations": _encode_array(frames[:, first_activation:], "<f2"),
             "outcome": describe_outcome(recorder, self._quantities),
             "network": diagram and diagram.content,

@@ -99,7 +99,7 @@ function drawNetwork(section, episode) {
   section.querySelector(".description").textContent = episode.network.note;
 
   return step => nodes.forEach((node, index) => {
-    const value = episode.getActivation(episode.findFrame(step), index);
+    const value = episode.getActivation(episode.framesByStep.get(step), index);
     // The square root keeps the small activations of a balanced pole visible.
     const percentage = 70 * Math.sqrt(Math.min(Math.abs(value) || 0, 1));
     const color = value < 0 ? "var(--negative)" : "var(--positive)";

@@ -1,49 +1,16 @@
 // The view's state, its controls, and its copy in the URL. Controls only ever mirror the state.
 
 const END_PAUSE_MS = 1500, MAX_FRAME_MS = 250;
-const SAVED_INDEX = data.policies.length - 1;
 // In a notebook's frame, the history belongs to the notebook.
 const IS_EMBEDDED = window !== window.top;
 const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 
-// `policyIndices` has an entry per visible pane, and `index` is into `timeline`.
-const view = {policyIndices: [SAVED_INDEX], index: 0, isPlaying: false};
+// `policyIndices` has an entry per visible pane, and `index` is into `timeline`. `selectedStep`
+// outlasts a generation whose episode lacks that step.
+const view = {policyIndices: [SAVED_INDEX], index: 0, selectedStep: 0, isPlaying: false};
 // The steps that any visible episode has a frame for, and what is redrawn at each of them.
 let timeline = [0], stepRenderers = [];
-let animationId, isKeyRepeating = false;
-
-function createPane(paneIndex) {
-  const [root, network] = document.importNode(getElement("pane-template").content, true).children;
-  const slider = root.querySelector(".generation");
-  root.id = `pane-${paneIndex}`;
-  network.id = `network-${paneIndex}`;
-  root.style.setProperty("--color", getPaneColor(paneIndex));
-  root.querySelector(".caption").hidden = !data.policies[0].caption;
-  root.querySelector(".selector").hidden = !SAVED_INDEX;
-  if (!data.scene) root.querySelector(".scene").remove();
-  setAttributes(slider, {max: SAVED_INDEX, "aria-label": paneIndex ? "Generation to compare" : "Generation"});
-  slider.oninput = () => selectPolicies(view.policyIndices.with(paneIndex, slider.valueAsNumber));
-  slider.onchange = () => saveLocation(!isKeyRepeating);
-  root.querySelector(".saved").onclick = () => navigateToPolicies(view.policyIndices.with(paneIndex, SAVED_INDEX));
-  getElement("transport").before(root);
-  getElement("learning").before(network);
-  return {root, network, slider};
-}
-
-function drawPane({root, network, slider}, policyIndex, episode) {
-  const {name, caption} = data.policies[policyIndex], scene = root.querySelector(".scene");
-  slider.value = policyIndex;
-  slider.setAttribute("aria-valuetext", name);
-  root.querySelector(".name").textContent = name;
-  root.querySelector(".caption .note").textContent = `: ${caption}.`;
-  root.querySelector(".outcome").textContent = episode.outcome.text;
-  root.querySelector(".outcome").className = `outcome ${episode.outcome.kind}`;
-  if (scene) stepRenderers.push(index => drawScene(scene, episode, timeline[index]));
-  if (!episode.network) return;
-  network.querySelector("h2").textContent = SAVED_INDEX ? `Network: ${name.toLowerCase()}` : "Network";
-  const showActivations = drawNetwork(network, episode);
-  stepRenderers.push(index => showActivations(timeline[index]));
-}
+let animationId, findPolicyOnCurve, isKeyRepeating = false;
 
 function drawFailureMarks(episodes) {
   getElement("marks").replaceChildren();
@@ -53,8 +20,8 @@ function drawFailureMarks(episodes) {
   }
 }
 
-/** Redraws everything, at the last step of the new timeline that is not after `step`. */
-function drawView(step = timeline[view.index]) {
+/** Redraws everything, at the last step of the new timeline that is not after the selected one. */
+function drawView() {
   const policies = view.policyIndices.map(index => data.policies[index]);
   const episodes = policies.map(policy => new Episode(data.episodes[policy.episode]));
   timeline = [...new Set(episodes.flatMap(episode => episode.steps))].sort((a, b) => a - b);
@@ -66,11 +33,18 @@ function drawView(step = timeline[view.index]) {
     root.hidden = !episodes[paneIndex];
     network.hidden = !episodes[paneIndex]?.network;
   });
-  stepRenderers = [drawPlots(episodes, timeline, seekToIndex)];
-  episodes.forEach((episode, paneIndex) => drawPane(panes[paneIndex], view.policyIndices[paneIndex], episode));
+  stepRenderers = [
+    drawPlots(policies, episodes, timeline, index => seekToIndex(index, false), () => saveLocation(false)),
+    ...episodes.map((episode, paneIndex) => drawPane(panes[paneIndex], view.policyIndices[paneIndex], episode)),
+  ];
   drawFailureMarks(episodes);
-  if (data.curve.length) drawCurve(policies, index => navigateToPolicies(view.policyIndices.with(-1, index)));
-  showIndex(timeline.findLastIndex(x => x <= step));
+  if (data.curve.length) findPolicyOnCurve = drawCurve(policies);
+  showIndex(timeline.findLastIndex(step => step <= view.selectedStep));
+}
+
+function selectIndex(index) {
+  showIndex(index);
+  view.selectedStep = timeline[view.index];
 }
 
 function showIndex(index) {
@@ -80,7 +54,7 @@ function showIndex(index) {
   getElement("clock").textContent = text;
   getElement("time").value = view.index;
   getElement("time").setAttribute("aria-valuetext", text);
-  for (const renderStep of stepRenderers) renderStep(view.index);
+  for (const renderStep of stepRenderers) renderStep(step, view.index);
 }
 
 function setPlaying(isPlaying) {
@@ -94,7 +68,7 @@ function setPlaying(isPlaying) {
     pendingMs += Math.min(time - (previousTime ?? time), MAX_FRAME_MS) * (isAtEnd ? 1 : getElement("speed").value);
     previousTime = time;
     if (pendingMs >= (isAtEnd ? END_PAUSE_MS : stepMs)) {
-      showIndex(isAtEnd ? 0 : view.index + Math.floor(pendingMs / stepMs));
+      selectIndex(isAtEnd ? 0 : view.index + Math.floor(pendingMs / stepMs));
       pendingMs = isAtEnd ? 0 : pendingMs % stepMs;
     }
     animationId = requestAnimationFrame(advancePlayback);
@@ -103,31 +77,37 @@ function setPlaying(isPlaying) {
 }
 
 function togglePlayback() {
-  if (!view.isPlaying && view.index === timeline.length - 1) showIndex(0);
+  if (!view.isPlaying && view.index === timeline.length - 1) selectIndex(0);
   setPlaying(!view.isPlaying);
   saveLocation(false);
 }
 
 function seekToIndex(index, shouldSave = true) {
   setPlaying(false);
-  showIndex(index);
+  selectIndex(index);
   if (shouldSave) saveLocation(false);
 }
 
 /** A paused view keeps its step, so that generations can be compared at one instant. */
 function selectPolicies(policyIndices) {
   view.policyIndices = policyIndices;
-  drawView(view.isPlaying ? 0 : undefined);
+  if (view.isPlaying) view.selectedStep = 0;
+  drawView();
 }
 
 function navigateToPolicies(policyIndices) {
   selectPolicies(policyIndices);
-  saveLocation(true);
+  saveLocation(!isKeyRepeating);
+}
+
+function moveGeneration(paneIndex, offset) {
+  const index = clamp(view.policyIndices[paneIndex] + offset, 0, SAVED_INDEX);
+  if (index !== view.policyIndices[paneIndex]) navigateToPolicies(view.policyIndices.with(paneIndex, index));
 }
 
 function saveLocation(isNewEntry) {
   const [generation, compare] = view.policyIndices.map(index => data.policies[index].key);
-  const parameters = {generation, ...(compare && {compare}), ...(!view.isPlaying && {step: timeline[view.index]})};
+  const parameters = {generation, ...(compare && {compare}), ...(!view.isPlaying && {step: view.selectedStep})};
   const hash = `#${new URLSearchParams(parameters)}`;
   if (IS_EMBEDDED || hash === location.hash) return;
   try {
@@ -148,17 +128,21 @@ function loadLocation() {
   const parameters = new URLSearchParams(location.hash.slice(1));
   const [first, second] = ["generation", "compare"].map(name => findPolicyIndex(parameters.get(name)));
   view.policyIndices = [first < 0 ? SAVED_INDEX : first, ...(second < 0 ? [] : [second])];
-  drawView(Number(parameters.get("step")) || 0);
+  view.selectedStep = Number(parameters.get("step")) || 0;
+  drawView();
   setPlaying(!parameters.has("step") && !reducedMotion.matches);
 }
 
 function handleKey(event) {
   isKeyRepeating = event.repeat;
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
-  const stepCount = {ArrowLeft: -1, ArrowRight: 1}[event.key];
-  if (stepCount) seekToIndex(view.index + stepCount * (event.shiftKey ? 10 : 1));
-  else if (event.key === " " && !event.target.matches("button")) togglePlayback();
-  else return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select")) return;
+  const offset = {ArrowLeft: -1, ArrowRight: 1}[event.key] * (event.shiftKey ? 10 : 1);
+  const paneIndex = panes.findIndex(pane => pane.slider === event.target);
+  if (offset && paneIndex >= 0) moveGeneration(paneIndex, offset);
+  else if (offset) seekToIndex(view.index + offset);
+  else if (event.key === " " && !event.target.matches("button")) {
+    if (!event.repeat) togglePlayback();
+  } else return;
   event.preventDefault();
 }
 
@@ -167,14 +151,25 @@ getElement("player").classList.toggle("has-scene", Boolean(data.scene));
 getElement("player").classList.toggle("has-network", Boolean(data.episodes[0].network));
 getElement("player").classList.toggle("has-curve", data.curve.length > 0);
 getElement("learning").hidden = getElement("compare").hidden = !data.curve.length;
+getElement("score-note").hidden = !data.hasScore;
 
+panes.forEach(({root, slider}, paneIndex) => {
+  listenToSlider(slider, index => selectPolicies(view.policyIndices.with(paneIndex, index)),
+    () => saveLocation(!isKeyRepeating));
+  root.querySelector(".earlier").onclick = () => moveGeneration(paneIndex, -1);
+  root.querySelector(".later").onclick = () => moveGeneration(paneIndex, 1);
+  root.querySelector(".saved").onclick = () => moveGeneration(paneIndex, SAVED_INDEX);
+});
+listenToDrags(getElement("curve"), x => {
+  const index = findPolicyOnCurve(x);
+  if (index !== view.policyIndices.at(-1)) selectPolicies(view.policyIndices.with(-1, index));
+}, () => saveLocation(true));
 getElement("play").onclick = togglePlayback;
-getElement("restart").onclick = () => (view.isPlaying ? showIndex(0) : seekToIndex(0));
+getElement("restart").onclick = () => (view.isPlaying ? selectIndex(0) : seekToIndex(0));
 getElement("previous").onclick = () => seekToIndex(view.index - 1);
 getElement("next").onclick = () => seekToIndex(view.index + 1);
 getElement("end").onclick = () => seekToIndex(timeline.length - 1);
-getElement("time").oninput = event => seekToIndex(event.target.valueAsNumber, false);
-getElement("time").onchange = () => saveLocation(false);
+listenToSlider(getElement("time"), index => seekToIndex(index, false), () => saveLocation(false));
 getElement("compare").onclick = () => {
   const [first] = view.policyIndices;
   navigateToPolicies(view.policyIndices.length > 1 ? [first] : [first, first === SAVED_INDEX ? 0 : SAVED_INDEX]);

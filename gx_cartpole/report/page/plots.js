@@ -1,6 +1,6 @@
 // Each quantity as a number and as a plot with a cursor. The x axis is the index in the timeline.
 
-const PLOT_HEIGHT = 100;
+const PLOT_HEIGHT = 100, MAX_MARKED_TURNS = 3;
 
 /** The timeline's indices after which steps are omitted. */
 function findGaps(timeline) {
@@ -15,14 +15,24 @@ function formatSeriesPath(values, gaps, toY) {
   }).join("");
 }
 
+/** An unwrapped angle has the same limits around each whole turn. */
+function listRepeatedLimits(limit, low, high) {
+  const turn = 2 * Math.PI, first = Math.round(low / turn), length = Math.round(high / turn) - first + 1;
+  if (limit === null || length > MAX_MARKED_TURNS + 1) return [];
+  const centres = Array.from({length}, (_, index) => (first + index) * turn);
+  return centres.flatMap(centre => [centre - limit, centre + limit]).filter(x => low <= x && x <= high);
+}
+
 function drawPlot(row, quantityIndex, episodes, timeline, gaps) {
   const {name, scale, limit} = data.quantities[quantityIndex], end = timeline.length - 1;
   const series = episodes.map(episode =>
-    timeline.map(step => episode.getValue(episode.framesByStep.get(step), quantityIndex)));
+    timeline.map(step => episode.getPlottedValue(episode.framesByStep.get(step), quantityIndex)));
   let [low, high] = findRange(series.flat());
   if (low > high) [low, high] = [0, 0];
   // A limit far from the data would flatten the curve.
-  const limits = (limit === null ? [] : [-limit, limit]).filter(x => (x < 0 ? low < x / 2 : high > x / 2));
+  const limits = episodes.some(episode => episode.unwrappedAngles.has(quantityIndex))
+    ? listRepeatedLimits(limit, low, high)
+    : (limit === null ? [] : [-limit, limit]).filter(x => (x < 0 ? low < x / 2 : high > x / 2));
   [low, high] = findRange([low, high, ...limits]);
   const toY = value => PLOT_HEIGHT * (high > low ? 0.94 - 0.88 * (value - low) / (high - low) : 0.5);
   const range = appendElement(row, "div", {class: "range"});
@@ -36,7 +46,7 @@ function drawPlot(row, quantityIndex, episodes, timeline, gaps) {
   for (const gap of gaps) appendLine(svg, gap + 0.5, 0, gap + 0.5, PLOT_HEIGHT, "var(--grid)", 7, {class: "gap"});
   episodes.forEach(({outcome, lastStep}, paneIndex) => {
     const d = formatSeriesPath(series[paneIndex], gaps, toY);
-    appendElement(svg, "path", {d, stroke: getPaneColor(paneIndex), "stroke-width": 1.3});
+    appendElement(svg, "path", {d, class: `series-${paneIndex}`, stroke: getPaneColor(paneIndex), "stroke-width": 1.3});
     if (outcome.kind !== "failure") return;
     const x = timeline.indexOf(lastStep), width = outcome.entry === quantityIndex ? 6 : 2;
     appendLine(svg, x, 0, x, PLOT_HEIGHT, "var(--failure)", width, {class: "failure"});
@@ -44,8 +54,23 @@ function drawPlot(row, quantityIndex, episodes, timeline, gaps) {
   return svg;
 }
 
-/** Draws the plots, and returns a function that moves their cursors to an index of `timeline`. */
-function drawPlots(episodes, timeline, seekToIndex) {
+function drawPlotLegend(policies, episodes) {
+  const legend = getElement("plot-legend");
+  legend.replaceChildren();
+  legend.hidden = policies.length === 1;
+  policies.forEach(({name}, paneIndex) => {
+    const entry = appendElement(legend, "span", {style: `color: ${getPaneColor(paneIndex)}`}, name);
+    entry.prepend(appendElement(entry, "i", {class: `swatch series-${paneIndex}`}));
+  });
+  getElement("angle-note").hidden = !episodes.some(episode => episode.unwrappedAngles.size);
+}
+
+/**
+ * Draws the plots, and returns a function that shows a step, given with its index in `timeline`.
+ * A drag calls `handleSeek` with such indices, and then `handleSeekEnd`.
+ */
+function drawPlots(policies, episodes, timeline, handleSeek, handleSeekEnd) {
+  drawPlotLegend(policies, episodes);
   const container = getElement("plot-rows"), gaps = findGaps(timeline), end = timeline.length - 1;
   container.replaceChildren();
   const rows = data.quantities.map(({name, unit}, quantityIndex) => {
@@ -53,14 +78,13 @@ function drawPlots(episodes, timeline, seekToIndex) {
     row.hidden = quantityIndex >= data.maxPlottedEntries && quantityIndex < data.stateCount;
     const readout = appendElement(row, "div", {class: "readout"}, unit ? `${name} (${unit})` : name);
     const values = appendElement(readout, "span");
-    const outputs = episodes.map((_, paneIndex) =>
-      appendElement(values, "output", {"aria-live": "off", style: `color: ${getPaneColor(paneIndex)}`}));
+    const outputs = policies.map(({shortName}, paneIndex) => {
+      const label = appendElement(values, "label", {style: `color: ${getPaneColor(paneIndex)}`});
+      if (policies.length > 1) appendElement(label, "small", {}, shortName);
+      return appendElement(label, "output", {"aria-live": "off"});
+    });
     const svg = drawPlot(row, quantityIndex, episodes, timeline, gaps);
-    svg.onclick = svg.onpointermove = event => {
-      if (event.type !== "click" && !event.buttons) return;
-      const {left, width} = svg.getBoundingClientRect();
-      seekToIndex(Math.round(end * (event.clientX - left) / width), event.type === "click");
-    };
+    listenToDrags(svg, x => handleSeek(Math.round(end * x / svg.getBoundingClientRect().width)), handleSeekEnd);
     return {outputs, cursor: appendLine(svg, 0, 0, 0, PLOT_HEIGHT, "var(--text)", 1.5, {class: "cursor"})};
   });
   const axis = appendElement(appendElement(container, "div", {class: "plot-row"}), "div", {class: "time-axis"});
@@ -69,11 +93,13 @@ function drawPlots(episodes, timeline, seekToIndex) {
   getElement("gaps").hidden = !gaps.length;
   getElement("gaps").textContent = `Grey bar: steps ${omitted.join(" and ")} are simulated but not on the page.`;
 
-  return index => rows.forEach(({outputs, cursor}, quantityIndex) => {
+  return (step, index) => rows.forEach(({outputs, cursor}, quantityIndex) => {
     setAttributes(cursor, {x1: index, x2: index});
     episodes.forEach((episode, paneIndex) => {
-      const value = episode.getValue(episode.findFrame(timeline[index]), quantityIndex);
-      outputs[paneIndex].textContent = formatNumber(value * data.quantities[quantityIndex].scale);
+      const value = episode.getPlottedValue(episode.framesByStep.get(step), quantityIndex);
+      const hasEnded = step > episode.lastStep, output = outputs[paneIndex];
+      output.textContent = hasEnded ? "ended" : formatNumber(value * data.quantities[quantityIndex].scale);
+      output.classList.toggle("has-ended", hasEnded);
     });
   });
 }

@@ -14,6 +14,7 @@ from ...search.settings import find_changed_settings
 from ...tasks.compiled import CompiledTask
 from ...tasks.registry import EnvLike, format_task_label, resolve_task
 from ...utils.labels import format_label
+from ..descriptions import describe_stop_reason
 from .document import format_document, format_script, read_asset
 from .episode import MAX_STATE_ENTRIES, EpisodeSerializer
 
@@ -23,7 +24,10 @@ MAX_CURVE_POINTS = 1000
 MAX_EPISODE_BYTES = 12_000_000
 MAX_OPERATIONS = 5 * 10**9
 _OPERATIONS_PER_SUBSTEP = 100
-_SCRIPTS = ("svg.js", "episode.js", "scene.js", "network.js", "plots.js", "curve.js", "player.js")
+_SCRIPTS = (
+    "svg.js", "drag.js", "episode.js", "scene.js", "network.js", "plots.js", "curve.js", "pane.js",
+    "player.js",
+)  # fmt: skip
 
 
 class _EpisodeTable:
@@ -82,6 +86,7 @@ def _serialize_generation(generation: Generation, episode_index: int) -> dict[st
     return {
         "key": str(generation.number),
         "name": f"Generation {generation.number:,}",
+        "shortName": f"gen. {generation.number}",
         "caption": f"best training fitness {generation.best_fitness:,.6g}, "
         f"after {generation.evaluations:,} evaluations",
         "point": _serialize_point(generation),
@@ -95,7 +100,7 @@ def _describe_saved_policy(result: Result) -> str:
         low, high = interval
         metrics.append(f"test success rate {result.success_rate:.1%} ({low:.1%}–{high:.1%})")
     if result.validation:
-        metrics.append(f"validation score {result.validation['score']:.3f}")
+        metrics.append(f"validation score {result.validation['score']:.3f} (lower is better)")
     return ", ".join(metrics) or f"training fitness {result.fitness:,.6g}"
 
 
@@ -125,12 +130,19 @@ def format_run_page(
     task = adopt_policy_scale(task, result.policy)
     serializer = EpisodeSerializer(task, steps, result.seed if seed is None else seed)
     table = _EpisodeTable(serializer)
-    saved = {"key": "saved", "name": "Saved policy", "caption": _describe_saved_policy(result)}
+    saved = {
+        "key": "saved",
+        "name": "Saved policy",
+        "shortName": "saved",
+        "caption": _describe_saved_policy(result),
+    }
     saved_episode = table.add_policy(result.policy)
     selected = _select_generations(generations, table)
     policies = [_serialize_generation(generations[i], episode) for i, episode in selected.items()]
     curve_indices = sorted({*selected, *_space_evenly(len(generations), MAX_CURVE_POINTS)})
-    outcome = "solves the task" if result.solved else f"does not solve the task ({result.reason})"
+    outcome = "solves the task" if result.solved else "does not solve the task"
+    if not result.solved:
+        outcome += f": {describe_stop_reason(result.reason)}"
     sentences = [f"After {result.evaluations:,} evaluations, the saved policy {outcome}."]
     if len(selected) < len(generations):
         sentences.append(f"{len(selected)} of {len(generations):,} generations are replayed.")
@@ -146,6 +158,7 @@ def format_run_page(
         policies=[*policies, saved | {"episode": saved_episode}],
         episodes=table.episodes,
         curve=[_serialize_point(generations[index]) for index in curve_indices],
+        hasScore=bool(result.validation),
     )
 
 

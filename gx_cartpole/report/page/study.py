@@ -8,14 +8,15 @@ import io
 from collections.abc import Callable, Sequence
 
 from ...search.result import Result
-from ...studies.blocks import format_html
 from ...studies.records import RunRecord
 from ...studies.study import Study
 from ...utils.display import format_html_table
 from ...utils.labels import format_value
 from .. import plots
-from ..figures import Figure
-from .document import format_document
+from ..descriptions import describe_stop_reason
+from ..figures import Figure, move_legend_below
+from .document import format_document, format_script
+from .study_table import format_study_table
 
 MAX_SWEEP_PLOTS = 6
 MAX_LISTED_RUNS = 5000
@@ -41,30 +42,34 @@ def _format_figure(title: str, create_figure: Callable[[], Figure]) -> str:
     heading = f"<h2>{html.escape(title)}</h2>"
     try:
         figure = create_figure()
+        move_legend_below(figure)  # A narrow figure fits a phone.
         figure.savefig(buffer := io.BytesIO(), format="png", dpi=_DPI)
     except ValueError as error:  # A plot has lower size limits than the table.
         return f'{heading}<p class="note">Not plotted: {html.escape(str(error))}.</p>'
     source = f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
     width = round(figure.get_figwidth() * _CSS_PIXELS_PER_INCH)
-    image = f'<img alt="{html.escape(title)}" width="{width}" src="{source}">'
+    size = f'width="{width}" style="--width: {width}px"'
+    image = f'<img alt="{html.escape(title)}" {size} src="{source}">'
     return f'{heading}<div class="scroll" tabindex="0">{image}</div>'
 
 
 def _get_run_cells(result: Result, record: RunRecord) -> dict[str, object]:
     return {
         "seed": result.seed,
-        "outcome": "solved" if record.solved else f"not solved ({result.reason})",
-        "to success": f"{record.running_time:,}" if record.solved else "",
+        "outcome": "solved" if record.solved else "not solved",
+        "evaluations to success": f"{record.running_time:,}" if record.solved else "",
         "evaluations": f"{result.evaluations:,}",
         "generations": f"{result.generations:,}",
-        "fitness": f"{result.fitness:,.6g}",
-        "score": f"{result.validation['score']:.3f}" if result.validation else "",
+        "training fitness": f"{result.fitness:,.6g}",
+        "score (lower is better)": f"{result.validation['score']:.3f}" if result.validation else "",
         "test success rate": "" if result.success_rate is None else f"{result.success_rate:.1%}",
+        "stopped because": "" if record.solved else describe_stop_reason(result.reason),
     }
 
 
 def _format_runs(studies: Sequence[Study]) -> str:
-    parts, remaining_count = ["<h2>Runs</h2>"], MAX_LISTED_RUNS
+    parts = ['<h2>Runs</h2><p class="note">Select the header of a column to sort by it.</p>']
+    remaining_count = MAX_LISTED_RUNS
     for study in studies:
         pairs = zip(study.results[:remaining_count], study.records, strict=False)
         if not (rows := [_get_run_cells(*pair) for pair in pairs]):
@@ -93,8 +98,8 @@ def format_study_page(studies: Sequence[Study]) -> str:
     for name in names[:MAX_SWEEP_PLOTS]:
         plotters[f"Sweep of {name}"] = functools.partial(plots.plot_sweep, name=name)
     figures = (_format_figure(k, functools.partial(plot, studies)) for k, plot in plotters.items())
-    table = f'<div id="table" class="scroll" tabindex="0">{format_html(studies)}</div>'
-    body = "\n".join(['<main class="study">', table, *figures, _format_runs(studies), "</main>"])
+    parts = [format_study_table(studies), *figures, _format_runs(studies)]
+    body = "\n".join(['<main class="study">', *parts, "</main>", format_script({}, ["sorting.js"])])
     env_ids = list(dict.fromkeys(study.task.id for study in studies))
     records = [record for study in studies for record in study.records]
     sentences = [f"{sum(x.solved for x in records):,} of {len(records):,} runs are solved."]
