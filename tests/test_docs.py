@@ -18,6 +18,11 @@ PAGES = [
 ]
 # These need versions that exclude each other's; `.ci/rl-libraries` runs their snippets.
 OTHER_LIBRARIES = re.compile("^from (torchrl|tianshou)", re.M)
+SNIPPET = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.S)
+# The module that a snippet needs if it has this word.
+EXTRAS = {"pgpe": "evosax", "biteopt": "fcmaes"} | {
+    x: x for x in ("stable_baselines3", "jax", "gymnax")
+}
 
 
 def extract_code_blocks(page, language):
@@ -26,18 +31,24 @@ def extract_code_blocks(page, language):
 
 def make_page_param(page):
     code = "".join(extract_code_blocks(page, "python"))
-    marks = [pytest.mark.needs(name) for name in ("stable_baselines3", "jax") if name in code]
-    return pytest.param(page, marks=marks, id=page.name)
+    marks = [pytest.mark.needs(name) for word, name in EXTRAS.items() if word in code]
+    return pytest.param(page, marks=marks, id=str(page.relative_to(ROOT)))
+
+
+def mask_numbers(text):
+    """A search's counts may differ between platforms, and with them the width of a column."""
+    return re.sub(r"-?\d[\d,.]*(e-\d+)?", " 0 ", text).split()
 
 
 @pytest.mark.parametrize(
     "page", [make_page_param(x) for x in PAGES if extract_code_blocks(x, "python")]
 )
-def test_python_snippets_run(page, tmp_path):
-    code = "\n".join(
-        block for block in extract_code_blocks(page, "python") if not OTHER_LIBRARIES.search(block)
-    )
-    run_python("-c", code, cwd=tmp_path)
+def test_python_snippets_print_documented_output(page, tmp_path):
+    snippets = SNIPPET.findall(page.read_text(encoding="utf-8"))
+    snippets = [x for x in snippets if not OTHER_LIBRARIES.search(x[0])]
+    program = 'print(end="\\f")\n'.join(code for code, _ in snippets)
+    outputs = run_python("-c", program, cwd=tmp_path).stdout.split("\f")
+    assert [*map(mask_numbers, outputs)] == [mask_numbers(expected) for _, expected in snippets]
 
 
 def test_commands_run(tmp_path, monkeypatch):

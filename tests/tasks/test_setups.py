@@ -30,7 +30,8 @@ PAPERS = ["gomez2008", "stanley2002", "igel2009"]
 def read_documented_values(setup):
     """The numbers in each row of the table in docs/setups.md, which is the specification."""
     text = (ROOT / "docs" / "setups.md").read_text(encoding="utf-8")
-    rows = {x[1]: x[2:] for line in text.splitlines()[6:18] if (x := line.split("|"))}
+    lines = text[text.index("| detail |") :].split("\n\n")[0].splitlines()[2:]
+    rows = {x[1]: x[2:] for line in lines if (x := line.split("|"))}
     values = {}
     for name, (default, *cells) in rows.items():
         cell = cells[PAPERS.index(setup)].replace("as the default", default).replace("none", "0")
