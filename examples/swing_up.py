@@ -11,7 +11,7 @@ import gx_cartpole as gx
 from gx_cartpole import baselines
 from gx_cartpole.report import plots, tables
 
-ENV, ROOTS, OUTPUT_DIRECTORY = "RandomizedSwingUp-v0", range(42, 47), Path("output/swing_up")
+ENV, SEEDS, OUTPUT_DIRECTORY = "RandomizedSwingUp-v0", range(5001, 5006), Path("output/swing_up")
 
 
 def print_verification(name, verification):
@@ -22,11 +22,11 @@ def print_verification(name, verification):
 
 
 def verify_best_policy(title, studies):
-    """Chosen by validation score alone, and only then run on the frozen test."""
+    """Chosen by validation score alone, and only then run on the 1,024 test scenarios."""
     results = [result for study in studies for result in study.results]
     best = min(results, key=lambda result: result.validation["score"])
-    print(f"\n{title}, on the frozen test")
-    print_verification(f"{best.agent}, root {best.seed}", gx.verify(ENV, best.policy))
+    print(f"\n{title}, on the test scenarios")
+    print_verification(f"{best.agent}, seed {best.seed}", gx.verify(ENV, best.policy))
     return best.policy
 
 
@@ -37,18 +37,18 @@ def measure_evaluate_seconds(workers):
     return time.perf_counter() - start_time
 
 
-print("Baselines, on the validation set of root 42")
+print("Baselines, on the validation set of seed 42")
 for name, policy in baselines.SWING_UP.items():
     print_verification(name, gx.verify(ENV, policy, scenarios=gx.scenarios.validation(42)))
 
 studies = [
-    gx.study(ENV, agent, ROOTS, protocol=protocol)
+    gx.study(ENV, agent, SEEDS, protocol=protocol)
     for protocol in ("fixed", "rotating")
     for agent in ("pgpe", "crfmnes", "cmaes", "biteopt")
 ]
-tuned = gx.study(ENV, "tuned", range(1, 21))
+tuned = gx.study(ENV, "tuned", range(5001, 5021))
 print("\n" + tables.text([*studies, tuned]))
-print(f"tuned's worst root: {min(r.validation['success_rate'] for r in tuned.results):.1%}")
+print(f"tuned's worst seed: {min(r.validation['success_rate'] for r in tuned.results):.1%}")
 verify_best_policy("The best of the published protocol", studies)
 best_policy = verify_best_policy("The best of tuned", [tuned])
 
@@ -57,7 +57,7 @@ for study in [*studies, tuned]:
     scores = [result.validation["score"] for result in study.results]
     name = f"{study.setup['agent']}, {study.setup['settings']['protocol']}"
     left.plot(scores, [name] * len(scores), "o", alpha=0.7)
-left.set(title="Quality per root", xlabel="validation score (lower is better)")
+left.set(title="Quality per seed", xlabel="validation score (lower is better)")
 counts = range(1, min(os.cpu_count(), 16) + 1)
 seconds = np.array([min(measure_evaluate_seconds(workers) for _ in range(3)) for workers in counts])
 right.plot(counts, counts, ":", color="grey", label="ideal")

@@ -107,10 +107,18 @@ def build_parser() -> argparse.ArgumentParser:
     study = commands.add_parser("study", help="search with many seeds, and tabulate the results")
     study.add_argument("env", nargs="*", help="env ids (default: the four Gomez tasks)")
     _add_search_options(study, "all")
-    study.add_argument(
+    seeds = study.add_mutually_exclusive_group()
+    seeds.add_argument(
         "--seeds",
         type=parse_seeds,
         help="the seeds, such as 1-20 (default: 1-100, or 1-50 with --setup; fewer if slow)",
+    )
+    seeds.add_argument(
+        "--first-seed",
+        type=parse_integer,
+        default=1,
+        metavar="N",
+        help="the first of the default seeds, whose number stays the same (default: 1)",
     )
     study.add_argument(
         "--sweep",

@@ -70,6 +70,11 @@ def _list_cells(
     return [(x, agent) for x in tasks.values() for agent in agents or _get_default_agents(x)]
 
 
+def _list_default_seeds(task: CompiledTask, agent: str, first_seed: int) -> Sequence[int]:
+    count = get_seed_count(task.keywords.get("setup"), task.id, agent)
+    return validate_seeds(range(first_seed, first_seed + count))
+
+
 def _connect_to_dask(address: str | None) -> contextlib.AbstractContextManager[Executor | None]:
     if address is None:
         return contextlib.nullcontext()
@@ -104,7 +109,7 @@ def run_study(arguments: Namespace) -> int:
         (
             task,
             agent,
-            seeds or range(1, get_seed_count(task.keywords.get("setup"), task.id, agent) + 1),
+            seeds or _list_default_seeds(task, agent, arguments.first_seed),
         )
         for task, agent in _list_cells(arguments, settings)
     ]

@@ -223,7 +223,7 @@ def verify(
         env: An env id or an env.
         policy: A policy, or any callable from an observation to an action. Its `reset()`, if it has
             one, is called before each episode.
-        scenarios: For the randomized swing-up, the scenario ids. The default is the frozen test.
+        scenarios: For the randomized swing-up, the scenario ids. The default is the 1,024 test ids.
         seed: For balancing, the reset seed of the episode whose steps and maxima are reported.
         seeds: The reset seeds of random episodes. The default is 0 to 199.
         workers: The threads for compiled episodes. By default, a long job uses all cores.

@@ -96,11 +96,12 @@ from several programs. That of CMA-ES is Igel's (2003), from starts that we do n
 }
 
 SWING_UP_CAVEATS = """\
-Score (lower is better) and success: means over the roots' validation sets, with 95% bootstrap
-intervals. Published: the means of five roots in the fcmaes-rust tutorial, second-hand. Its
-optimizers are its own; ours are evosax's, fcmaes's and pycma. On rotating scenarios we return the
-optimizer's centre. Solved: success on 95% of the frozen test. Only a run's final policy is
-tested, so the ERT is the budget divided by the fraction solved."""
+Score (lower is better) and success: means over the runs, each on its own 128 validation episodes,
+with 95% bootstrap intervals. Published: the means of five runs in the fcmaes-rust tutorial, second-
+hand. Its optimizers are its own; ours are evosax's, fcmaes's and pycma. The rotating protocol has
+new training episodes in each generation, and returns the optimizer's centre. Solved: success in 95%
+of 1,024 test episodes. Only a run's final policy is tested, so the ERT is the budget divided by the
+fraction solved."""
 # Validation score and success rate.
 SWING_UP = {
     ("pgpe", "fixed"): (0.749, 0.588),

@@ -14,7 +14,6 @@ from ..search.serialization import serialize_result
 from ..studies.blocks import Block, build_blocks
 from ..studies.study import Study
 from ..utils.validation import validate_keywords
-from .columns import arrange_blocks
 
 _LATEX_COLUMNS = (
     "agent",
@@ -75,7 +74,7 @@ def text(studies: Sequence[Study]) -> str:
     Returns:
         A block of aligned text per env, followed by the notes.
     """
-    blocks, notes = arrange_blocks(studies)
+    blocks, notes = build_blocks(studies)
     parts = [f"{title}\n{format_aligned([names, *rows])}" for title, names, rows in blocks]
     return "\n\n".join([*parts, "\n".join(x.text for x in notes)]).rstrip()
 
@@ -93,7 +92,7 @@ def format_markdown(studies: Sequence[Study]) -> str:
     Returns:
         A titled table per env, followed by the notes.
     """
-    blocks, notes = arrange_blocks(studies)
+    blocks, notes = build_blocks(studies)
     parts = []
     for title, names, rows in blocks:
         lines = [" | ".join(map(_escape_markdown, row)) for row in (names, *rows)]

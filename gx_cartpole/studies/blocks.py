@@ -10,6 +10,7 @@ from ..utils.display import format_html_table
 from ..utils.labels import find_common_items, format_changes
 from .study import Study, find_mixed_versions, group_by_env
 
+EVALUATION_COLUMNS = ("mean", "ERT", "median", "worst", "to success")
 _MAX_HTML_ROWS = 200
 
 
@@ -112,10 +113,10 @@ def _get_cells(
     if not study.missing_seeds:
         test_steps = round(summary["mean_test_steps"])
         estimates = {
+            **get_metric_cells(study, summary),
             "steps": _format_count(round(summary["mean_steps"])),
             "test steps": _format_count(test_steps) if test_steps else "",
             "time": f"{summary['seconds']:.1f} s",
-            **get_metric_cells(study, summary),
         }
     return {
         "agent": (study.custom_label or summary["agent"])
@@ -140,6 +141,7 @@ def _list_notes(group: Sequence[Study], names: list[str], rows: list[dict[str, s
 
     source = published.SOURCES.get(group[0].get_value("setup"), "")
     notes = [
+        Note("Counts are in evaluations, each of which scores one candidate.", EVALUATION_COLUMNS),
         Note(
             "A study with missing seeds has no estimates, since fast runs finish first; run it "
             "again.",

@@ -202,3 +202,9 @@ def test_missing_extra_error_names_install_command(module, code, extra):
     process = run_python("-c", f"{setup}\ntry: {code}\nexcept ImportError as error: print(error)")
     output = process.stdout
     assert output.endswith(f'pip install ".[{extra}]"\n') and output.count("\n") == 1
+
+
+def test_first_seed_shifts_default_seeds(run_command):
+    arguments = "--agent", "neat", "--max-evaluations", 1, "--first-seed", 5001, "--format", "json"
+    (entry,) = json.loads(run_command("study", ONE_POLE, *arguments))
+    assert [run["seed"] for run in entry["runs"]] == [*range(5001, 5021)]

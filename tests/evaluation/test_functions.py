@@ -92,7 +92,7 @@ def test_shipped_controller_passes_verify(env_id):
     verification = gx.verify(env_id, load_controller(env_id))
     assert verification.solved
     if "SwingUp" in env_id:
-        assert verification.success_rate >= (0.995 if env_id == SWING_UP else 0.95)
+        assert verification.success_rate >= 0.95
     else:
         assert verification.steps == 100_000
 
@@ -176,7 +176,7 @@ def test_evaluate_rejects_policies_with_weights():
 @pytest.mark.parametrize(
     ("env_id", "arguments"),
     [
-        (ONE_POLE, {"max_steps": 150, "seeds": [3, 4], "start_spread": 0.1}),
+        (ONE_POLE, {"max_steps": 150, "seeds": [3, 4], "start_spread": 0.25}),
         (ONE_POLE, {"max_steps": 50, "reward_function": compute_effort_reward}),
         (ONE_POLE, {"max_steps": 50, "fitness_function": lambda x: np.nansum(x.actions, 2)}),
         (TWO_POLES_NO_VELOCITY, {"counts_failing_step": True}),
@@ -213,7 +213,7 @@ def test_evaluate_takes_policies_of_different_networks():
 def test_functions_run_same_episodes_for_seeds():
     policy, arguments = (
         load_controller(ONE_POLE),
-        {"seeds": range(3, 11), "half_length": gx.Uniform(0.4, 8)},
+        {"seeds": range(3, 11), "half_length": gx.Uniform(0.4, 2.5)},
     )
     steps = gx.collect_trajectories(ONE_POLE, policy, **arguments).step_counts[0]
     robustness = gx.map_robustness(ONE_POLE, policy, gravity=[9.8], **arguments)

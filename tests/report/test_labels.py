@@ -36,13 +36,13 @@ def test_text_table_has_results_before_costs_and_states_unit(studies):
         "time",
         "settings",
     ]
-    assert "In evaluations: mean, ERT, median, worst" in text
+    assert "Counts are in evaluations" in text
 
 
 def test_swing_up_output_defines_terms_and_plots_score():
     study = gx.study(SWING_UP, "cmaes", [1], max_evaluations=128)
     text = tables.text([study])
-    assert "A root is a run's seed" in text and "The frozen test is 1,024" in text
+    assert "1,024 test episodes" in text and "root" not in text and "frozen" not in text
     (axes,) = plots.learning_curves([study]).axes
     assert axes.get_ylabel() == "score (lower is better)"
     assert axes.lines[0].get_ydata()[-1] == -study.results[0].curve[-1][1]

@@ -4,9 +4,9 @@ import html
 from collections.abc import Sequence
 
 from ...agents.registry import AGENTS, AgentKind
-from ...studies.blocks import Block
+from ...studies.blocks import Block, build_blocks
 from ...studies.study import Study, group_by_env
-from ..columns import arrange_blocks, list_units, select_columns
+from ..columns import list_units, select_columns
 
 MAX_ROWS = 200
 _WORST_SEED_NOTE = (
@@ -59,7 +59,7 @@ def _format_block(block: Block) -> str:
 
 def format_study_table(studies: Sequence[Study]) -> str:
     """Return the HTML of a table per env, followed by the notes."""
-    blocks, notes = arrange_blocks(studies[:MAX_ROWS])
+    blocks, notes = build_blocks(studies[:MAX_ROWS])
     groups = group_by_env(studies[:MAX_ROWS]).values()
     extended = map(_add_worst_seeds, blocks, groups, strict=True)
     tables = (_format_block(_move_settings_first(block)) for block in extended)
