@@ -2,6 +2,7 @@
 
 import functools
 import math
+import pickle
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,11 +21,28 @@ from .cmaes_options import cma, validate_options
 from .initialization import make_initial_weights, validate_bound, validate_population
 from .protocols import AgentHooks
 
+# A larger template holds much memory, and saves little of a search's time.
+_MAX_TEMPLATE_WEIGHTS = 100
+
+
+def _create_strategy(mean: FloatArray, sigma: float, options: Mapping[str, Any]) -> Any:
+    with preserve_warning_filters():  # pycma adds a filter with each new strategy.
+        return cma.CMAEvolutionStrategy(mean, sigma, dict(options))
+
 
 @functools.lru_cache(maxsize=64)
-def _evaluate_default_options(n_weights: int, population: int) -> dict[str, Any]:
-    """Evaluate the defaults once, since parsing them takes a third of a strategy's setup time."""
-    return dict(cma.CMAOptions({"popsize": population}).complement().evalall({"N": n_weights}))
+def _pickle_template(n_weights: int, sigma: float, options: frozendict[str, Any]) -> bytes:
+    return pickle.dumps(_create_strategy(np.zeros(n_weights), sigma, options))
+
+
+def _copy_strategy(mean: FloatArray, sigma: float, options: dict[str, Any]) -> Any:
+    """Return what `_create_strategy` would, in a fifth of the time, since no option is parsed."""
+    template = _pickle_template(len(mean), sigma, frozendict(options | {"randn": None}))
+    strategy = pickle.loads(template)
+    for name in ("x0", "mean", "mean0", "mean_after_tell"):
+        setattr(strategy, name, mean.copy())
+    strategy.opts["randn"] = strategy.sm.randn = options["randn"]
+    return strategy
 
 
 class Cmaes(AgentHooks):
@@ -157,10 +175,9 @@ class Cmaes(AgentHooks):
 
     def _start_strategy(self, population: int) -> None:
         options = {**self._options, "popsize": population}
-        if self._has_default_options:
-            options = _evaluate_default_options(self._n_weights, population) | options
-        with preserve_warning_filters():  # pycma adds a filter with each new strategy.
-            self._strategy = cma.CMAEvolutionStrategy(self._make_mean(), self._sigma, options)
+        can_copy = self._has_default_options and self._n_weights <= _MAX_TEMPLATE_WEIGHTS
+        create_strategy = _copy_strategy if can_copy else _create_strategy
+        self._strategy = create_strategy(self._make_mean(), self._sigma, options)
         if self._strategy.sp.weights.lambda_ != population:
             raise ValueError(
                 f"the pycma option CMA_mu must be at most half of population={population}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..envs.kernels import convert_discrete_action
 from ..envs.single import CartPoleEnv
-from ..policies.base import Policy
+from ..policies.base import Network, Policy
 from ..policies.layered import StackedPolicies
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.threads import Workers
@@ -52,10 +52,11 @@ def adopt_policy_scale(task: CompiledTask, policies: Any) -> CompiledTask:
 
     A scale that the caller gave is kept, and so is the task's for a policy that declares none.
     """
-    own_scale = task.definition.get_observation_scale()
-    is_replaceable = "observation_scale" in task.spec.replaceable_names - task.given.keys()
-    if not is_replaceable or isinstance(policies, StackedPolicies):
+    if isinstance(policies, (Network, StackedPolicies)):
         return task
+    if "observation_scale" not in task.spec.replaceable_names - task.given.keys():
+        return task
+    own_scale = task.definition.get_observation_scale()
     members = policies if isinstance(policies, Sequence) else [policies]
     scales: dict[Any, None] = dict.fromkeys(
         getattr(x, "expected_observation_scale", None) or own_scale for x in members

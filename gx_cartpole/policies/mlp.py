@@ -1,5 +1,6 @@
 """This module defines the multilayer perceptron."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -68,8 +69,8 @@ class Mlp(Network):
         """Return the number of entries in an observation, which is the first of `sizes`."""
         return self.sizes[0]
 
-    @property
-    def n_weights(self) -> int:
+    @functools.cached_property
+    def n_weights(self) -> int:  # type: ignore[override]
         dense = sum(
             (input_size + self.bias) * output_size
             for input_size, output_size in pairwise(self.sizes)

@@ -74,7 +74,8 @@ class EpisodeBatch:
         states = np.zeros((len(weights), len(env_states), row_size))
         states[:, :, layout["env_state"]] = env_states
         status = np.zeros((len(weights) * len(env_states), len(STATUS_COLUMNS)), np.int64)
-        status[:, POLICY_INDEX] = np.arange(len(status)) // len(env_states)
+        if len(weights) > 1:
+            status[:, POLICY_INDEX] = np.arange(len(status)) // len(env_states)
         status[:, STEP_LIMIT] = limit
         return cls(task, network, weights, states.reshape(-1, row_size), status)
 

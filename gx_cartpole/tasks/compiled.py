@@ -45,6 +45,7 @@ class CompiledTask:
         self.randomization = Randomization(values, spec.randomizable_names, spec.parameter_limits)
         self.definition = definition = self._create_definition(values | self.randomization.means)
         self.state_names, self.max_steps = tuple(definition.state_names), definition.max_steps
+        self.has_horizon = definition.has_horizon
         with explain_tracing_errors():
             self.task_state_size, self.observation_size, has_random_start = (
                 definition._describe_start()
@@ -105,7 +106,7 @@ class CompiledTask:
 
     def __getattr__(self, name: str) -> Any:
         if name in (keywords := vars(self).get("keywords", {})):
-            return keywords[name]
+            return vars(self).setdefault(name, keywords[name])  # Later reads skip this method.
         # This raises a property's own error again. Pickle looks for private names on an empty task.
         if name[0] == "_" or hasattr(CompiledTask, name):
             return object.__getattribute__(self, name)
@@ -141,7 +142,7 @@ class CompiledTask:
         numbered = [f"observation {index}" for index in range(self.observation_size)]
         return self.definition.observation_names or numbered
 
-    @property
+    @functools.cached_property
     def evaluator_name(self) -> str:
         """The key of the task's fitness and criterion in `evaluation.registry.EVALUATORS`."""
         return f"random_{self.spec.criterion}" if self.is_random else self.spec.criterion

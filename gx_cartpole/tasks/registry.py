@@ -171,6 +171,8 @@ def resolve_task(env: EnvLike, keywords: Mapping[str, Any] = frozendict()) -> Co
 
 def get_time_limit(env: EnvLike) -> int | None:
     """Return the step at which an env truncates, if it does."""
+    if isinstance(env, (str, CompiledTask)):
+        return None
     *wrappers, inner = _iterate_wrappers(env)
     limits = [x._max_episode_steps for x in wrappers if isinstance(x, gym.wrappers.TimeLimit)]
     return min(limits, default=getattr(inner, "max_episode_steps", None))

@@ -111,3 +111,15 @@ def test_cmaes_popsize_factor_applies_once():
 def test_cmaes_rejects_setting_by_name(settings, message):
     with pytest.raises(ValueError, match=message):
         gx.solve(ONE_POLE, **settings)
+
+
+@pytest.mark.parametrize("sizes", [[4, 1], [4, 8, 1]])
+def test_copied_strategy_equals_constructed_one(sizes):
+    # An option, even with its default value, makes the agent construct each strategy.
+    agents = [Cmaes(gx.Mlp(sizes), 3, patience=4, options=x) for x in (None, {"CMA_active": True})]
+    for _ in range(40):
+        copied, constructed = (agent.ask() for agent in agents)
+        assert np.array_equal(copied, constructed)
+        for agent in agents:
+            agent.tell(-np.abs(copied - 0.3).sum(1).round())
+    assert agents[0].restarts > 0

@@ -176,7 +176,7 @@ def test_evaluate_rejects_policies_with_weights():
 @pytest.mark.parametrize(
     ("env_id", "arguments"),
     [
-        (ONE_POLE, {"max_steps": 150, "seeds": [3, 4], "start_spread": 0.25}),
+        (ONE_POLE, {"max_steps": 150, "seeds": [3, 4], "half_length": 2.5, "start_spread": 0.1}),
         (ONE_POLE, {"max_steps": 50, "reward_function": compute_effort_reward}),
         (ONE_POLE, {"max_steps": 50, "fitness_function": lambda x: np.nansum(x.actions, 2)}),
         (TWO_POLES_NO_VELOCITY, {"counts_failing_step": True}),
