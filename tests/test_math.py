@@ -57,6 +57,23 @@ def test_functions_match_across_backends(lanes):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-12)
 
 
+def test_lanes_round_integers_as_python_does():
+    rng = np.random.default_rng(0)
+    integers = (
+        rng.integers(2**64, size=256, dtype=np.uint64) >> np.arange(256, dtype=np.uint64) % 64
+    )
+    integers[:4] = 0, 2**64 - 1, 2**53 + 1, 2**53 + 3
+    convert, width = formula(lambda x: [gx.math.float_to_bits(x) * 1.0]), Width(8)
+
+    @kernel(make_output_type(float), cache=False)
+    def convert_in_place(numbers):
+        for i in range(0, 256, 8):
+            store(numbers, i, 0, convert(load(width, numbers, i)))
+
+    convert_in_place(actual := integers.view(float).copy())
+    assert actual.tolist() == [*map(float, integers.tolist())]
+
+
 def test_task_formulas_run_on_numpy(env_id):
     task = TASKS[env_id].replace_keywords(**({} if env_id == SWING_UP else {"start_spread": 0.05}))
     dynamics, parameters = task.dynamics, list(task.parameters)

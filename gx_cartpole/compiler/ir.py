@@ -22,6 +22,7 @@ from .symbolic import (
 )
 
 FLOAT64, INT64, BOOL = ir.DoubleType(), ir.IntType(64), ir.IntType(1)
+_HIGH_WORD_BITS, _LOW_WORD_BITS = (1023 + 84) << 52, (1023 + 52) << 52  # of 2⁸⁴ and 2⁵²
 _DTYPES = {BOOL: np.dtype(np.bool_), INT64: np.dtype(np.uint64)}
 
 
@@ -142,7 +143,12 @@ class Value(Symbolic):
         if element_type == INT64:
             return self.cast("fptosi", INT64)
         _validate_unsigned(self)
-        return self.cast("sitofp" if self.fits_signed else "uitofp", FLOAT64)
+        if self.lanes == 1:
+            return self.cast("sitofp" if self.fits_signed else "uitofp", FLOAT64)
+        # AVX2 converts lane by lane. These floats hold the two halves, and their sum rounds once.
+        high = (self >> 32 | _HIGH_WORD_BITS).cast("bitcast", FLOAT64)
+        low = (self & (2**32 - 1) | _LOW_WORD_BITS).cast("bitcast", FLOAT64)
+        return high - (2.0**84 + 2.0**52) + low
 
     def broadcast(self, lanes: int) -> Value:
         if self.lanes == lanes:

@@ -336,8 +336,10 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         # With a longer time limit, step `max_steps` has the final info and ends no episode.
         if task.has_final_info and (ended_count or self._step_limit != task.max_steps):
             has_info = terminated | (self._step_counts == task.max_steps)
-            is_reset = self._has_ended & (mode is AutoresetMode.SAME_STEP)
-            info, final_info = (self._get_final_info(has_info & x) for x in (~is_reset, is_reset))
+            if mode is AutoresetMode.SAME_STEP:
+                final_info = self._get_final_info(has_info & self._has_ended)
+                has_info &= ~self._has_ended
+            info = self._get_final_info(has_info)
         if resetting_envs is not None:
             info |= self._reset_envs(resetting_envs, observations)
         elif ended_count and mode is AutoresetMode.SAME_STEP:

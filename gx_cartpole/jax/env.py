@@ -143,12 +143,13 @@ class JaxEnv:
         observation, state, reward, terminated, info = self.step_env(key, state, action, params)
         truncated = self.is_truncated(state, params)
         info |= {"final_observation": observation, "terminated": terminated, "truncated": truncated}
-        observation, state = jax.tree.map(
+        state = jax.tree.map(
             lambda first, current: jnp.where(terminated | truncated, first, current),
-            self.reset_env(key, params),
-            (observation, state),
+            self.reset_env(key, params)[1],
+            state,
         )
-        return observation, state, reward, terminated, truncated, info
+        # Observing the selected state costs less than selecting between two observations.
+        return self.get_obs(state, params), state, reward, terminated, truncated, info
 
     def is_truncated(self, state: EnvState, params: EnvParams | None = None) -> jax.Array:
         is_at_limit = state.time >= self._get_fields(params)["max_steps_in_episode"]

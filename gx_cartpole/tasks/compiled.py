@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import pickle
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,8 +10,8 @@ import numpy as np
 
 from ..perturbations import PERTURBATIONS
 from ..perturbations.base import Perturbation, Stage
-from ..perturbations.distributions import Randomization, Sampler
-from ..utils.validation import FloatArray, format_suggestion, set_fields
+from ..perturbations.distributions import Normal, Randomization, Sampler, Uniform
+from ..utils.validation import FloatArray, format_suggestion, is_built_in, set_fields
 from .base import Task, is_overridden
 from .dynamics import Dynamics, create_dynamics, explain_tracing_errors
 from .perturbed import PerturbedDynamics, create_perturbed_dynamics
@@ -159,7 +160,7 @@ class CompiledTask:
         """Return the task with these keywords too. Another `setup` keeps the given ones."""
         if not keywords:
             return self
-        return CompiledTask(self.spec, self.given | self.definition._complete_keywords(keywords))
+        return create_task(self.spec, self.given | self.definition._complete_keywords(keywords))
 
     def remove_reward_function(self) -> CompiledTask:
         """Return the task with its own reward, to which its success criterion refers."""
@@ -276,6 +277,28 @@ def _validate_substep_count(definition: Task) -> int:
 @functools.lru_cache(maxsize=256)
 def get_default_task(spec: TaskSpec, setup: str | None = None) -> CompiledTask:
     return CompiledTask(spec, {"setup": setup} if setup else {})
+
+
+def _is_literal(value: Any) -> bool:
+    if type(value) in (list, tuple):
+        return all(map(_is_literal, value))
+    return value is None or type(value) in (bool, int, float, str, Uniform, Normal)
+
+
+@functools.lru_cache(maxsize=64)
+def _create_cached_task(spec: TaskSpec, pickled_keywords: bytes) -> CompiledTask:
+    """Unlike the keywords themselves, their pickle is hashable, and tells 1 from True."""
+    return CompiledTask(spec, pickle.loads(pickled_keywords))
+
+
+def create_task(spec: TaskSpec, keywords: Mapping[str, Any]) -> CompiledTask:
+    """Reuse a built-in task, whose validation takes ten times as long as a short episode.
+
+    A user's formulas are traced again for each instance, which thus follows an edit.
+    """
+    if is_built_in(spec.task_class) and all(map(_is_literal, keywords.values())):
+        return _create_cached_task(spec, pickle.dumps(dict(keywords)))
+    return CompiledTask(spec, keywords)
 
 
 def share_dynamics(tasks: Sequence[CompiledTask]) -> list[CompiledTask]:

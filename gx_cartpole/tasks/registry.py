@@ -19,7 +19,7 @@ from ..utils.validation import (
     validate_registered,
 )
 from .base import Task, is_overridden
-from .compiled import CompiledTask, get_default_task
+from .compiled import CompiledTask, create_task, get_default_task
 from .reward import RewardFunction
 from .scenes import validate_scene
 from .spec import FORMAT_2_OPTIONAL_NAMES, SearchDefaults, TaskSpec
@@ -154,9 +154,8 @@ def resolve_task(env: EnvLike, keywords: Mapping[str, Any] = frozendict()) -> Co
         return env.replace_keywords(**keywords)
     if isinstance(env, str):
         task = TASKS[resolve_name("env id", env.removeprefix("gx_cartpole:"), TASKS)]
-        # A new instance traces a user's formulas again, and so follows an edit.
         is_reusable = not keywords and is_built_in(task.spec.task_class)
-        return task if is_reusable else CompiledTask(task.spec, keywords)
+        return task if is_reusable else create_task(task.spec, keywords)
     *wrappers, inner = _iterate_wrappers(env)
     for name in (type(wrapper).__name__ for wrapper in wrappers):
         if name not in PASSIVE_WRAPPERS:

@@ -225,3 +225,12 @@ def test_functions_run_same_episodes_for_seeds():
         gx.verify(ONE_POLE, policy, max_steps=10)
     with pytest.raises(ValueError, match="takes seed and steps, not seeds"):
         gx.replay(ONE_POLE, policy, seeds=[1])
+
+
+def test_reused_task_follows_keyword_values_and_types():
+    policy, start = gx.Linear(4).policy([0, 0, 0, 0]), [0, 0, 0.01, 0]
+    (first,) = gx.evaluate(ONE_POLE, policy, start=start, gravity=1)
+    start[2] = 0.2
+    assert gx.evaluate(ONE_POLE, policy, start=start, gravity=1) < first
+    with pytest.raises(ValueError, match="gravity"):
+        gx.evaluate(ONE_POLE, policy, start=start, gravity=True)
