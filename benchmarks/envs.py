@@ -4,7 +4,6 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv
 from timing import ONE_POLE, SWING_UP, TWO_POLES, compare_times
-lazy import envpool
 
 from gx_cartpole.envs.sb3 import Sb3VecEnv
 from gx_cartpole.tasks.registry import TASKS
@@ -79,7 +78,3 @@ def generate_rows():
         unit_count=200 * 256,
     )
     yield compare_times("a frame", make_render_call(ONE_POLE), make_render_call(PEER), PEER)
-    for n in (16, 256, 4096):
-        yield compare_vector_envs(
-            ONE_POLE, n, "envpool", envpool.make_gymnasium(PEER, num_envs=n, num_threads=1)
-        )

@@ -2,9 +2,9 @@
 
     python benchmarks/run.py [episodes] [searches] [envs] [planner] [command] [scale] [custom]
                              [jointed] [experiments] [studies] [limits] [jax_envs] [jax_populations]
-                             [cores]
+                             [cores] [envpool_envs]
 
-Without arguments it runs all but the last four groups.
+Without arguments it runs all but the last five groups.
 The variable ROWS, a regular expression, selects rows by their label.
 Each side has one core, and is warm unless a row says so.
 """
