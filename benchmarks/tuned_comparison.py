@@ -16,7 +16,7 @@ TASKS = [
 
 if __name__ == "__main__":
     for env_id, keywords in TASKS:
-        arguments = {"seeds": range(1, 101), "workers": 2, "progress": False, **keywords}
+        arguments = {"seeds": range(5001, 5101), "workers": 2, "progress": False, **keywords}
         tuned = gx.study(env_id, "tuned", **arguments)
         network = tuned.results[0].policy.network
         others = [gx.study(env_id, "cmaes", network=x, **arguments) for x in (network, None)]

@@ -41,6 +41,7 @@ def _copy_strategy(mean: FloatArray, sigma: float, options: dict[str, Any]) -> A
     strategy = pickle.loads(template)
     for name in ("x0", "mean", "mean0", "mean_after_tell"):
         setattr(strategy, name, mean.copy())
+    strategy._stoptolxstagnation = type(strategy._stoptolxstagnation)(strategy.mean)
     strategy.opts["randn"] = strategy.sm.randn = options["randn"]
     return strategy
 

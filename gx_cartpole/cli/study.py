@@ -67,7 +67,19 @@ def _list_cells(
         if not arguments.env:
             tasks = {k: x for k, x in tasks.items() if arguments.setup in (x.spec.setups or ())}
         tasks = {k: x.replace_keywords(setup=arguments.setup) for k, x in tasks.items()}
-    return [(x, agent) for x in tasks.values() for agent in agents or _get_default_agents(x)]
+    cells = [(x, agent) for x in tasks.values() for agent in agents or _get_default_agents(x)]
+    if arguments.setup:
+        _warn_of_other_setups(arguments.setup, cells)
+    return cells
+
+
+def _warn_of_other_setups(setup: str, cells: Sequence[tuple[CompiledTask, str]]) -> None:
+    """Name each requested cell whose figure in the paper's table comes from another setup."""
+    requested = {(task.id, agent) for task, agent in cells}
+    for x in published.list_table_cells(setup):
+        if x.setup != setup and (x.env_id, x.agent) in requested:
+            note = f"the published mean of {x.agent} on {x.env_id} is for --setup {x.setup}"
+            print(f"gx-cartpole: {note}", file=sys.stderr)
 
 
 def _list_default_seeds(task: CompiledTask, agent: str, first_seed: int) -> Sequence[int]:

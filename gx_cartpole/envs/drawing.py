@@ -36,11 +36,14 @@ def _compile_rasterizer() -> Callable[..., None]:
             for y in range(int(top), int(bottom)):
                 for x in range(int(left), int(right)):
                     dx, dy = x + 0.5 - (x0 + x1) / 2, y + 0.5 - (y0 + y1) / 2
-                    normal_distance = max(abs(dy * cos - dx * sin) - half_thickness, 0.0)
+                    normal_distance = abs(dy * cos - dx * sin) - half_thickness
                     if normal_distance > radius + 0.5:
                         continue
-                    axial_distance = max(abs(dx * cos + dy * sin) - length / 2, 0.0)
-                    distance = math.sqrt(axial_distance**2 + normal_distance**2)
+                    axial_distance = abs(dx * cos + dy * sin) - length / 2
+                    # The distance is negative inside a rectangle, which is then fully covered.
+                    distance = max(axial_distance, normal_distance)
+                    if min(axial_distance, normal_distance) > 0:
+                        distance = math.sqrt(axial_distance**2 + normal_distance**2)
                     coverage = min(radius + 0.5 - distance, 1.0)
                     for channel in range(3 if coverage > 0 else 0):
                         previous = frame[y, x, channel]

@@ -44,7 +44,10 @@ def validate_policy(task: CompiledTask, policy: AnyPolicy) -> None:
     if isinstance(policy, Policy):
         policy.network.validate_for_task(task)
     elif not callable(policy):
-        raise ValueError(f"a policy must be callable with an observation, not {policy!r}")
+        raise ValueError(
+            f"a policy must be callable with an observation, not {policy!r}; "
+            "gx.import_torch_policy converts a Stable-Baselines3 model"
+        )
 
 
 def adopt_policy_scale(task: CompiledTask, policies: Any) -> CompiledTask:
@@ -68,7 +71,12 @@ def adopt_policy_scale(task: CompiledTask, policies: Any) -> CompiledTask:
             f"the policies need different observation scales, {list(scale)} and {list(others[0])}; "
             "run them separately, or give one observation_scale for all"
         )
-    return task if scale == own_scale else task.replace_keywords(observation_scale=scale)
+    if scale == own_scale:
+        return task
+    # The noise is in scaled units, and its physical size belongs to the env.
+    noise = task.observation_noise * np.array(own_scale) / scale
+    changes = {"observation_noise": noise.tolist()} if noise.any() else {}
+    return task.replace_keywords(observation_scale=scale, **changes)
 
 
 class ProgressPolicy:

@@ -51,7 +51,10 @@ def observation_scale(env: EnvLike) -> FloatArray:
     """
     task = resolve_task(env)
     if not is_observed_balancing(task) or task.discrete:
-        raise ValueError(f"planning needs the whole state and a continuous force; not {task.id}")
+        raise ValueError(
+            "planning needs a built-in balancing env that observes the whole state and takes a "
+            f"continuous force; {task.id} is not one"
+        )
     return np.array(task.observation_scale)
 
 

@@ -131,7 +131,8 @@ def plot_episode(task: CompiledTask, episode: Replay) -> Figure:
     definition = task.bind_episodes(episode.first_env_state)
     quantities = list_state_quantities(definition)
     axis_labels = list(dict.fromkeys(x.axis_label for x in quantities))
-    labels = [*axis_labels, get_force_quantity(definition).axis_label]
+    force = get_force_quantity(definition)
+    labels = [*axis_labels, force.axis_label]
     figure = Figure(figsize=(8, 1.6 * len(labels)), layout="constrained")
     panels = figure.subplots(len(labels), sharex=True)
     seconds = np.arange(len(episode.states)) * task.step_seconds
@@ -143,7 +144,7 @@ def plot_episode(task: CompiledTask, episode: Replay) -> Figure:
         panel.plot(seconds, shown_values, label=escape_text(quantity.name, 24), **style)
         if len(panel.lines) > 1:
             panel.legend(loc="upper right")
-    panels[-1].stairs(episode.forces[1:], seconds, baseline=None, color="C2")
+    panels[-1].stairs(episode.forces[1:] * force.scale, seconds, baseline=None, color="C2")
     for panel, label in zip(panels, labels, strict=True):
         panel.set_ylabel(escape_text(label, 24))
         panel.grid(alpha=0.3)

@@ -25,6 +25,7 @@ _LATEX_COLUMNS = (
     "median",
     "score",
     "success",
+    "held out",
 )
 _MAX_UNWRAPPED_LENGTH = 20
 _GREEK_ESCAPES = {

@@ -198,9 +198,8 @@ def _list_notes(group: Sequence[Study], names: list[str], rows: list[dict[str, s
             "mean" in names,
         ),
         Note(
-            "Held out: the same in 200 other episodes. Passing the test episodes ends a search, "
-            "so only this rate\n"
-            "is unbiased.",
+            "Held out: the mean success rate in 200 episodes that no search ran, which is unbiased "
+            "by the\nstopping rule. It is empty if a run was saved by release 0.2.0 or earlier.",
             ("held out",),
         ),
         Note(

@@ -208,3 +208,9 @@ def test_first_seed_shifts_default_seeds(run_command):
     arguments = "--agent", "neat", "--max-evaluations", 1, "--first-seed", 5001, "--format", "json"
     (entry,) = json.loads(run_command("study", ONE_POLE, *arguments))
     assert [run["seed"] for run in entry["runs"]] == [*range(5001, 5021)]
+
+
+def test_study_names_setup_of_published_mean(run_command):
+    arguments = "--setup", "gomez2008", "--agent", "esp", "--seeds", "1-1", "--max-evaluations", 1
+    assert "is for --setup gomez1999" in run_command("study", "GomezDoublePole-v0", *arguments)
+    assert "is for --setup" not in run_command("study", ONE_POLE, *arguments)

@@ -86,3 +86,14 @@ def test_given_keyword_survives_file_and_setup(tmp_path):
         assert [x.replace_keywords(setup="igel2009").force_floor for x in (task, loaded)] == [
             expected
         ] * 2
+
+
+def test_policy_scale_keeps_physical_size_of_noise(policy):
+    errors = []
+    for each_policy in (policy, load_controller(ONE_POLE)):
+        episode = gx.collect_trajectories(
+            ONE_POLE, each_policy, max_steps=5, observation_noise=0.01
+        )
+        errors.append(episode.observations * each_policy.task.observation_scale - episode.states)
+    assert np.abs(errors[0]).min() > 0
+    np.testing.assert_allclose(*errors, atol=1e-12)

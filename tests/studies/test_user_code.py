@@ -169,26 +169,40 @@ def test_workers_get_values_assigned_to_imported_module(tmp_path):
     assert run_python("-c", textwrap.dedent(script), cwd=tmp_path).stdout == "106.0 106.0\n"
 
 
+EDITED_MODULE = """
+import dataclasses, functools
+import numpy as np
+@dataclasses.dataclass
+class State:
+    sizes: list = dataclasses.field(default_factory=list)
+@functools.cache
+def count_rows(extra_count=COUNT): return COUNT + extra_count
+class Optimizer:
+    def __init__(self, network, seed): self.size, self.state = network.n_weights, State()
+    def ask(self): return np.zeros((COUNT + count_rows(), self.size))
+    def tell(self, fitness): self.state.sizes.append(len(fitness))
+"""
+
+
 def test_workers_run_imported_code_after_its_file_is_edited(tmp_path):
-    script = """
+    script = f"""
         import pathlib, sys
         import gx_cartpole as gx
-        source = '''
-        import numpy as np
-        class Optimizer:
-            def __init__(self, network, seed): self.size = network.n_weights
-            def ask(self, extra_count=COUNT): return np.zeros((COUNT + extra_count, self.size))
-            def tell(self, fitness): pass
-        '''
-        sys.dont_write_bytecode = True
-        pathlib.Path("edited.py").write_text(source.replace("COUNT", "1"))
+        sys.dont_write_bytecode, path, source = True, pathlib.Path("edited.py"), {EDITED_MODULE!r}
+        path.write_text(source.replace("COUNT", "1"))
         import edited
-        pathlib.Path("edited.py").write_text(source.replace("COUNT", "3"))
-        settings = {"workers": 2, "max_evaluations": 12}
-        study = gx.study("GomezCartPole-v0", edited.Optimizer, [1, 2], **settings)
-        print(*(result.generations for result in study.results))
+        for text in (source, source.replace("count_rows", "renamed")):
+            path.write_text(text.replace("COUNT", "4"))
+            try:
+                settings = dict(workers=2, max_evaluations=12)
+                study = gx.study("GomezCartPole-v0", edited.Optimizer, [1, 2], **settings)
+                print(*(result.generations for result in study.results))
+            except ValueError as error:
+                print(error)
     """
-    assert run_python("-c", textwrap.dedent(script), cwd=tmp_path).stdout == "6 6\n"
+    counts, error = run_python("-c", textwrap.dedent(script), cwd=tmp_path).stdout.splitlines()
+    assert counts == "4 4"
+    assert "count_rows" in error and "reload it" in error
 
 
 def test_workers_seed_methods_of_global_generators():

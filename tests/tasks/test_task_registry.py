@@ -28,6 +28,7 @@ lazy from onnx.reference import ReferenceEvaluator
 
 import gx_cartpole as gx
 from gx_cartpole.cli.main import main
+from gx_cartpole.evaluation.trajectories import record_replay
 from gx_cartpole.report import plots, tables
 from gx_cartpole.tasks import registry
 from gx_cartpole.tasks.typed_keywords import EnvKeywords
@@ -489,3 +490,20 @@ def test_typed_keywords_are_those_of_built_in_tasks():
         for name in registry.TASKS[env_id].keywords
     }
     assert EnvKeywords.__optional_keys__ == names
+
+
+def test_rectangle_without_corner_radius_is_opaque():
+    scene = gx.shapes.Scene([gx.shapes.make_rectangle((0, 0), 1, 0.5, "black")], width=4)
+    gx.register_task(ENV, derive_task_class(get_scene=lambda self, state: scene))
+    env = gym.make(ENV, render_mode="rgb_array")
+    env.reset(seed=0)
+    assert (env.render() == 0).all(2).sum() == 160 * 80
+
+
+def test_plot_converts_force_in_radians():
+    quantities = {"force": gx.shapes.Quantity("rate", "rad/s")}
+    gx.register_task(ENV, derive_task_class(get_quantities=lambda self: quantities))
+    task = gym.make(ENV).unwrapped.task
+    episode = record_replay(task, lambda _: np.ones(1), 2, 0)
+    (stairs,) = plots.plot_episode(task, episode).axes[-1].patches
+    np.testing.assert_allclose(stairs.get_data().values, np.degrees(episode.forces[1:]))

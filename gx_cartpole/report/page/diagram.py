@@ -133,7 +133,8 @@ def _build_formula_graph(formula: Formula, policy: Policy, input_names: Sequence
     )
     nodes[formula.output_index] = Node("output", 1, "out", "the action")
     note = (
-        f"{policy.network.format_summary()}. A link shows that the action's formula reads a value."
+        f"{describe_network_kind(policy.network.kind)}, {policy.network.n_weights:,} weights. "
+        "A link shows that the action's formula reads a value."
     )
     targets = np.full(len(sources), formula.output_index)
     return _Graph(nodes, list(nodes), sources, targets, np.full(len(sources), np.nan), note)

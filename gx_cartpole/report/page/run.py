@@ -99,6 +99,8 @@ def _describe_saved_policy(result: Result) -> str:
     if interval := result.success_interval:
         low, high = interval
         metrics.append(f"test success rate {result.success_rate:.1%} ({low:.1%}–{high:.1%})")
+    if result.holdout_success_rate is not None:
+        metrics.append(f"{result.holdout_success_rate:.1%} on held-out episodes")
     if result.validation:
         metrics.append(f"validation score {result.validation['score']:.3f} (lower is better)")
     return ", ".join(metrics) or f"training fitness {result.fitness:,.6g}"

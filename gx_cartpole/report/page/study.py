@@ -62,9 +62,14 @@ def _get_run_cells(result: Result, record: RunRecord) -> dict[str, object]:
         "generations": f"{result.generations:,}",
         "training fitness": f"{result.fitness:,.6g}",
         "score (lower is better)": f"{result.validation['score']:.3f}" if result.validation else "",
-        "test success rate": "" if result.success_rate is None else f"{result.success_rate:.1%}",
+        "test success rate": _format_rate(result.success_rate),
+        "held-out success rate": _format_rate(result.holdout_success_rate),
         "stopped because": "" if record.solved else describe_stop_reason(result.reason),
     }
+
+
+def _format_rate(rate: float | None) -> str:
+    return "" if rate is None else f"{rate:.1%}"
 
 
 def _format_runs(studies: Sequence[Study]) -> str:
