@@ -171,7 +171,7 @@ class Pgpe(_Adapter):
         )
 
     def tell(self, fitness: FloatArray) -> None:
-        """Leave a zero centre where opposite samples are the same policy, and give no gradient."""
+        """Use one sample of each pair at a zero centre, if tied pairs give no gradient there."""
         first, opposite = fitness.reshape(2, -1)
         if not self._mean.any() and np.array_equal(first, opposite):
             fitness = np.concatenate([first, np.full_like(opposite, first.min())])

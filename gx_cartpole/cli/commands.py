@@ -50,7 +50,7 @@ def _get_search_metrics(result: Result) -> dict[str, Any]:
         evaluator = create_evaluator(result.policy.task, result.seed)
         metrics |= evaluator.verify_policy(result.policy).get_metrics()
     if result.holdout_success_rate is not None:
-        metrics["held-out_success_rate"] = result.holdout_success_rate
+        metrics["holdout_success_rate"] = result.holdout_success_rate
     return metrics
 
 

@@ -20,6 +20,7 @@ _FORMATS = frozendict(
     mean_loss=("mean loss", "{:.3f}"),
     worst_fifth_loss=("mean loss of the worst fifth", "{:.3f}"),
     success_rate=("test success rate", "{:.1%}"),
+    holdout_success_rate=("held-out success rate", "{:.1%}"),
     mean_steps=("mean steps", "{:,.1f}"),
     rms_force=("RMS force", "{:.3g} N"),
 )

@@ -11,7 +11,7 @@ from ..utils.labels import find_common_items, format_changes
 from .study import Study, find_mixed_versions, group_by_env
 
 EVALUATION_COLUMNS = ("mean", "ERT", "median", "worst", "to success")
-_MAX_HTML_ROWS = 200
+MAX_HTML_ROWS = 200
 
 
 class Note(NamedTuple):
@@ -227,18 +227,25 @@ def _list_notes(group: Sequence[Study], names: list[str], rows: list[dict[str, s
     return [note for note in notes if note.is_applicable and note.explains(names)]
 
 
+def group_studies_into_blocks(studies: Sequence[Study]) -> dict[str, list[Study]]:
+    """Return each block's studies by env label, with the agents that learn a model last."""
+    return {
+        env_label: sorted(group, key=lambda study: _is_model_learner(study.setup["agent"]))
+        for env_label, group in group_by_env(studies).items()
+    }
+
+
 def build_blocks(
     studies: Sequence[Study], *, is_compact: bool = False
 ) -> tuple[list[Block], list[Note]]:
     """Return the blocks and their notes. A compact block's title has its rows' common settings."""
     blocks = []
     notes: dict[Note, None] = {}
-    for env_label, group in group_by_env(studies).items():
+    for env_label, group in group_studies_into_blocks(studies).items():
         common = find_common_items(map(_get_settings_without_protocol, group)) if is_compact else {}
         title = f"{env_label}: {format_changes(common)}" if common else env_label
         has_network = len({repr(study.setup["network"]) for study in group}) > 1
-        ordered = sorted(group, key=lambda study: _is_model_learner(study.setup["agent"]))
-        rows = [_get_cells(study, common, has_network) for study in ordered]
+        rows = [_get_cells(study, common, has_network) for study in group]
         names = [name for name in max(rows, key=len) if any(row.get(name) for row in rows)]
         blocks.append(Block(title, names, [[row.get(name, "") for name in names] for row in rows]))
         notes |= dict.fromkeys(_list_notes(group, names, rows))
@@ -248,9 +255,15 @@ def build_blocks(
     return blocks, list(notes)
 
 
+def build_html_blocks(studies: Sequence[Study]) -> tuple[list[Block], list[Note]]:
+    """Return the blocks of the first `MAX_HTML_ROWS` studies, and note any that are omitted."""
+    blocks, notes = build_blocks(studies[:MAX_HTML_ROWS])
+    if len(studies) > MAX_HTML_ROWS:
+        notes.append(Note(f"The first {MAX_HTML_ROWS} of {len(studies):,} studies are shown."))
+    return blocks, notes
+
+
 def format_html(studies: Sequence[Study]) -> str:
-    blocks, notes = build_blocks(studies[:_MAX_HTML_ROWS])
-    if len(studies) > _MAX_HTML_ROWS:
-        notes.append(Note(f"The first {_MAX_HTML_ROWS} of {len(studies):,} studies are shown."))
+    blocks, notes = build_html_blocks(studies)
     tables = "".join(format_html_table(*block) for block in blocks)
     return f"{tables}<p><small>{'<br>'.join(html.escape(x.text) for x in notes)}</small></p>"

@@ -3,12 +3,10 @@
 import html
 from collections.abc import Sequence
 
-from ...agents.registry import AGENTS, AgentKind
-from ...studies.blocks import Block, build_blocks
-from ...studies.study import Study, group_by_env
+from ...studies.blocks import MAX_HTML_ROWS, Block, build_html_blocks, group_studies_into_blocks
+from ...studies.study import Study
 from ..columns import list_units, select_columns
 
-MAX_ROWS = 200
 _WORST_SEED_NOTE = (
     "Worst seed: an unsolved run if there is one, and otherwise the run with the most evaluations "
     "to success. Among unsolved runs, the one with the lowest fitness. On swing-up, the run with "
@@ -27,12 +25,10 @@ def _find_worst_seed(study: Study) -> int:
 
 
 def _add_worst_seeds(block: Block, studies: Sequence[Study]) -> Block:
-    """Insert the column after the results. A block lists the agents that learn a model last."""
-    model_agents = {name for name, agent in AGENTS.items() if agent.kind is AgentKind.MODEL}
-    ordered = sorted(studies, key=lambda study: study.setup["agent"] in model_agents)
+    """Insert the column after the results. `studies` are in the order of the block's rows."""
     anchor = next(name for name in ("worst", "ERT", "solved") if name in block.names)
     index = block.names.index(anchor) + 1
-    cells = ["worst seed", *("" if x.missing_seeds else str(_find_worst_seed(x)) for x in ordered)]
+    cells = ["worst seed", *("" if x.missing_seeds else str(_find_worst_seed(x)) for x in studies)]
     pairs = zip([block.names, *block.rows], cells, strict=True)
     names, *rows = ([*row[:index], cell, *row[index:]] for row, cell in pairs)
     return Block(block.title, names, rows)
@@ -59,12 +55,10 @@ def _format_block(block: Block) -> str:
 
 def format_study_table(studies: Sequence[Study]) -> str:
     """Return the HTML of a table per env, followed by the notes."""
-    blocks, notes = build_blocks(studies[:MAX_ROWS])
-    groups = group_by_env(studies[:MAX_ROWS]).values()
+    blocks, notes = build_html_blocks(studies)
+    groups = group_studies_into_blocks(studies[:MAX_HTML_ROWS]).values()
     extended = map(_add_worst_seeds, blocks, groups, strict=True)
     tables = (_format_block(_move_settings_first(block)) for block in extended)
     texts = [*(note.text for note in notes), _WORST_SEED_NOTE]
-    if len(studies) > MAX_ROWS:
-        texts.append(f"The first {MAX_ROWS} of {len(studies):,} studies are shown.")
     paragraphs = (f'<p class="note">{html.escape(text)}</p>' for text in texts)
     return f'<section id="table">{"".join([*tables, *paragraphs])}</section>'
