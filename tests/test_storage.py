@@ -19,6 +19,8 @@ EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
 VERSION_3 = FIXTURES.with_name("version-3")
 FEATURES = FIXTURES.with_name("version-2-features")
 EXPECTED_FEATURES = json.loads((FEATURES / "expected.json").read_text())
+FEATURES_3 = FIXTURES.with_name("version-3-features")
+EXPECTED_3 = json.loads((FEATURES_3 / "expected.json").read_text())
 NETWORKS = [
     gx.Mlp([4, 3, 1], "relu4", bias=True, skip=True),
     gx.Elman(4, 2, bias=True),
@@ -113,6 +115,12 @@ def test_version_2_studies_load(name):
     assert evaluations == list(EXPECTED_FEATURES[name].values())
 
 
+@pytest.mark.parametrize("name", ["lqg", "gru", "lstm", "jointed", "jointed_swing_up"])
+def test_version_3_policy_gives_recorded_actions(name):
+    policy, expected = gx.load(FEATURES_3 / f"{name}.json"), EXPECTED_3[f"{name}.json"]
+    assert [policy(x)[0] for x in expected["observations"]] == expected["actions"]
+
+
 def collect_keys(value, path=""):
     if isinstance(value, list):
         return set().union(*(collect_keys(item, path) for item in value))
@@ -148,7 +156,7 @@ def test_load_accepts_editor_encodings(tmp_path, encoding, indent):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 4', "upgrade gx-cartpole"),
+        ('"version": 1', '"version": 5', "upgrade gx-cartpole"),
         ("gx-cartpole policy", "gx-cartpole run", "'gx-cartpole run'"),
         ('"weights": [', '"weights": [1, ', "shape"),
         ('"weights"', '"wieghts"', "Did you mean 'weights'"),

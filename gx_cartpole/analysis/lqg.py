@@ -125,5 +125,5 @@ def design_lqg(
         np.linalg.pinv(c),
         regulator_gain,
     )
-    fields: list[Any] = [*(x.tolist() for x in matrices), lag_fraction, task.discrete]
+    fields: list[Any] = [*(x.tolist() for x in matrices), lag_fraction, task.discrete, lag_fraction]
     return Lqg(*fields).attach_env(task)

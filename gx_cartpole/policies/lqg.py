@@ -32,6 +32,7 @@ class Lqg(Controller):
         regulator_gain: K. The action is −K times the estimate, the force and the pending actions.
         lag_fraction: How far the motor's force moves towards its command in one step.
         is_discrete: Whether the env applies only the action's sign.
+        mean_lag_fraction: How far the motor's force has moved on average over the step.
     """
 
     kind: ClassVar[str] = "lqg"
@@ -45,6 +46,7 @@ class Lqg(Controller):
     regulator_gain: tuple[float, ...]
     lag_fraction: float = 1.0
     is_discrete: bool = False
+    mean_lag_fraction: float = 1.0
 
     @property
     def n_inputs(self) -> int:
@@ -70,7 +72,8 @@ class Lqg(Controller):
         )
         # The filter must follow the action that the plant gets.
         *pending, command = where(action < 0, -1.0, 1.0) if self.is_discrete else action, *pending
+        mean_force = apply_lag(force, command, self.mean_lag_fraction)
         force = apply_lag(force, command, self.lag_fraction)
         model = zip(self.input_vector, self.state_matrix, strict=True)
-        predicted = [_add_products(gain * force, row, estimate) for gain, row in model]
+        predicted = [_add_products(gain * mean_force, row, estimate) for gain, row in model]
         return action, [*predicted, force, *pending, 1.0]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 type Document = dict[str, Any]
@@ -78,5 +78,24 @@ def _migrate_version_2(kind: str, document: Document) -> None:
             setup["release"] = "0.2.0"
 
 
+def _list_networks(value: Any) -> Iterator[Document]:
+    """Yield each stored network in a document, at any depth."""
+    if isinstance(value, dict) and isinstance(value.get("network"), dict):
+        yield value["network"]
+    for child in value.values() if isinstance(value, dict) else value:
+        if isinstance(child, dict | list):
+            yield from _list_networks(child)
+
+
+def _migrate_version_3(kind: str, document: Document) -> None:
+    for network in _list_networks(document):
+        if network.get("kind") == "lqg":  # Its model applied the force of the step's end.
+            network["mean_lag_fraction"] = network.get("lag_fraction", 1.0)
+
+
 # The function at index i upgrades a document of version i + 1, in place.
-MIGRATIONS: list[Callable[[str, Document], None]] = [_migrate_version_1, _migrate_version_2]
+MIGRATIONS: list[Callable[[str, Document], None]] = [
+    _migrate_version_1,
+    _migrate_version_2,
+    _migrate_version_3,
+]
