@@ -15,9 +15,9 @@ from .tasks.spec import SearchDefaults
 lazy from .agents.neat.conversion import convert_to_genome
 lazy from .agents.protocols import Exhausted, Optimizer
 lazy from .agents.registry import register_agent
-lazy from .analysis.linearization import linearize_dynamics
-lazy from .analysis.lqg import design_lqg
 lazy from .analysis.robustness import RobustnessMap, map_robustness
+lazy from .control.linearization import linearize_dynamics
+lazy from .control.lqg import design_lqg
 lazy from .evaluation.base import Verification
 lazy from .evaluation.functions import collect_trajectories, evaluate, verify
 lazy from .evaluation.genomes import convert_to_policy, evaluate_genomes

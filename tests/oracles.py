@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.linalg import expm
 
 ONE_POLE = {
     "cart_mass": 1.0,
@@ -42,6 +43,13 @@ def step_state(state, force, plant):
         k4 = compute_derivatives(state + 0.01 * k3, force, plant)[0]
         state = state + 0.01 / 6 * (k1 + 2 * k2 + 2 * k3 + k4)
     return state
+
+
+def step_motor(force, command, time_constant, seconds):
+    """The mean and the final force of a step, from the ODE of the force and of its integral."""
+    matrix = [[-1 / time_constant, 0, 1 / time_constant], [1, 0, 0], [0, 0, 0]]
+    final_force, impulse, _ = expm(seconds * np.array(matrix)) @ [force, 0, command]
+    return impulse / seconds, final_force
 
 
 def compute_energy_and_momentum(state, plant):

@@ -13,7 +13,7 @@ LAYERS = [
     ["tasks"],
     ["policies", "presets"],
     ["rollout", "baselines"],
-    ["envs"],
+    ["envs", "control"],
     ["agents", "planning", "jax"],
     ["evaluation"],
     ["search"],

@@ -5,8 +5,9 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import scipy.linalg
 
+from ..control.gains import solve_lqr
+from ..control.linear_plant import LinearPlant
 from ..perturbations.action_delay import get_max_delay
 from ..policies.linear import Linear
 from ..tasks.compiled import CompiledTask
@@ -109,14 +110,10 @@ class Identify(AgentHooks):
         regressors, targets = self._regressors * sample_weights, self._targets * sample_weights
         fit = (_fit_with_free_cart if self._has_free_cart else _fit_model)(regressors, targets)
         basis = np.eye(state_size + 1)
-        model = _shift_history(basis[:-1], basis[-1], fit)
-        a, b = model[:, :-1], model[:, -1:]
-        try:
-            state_cost = np.diag(np.arange(state_size) < observation_size) * 1.0
-            cost_to_go = scipy.linalg.solve_discrete_are(a, b, state_cost, [[effort]])
-        except ValueError:  # includes LinAlgError
-            return None
-        return -(b.T @ cost_to_go @ a / (effort + b.T @ cost_to_go @ b))[0]
+        plant = LinearPlant.from_jacobian(_shift_history(basis[:-1], basis[-1], fit))
+        state_cost = np.diag(np.arange(state_size) < observation_size) * 1.0
+        solution = solve_lqr(plant, state_cost, effort * np.eye(1))
+        return None if solution is None else -solution.gain[0]
 
 
 def _fit_model(regressors: FloatArray, targets: FloatArray) -> FloatArray:

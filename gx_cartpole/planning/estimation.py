@@ -3,8 +3,9 @@
 from collections import deque
 
 import numpy as np
-lazy from scipy.linalg import solve_discrete_are
 
+from ..control.gains import compute_kalman_gain
+from ..control.linear_plant import LinearPlant
 from ..perturbations.distributions import Uniform
 from ..utils.validation import FloatArray
 from .simulation import Simulator
@@ -15,27 +16,24 @@ _FORCE_DEVIATION, _MODEL_DEVIATION = 0.05, 0.2
 _MIN_SENSOR_DEVIATION = 1e-6
 
 
-def _design_filter(jacobian: FloatArray, variances: FloatArray) -> FloatArray:
+def _design_filter(plant: LinearPlant, variances: FloatArray) -> FloatArray | None:
     """Return the steady-state Kalman gain, for a measurement of the plant's whole state."""
-    size, sensor = len(variances), np.diag(variances)
-    # Under a lag the action reaches the plant only in part, unlike an unknown force.
-    push = _FORCE_DEVIATION * jacobian[:size, -1] / (1 - jacobian[size, size])
-    process = np.outer(push, push) + _MODEL_DEVIATION**2 * sensor
-    covariance = solve_discrete_are(jacobian[:size, :size].T, np.eye(size), process, sensor)
-    return np.linalg.solve(covariance + sensor, covariance).T
+    sensor, disturbance = np.diag(variances), _FORCE_DEVIATION * plant.b
+    process = disturbance @ disturbance.T + _MODEL_DEVIATION**2 * sensor
+    return compute_kalman_gain(plant.a, np.eye(len(sensor)), process, sensor)
 
 
 class StateEstimator:
-    """It runs a Kalman filter for each possible delay, and uses the one that has predicted best.
+    """An estimator runs a Kalman filter per possible delay, and uses the best predictor.
 
     With exact sensors, the estimate of the plant's state is the measurement. The motor's force
-    follows from the actions alone.
+    follows from the actions alone. The input of `plant` is a fraction of the force limit.
     """
 
     def __init__(
         self,
         simulator: Simulator,
-        jacobian: FloatArray,
+        plant: LinearPlant,
         sensor_deviations: FloatArray,
         delay: int | Uniform,
     ) -> None:
@@ -44,7 +42,7 @@ class StateEstimator:
         self._delays = sorted(range(int(low), int(high) + 1), key=lambda x: abs(2 * x - low - high))
         self._simulator = simulator
         self._variances = np.maximum(sensor_deviations, _MIN_SENSOR_DEVIATION) ** 2
-        self._gain = _design_filter(jacobian, self._variances) if sensor_deviations.any() else None
+        self._gain = _design_filter(plant, self._variances) if sensor_deviations.any() else None
         self.reset()
 
     def reset(self) -> None:

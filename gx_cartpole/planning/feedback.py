@@ -4,14 +4,14 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-lazy from scipy.linalg import solve_discrete_are
 
 from ..compiler.tracing import Trace, run_operations
+from ..control.gains import solve_lqr
+from ..control.linear_plant import LinearPlant
 from ..utils.validation import FloatArray
-from .simulation import Simulator
 
 # Differences this wide also give a moderate slope or curvature for a term such as sign or abs.
-_MODEL_STEP, _COST_STEP = 0.02, 0.1
+MODEL_STEP, _COST_STEP = 0.02, 0.1
 # Relative to the largest one. A Riccati equation needs a cost on every direction.
 _MIN_CURVATURE = 1e-6
 # As a fraction of the track's limit, which the regulator's overshoot must not exceed either.
@@ -32,15 +32,6 @@ class Regulator(NamedTuple):
     bias: float
     matrix: FloatArray
     vector: FloatArray
-
-
-def linearize_step(simulator: Simulator) -> FloatArray:
-    """Return [A B], with which a step near upright gives A @ state + B @ [action]."""
-    columns = [
-        simulator.step_state(x[:-1], x[-1]) - simulator.step_state(-x[:-1], -x[-1])
-        for x in _MODEL_STEP * np.eye(simulator.formula.state_size + 2)
-    ]
-    return np.column_stack(columns) / (2 * _MODEL_STEP)
 
 
 @np.errstate(all="ignore")
@@ -76,36 +67,31 @@ def _approximate_cost(cost: Trace, point: FloatArray) -> tuple[FloatArray, Float
 
 
 def _solve_regulator(
-    jacobian: FloatArray, weights: FloatArray, gradient: FloatArray
+    plant: LinearPlant, weights: FloatArray, gradient: FloatArray
 ) -> Regulator | None:
     """`weights` and `gradient` refer to the plant's next state and the action."""
-    size = len(jacobian)
-    a, b = jacobian[:, :size], jacobian[:, size:]
-    inputs = np.vstack([jacobian[:-1], np.eye(size + 1)[-1]])
+    (a, b), size = plant, len(plant.a)
+    inputs = np.vstack([np.hstack(plant)[:-1], np.eye(size + 1)[-1]])
     weights, gradient = inputs.T @ weights @ inputs, gradient @ inputs
     weights = (weights + weights.T) / 2
     q, r, cross = weights[:size, :size], weights[size:, size:], weights[:size, size:]
-    try:
-        matrix = solve_discrete_are(a, b, q, r, s=cross)
-    except ValueError:  # It includes LinAlgError.
+    solution = solve_lqr(plant, q, r, cross)
+    if solution is None or solution.spectral_radius >= 1:
         return None
-    curvature = (r + b.T @ matrix @ b).item()
-    gain = -(b.T @ matrix @ a + cross.T)[0] / curvature
-    closed_loop = a + b * gain
-    if not np.abs(np.linalg.eigvals(closed_loop)).max() < 1:
-        return None
+    gain, matrix = -solution.gain[0], solution.cost_to_go
+    curvature, closed_loop = (r + b.T @ matrix @ b).item(), a + b * gain
     vector = np.linalg.solve(np.eye(size) - closed_loop.T, gradient[:size] + gradient[size] * gain)
     return Regulator(gain, -(gradient[size] + vector @ b[:, 0]) / (2 * curvature), matrix, vector)
 
 
-def design_regulator(jacobian: FloatArray, cost: Trace, track_limit: float) -> Regulator | None:
+def design_regulator(plant: LinearPlant, cost: Trace, track_limit: float) -> Regulator | None:
     """Return the LQR for a quadratic approximation of `cost`, or None if none is stabilizing."""
-    set_point = _find_set_point(cost, len(jacobian), track_limit)
+    set_point = _find_set_point(cost, len(plant.a), track_limit)
     weights, gradient = _approximate_cost(cost, set_point)
-    gradient[0] = 0.0  # It could only lead past the end of the track.
+    gradient[0] = 0.0  # A slope at the set point could only lead past the end of the track.
     weights[-1, -1] = max(weights[-1, -1], _MIN_EFFORT * weights.max())
     for _ in range(_MAX_DESIGNS):
-        if (regulator := _solve_regulator(jacobian, weights, gradient)) is None:
+        if (regulator := _solve_regulator(plant, weights, gradient)) is None:
             return None
         gain, bias, matrix, vector = regulator
         if abs(gain @ set_point) <= _MAX_FIRST_ACTION:

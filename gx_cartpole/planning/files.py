@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ..control.keywords import validate_perturbations
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import deserialize_task, serialize_task
 from ..utils.validation import validate_choice, validate_keywords, validate_mapping
 from .features import BUILT_IN_FEATURES
 from .model import Model
-from .plant import validate_perturbations
 from .true_model import TrueModel
 lazy from .planner import Planner
 
@@ -60,7 +60,7 @@ def _deserialize_model(document: Any, task: CompiledTask | None) -> Model | True
     name = validate_choice("features", members["features"], BUILT_IN_FEATURES)
     model = Model(BUILT_IN_FEATURES[name], members["coefficients"], task)
     if task:
-        validate_perturbations(task)
+        validate_perturbations(task, "planning")
         if (size := model.coefficients.shape[1]) != task.observation_size:
             raise ValueError(
                 f"coefficients has {size} columns, but {task.id} has {task.observation_size} "

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from ..utils.validation import is_built_in, validate_array
+from ..control.keywords import has_sensor_error
+from ..utils.validation import validate_array
 from .features import Features, compute_terms, physics_features
 from .model import Model
 from .output_error import minimize_output_error
-from .plant import has_sensor_error, is_observed_balancing
+from .plant import is_observed_balancing
 from .transitions import Transitions
 
 
 def fit(transitions: Transitions, features: Features = physics_features) -> Model:
     """Fit a step's change of state as a linear function of `features`, by least squares.
 
-    A built-in env behaves alike anywhere on the track, so for its transitions a term that is the
+    A balancing env behaves alike anywhere on the track, so for its transitions a term that is the
     cart's position gets a coefficient of zero.
 
     If the recorded env has `observation_noise` or `observation_resolution`, errors in the states
@@ -38,10 +39,11 @@ def fit(transitions: Transitions, features: Features = physics_features) -> Mode
     if len(terms) < terms.shape[1]:
         raise ValueError(f"{len(terms)} transitions cannot determine {terms.shape[1]} features")
     task, is_fitted = getattr(transitions, "task", None), np.full(terms.shape[1], True)
-    if task and is_observed_balancing(task) and is_built_in(task.spec.task_class):
+    if task and is_observed_balancing(task):
         # Short episodes stay near the centre. The position's coefficient would absorb the other
         # terms' errors there, and multiply them further out.
-        is_fitted = (terms != states[:, :1]).any(0)
+        components = list(states.T)
+        is_fitted = np.array([x is not components[0] for x in features(components, forces)])
     coefficients = np.zeros((terms.shape[1], states.shape[1]))
     coefficients[is_fitted] = np.linalg.lstsq(terms[:, is_fitted], next_states - states)[0]
     model = Model(features, coefficients, task)

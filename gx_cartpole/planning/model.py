@@ -9,18 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..compiler.ir import Memory, Value, Values
+from ..control.keywords import compute_task_lag
+from ..control.linear_plant import LinearPlant, compute_jacobian
 from ..math import fma
+from ..perturbations.motor_lag import LagFractions, step_lag
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import FloatArray, get_function_name, set_fields, validate_array
 from .features import BUILT_IN_FEATURES, Features, compute_terms
-from .plant import compute_lag_decay
-from .simulation import MAX_LANES, Simulator, StepFormula
+from .simulation import MAX_LANES, ModelStep, Simulator
 from .transitions import Transitions
 
 
 @dataclass(frozen=True)
-class _FeatureFormula(StepFormula):
-    """Its parameters are the lag's decay, and then the coefficients."""
+class _FeatureStep(ModelStep):
+    """A learned step, whose parameters are the two `LagFractions` and then the coefficients."""
 
     lanes = MAX_LANES
 
@@ -33,10 +35,11 @@ class _FeatureFormula(StepFormula):
         return self.name in BUILT_IN_FEATURES
 
     def step_state(self, parameters: Memory, state: Values, action: Value) -> Values:
-        force, next_state = fma(parameters.load(0), state[-1] - action, action), list(state[:-1])
-        for row, term in enumerate(self.features(list(state[:-1]), force)):
+        lag = LagFractions(parameters.load(0), parameters.load(1))
+        (mean_force, force), next_state = step_lag(state[-1], action, lag), list(state[:-1])
+        for row, term in enumerate(self.features(list(state[:-1]), mean_force)):
             for i in range(self.state_size):
-                coefficient = parameters.load(1 + row * self.state_size + i)
+                coefficient = parameters.load(2 + row * self.state_size + i)
                 next_state[i] = fma(coefficient, term, next_state[i])
         return [*next_state, force]
 
@@ -85,20 +88,26 @@ class Model:
         return self.predict(transitions.states, transitions.forces) - transitions.next_states
 
     @functools.cached_property
-    def _formula(self) -> _FeatureFormula:
+    def _step(self) -> _FeatureStep:
         # A user's function may be edited, so it is compiled for each model and not cached on disk.
-        is_built_in = self.features in BUILT_IN_FEATURES.values()
-        name = self.features.__name__ if is_built_in else uuid.uuid4().hex
-        return _FeatureFormula(name, self.coefficients.shape[1], self.features)
+        names = (name for name, x in BUILT_IN_FEATURES.items() if x is self.features)
+        name = next(names, uuid.uuid4().hex)
+        return _FeatureStep(name, self.coefficients.shape[1], self.features)
 
-    def _create_simulator(self, is_smooth: bool = False) -> Simulator:
-        return Simulator(self._formula, np.append(compute_lag_decay(self.task), self.coefficients))
+    def _create_simulator(self) -> Simulator:
+        return Simulator(self._step, np.append(compute_task_lag(self.task), self.coefficients))
+
+    def _linearize(self, step: float) -> tuple[LinearPlant, float]:
+        """Return the step from the simulator's force, and that force per unit of the action."""
+        origin = np.zeros(self.coefficients.shape[1] + 1)
+        jacobian = compute_jacobian(lambda x: self.predict(x[:-1], x[-1]), origin, step)
+        return LinearPlant.from_jacobian(jacobian), 1.0
 
     def _serialize(self) -> dict[str, Any]:
-        if not self._formula.is_cached:
+        if not self._step.is_cached:
             raise ValueError(
                 f"a file cannot hold the features {get_function_name(self.features)}, since it "
                 f"holds no code; only {' and '.join(BUILT_IN_FEATURES)} can be saved"
             )
         coefficients = self.coefficients.tolist()
-        return {"kind": "learned", "features": self._formula.name, "coefficients": coefficients}
+        return {"kind": "learned", "features": self._step.name, "coefficients": coefficients}

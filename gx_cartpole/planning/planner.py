@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..compiler.tracing import trace_function
+from ..control.keywords import compute_sensor_deviations, compute_task_lag
+from ..control.linear_plant import LinearPlant
 from ..perturbations.action_delay import MAX_ACTION_DELAY
 from ..tasks.balancing import Balancing
 from ..tasks.cart_scene import list_cart_state_names
@@ -27,12 +29,11 @@ from ..utils.validation import (
 )
 from .costs import trace_quadratic, trace_weighted_squares
 from .estimation import StateEstimator
-from .feedback import design_regulator, linearize_step
+from .feedback import MODEL_STEP, design_regulator
 from .files import deserialize_arguments, serialize_planner, validate_functions
 from .model import Model
-from .plant import compute_sensor_deviations
 from .sampling import compile_refit, compile_sampler
-from .simulation import MAX_LANES, CostFormula, compile_cost_kernel
+from .simulation import MAX_LANES, PlanCost, compile_cost_kernel
 from .true_model import TrueModel
 
 MAX_DRAWS = 10**7
@@ -101,7 +102,7 @@ class Planner:
         if not isinstance(model, Model | TrueModel):
             raise ValueError(f"model must come from planning.fit or TrueModel, not be {model!r}")
         self.model, self._simulator = model, model._create_simulator()
-        self.scale = validate_array("scale", scale, self._simulator.formula.state_size).copy()
+        self.scale = validate_array("scale", scale, self._simulator.step.state_size).copy()
         if action_delay is not None:
             action_delay = validate_integer("action_delay", action_delay, 0, MAX_ACTION_DELAY)
         self.action_delay = action_delay
@@ -131,11 +132,15 @@ class Planner:
             for keyword, x in functions.items()
             if x is not None
         }
-        jacobian = linearize_step(model._create_simulator(is_smooth=True))
-        self._design_objective(jacobian)
+        plant, force_gain = model._linearize(MODEL_STEP)
+        self._design_objective(
+            plant.add_actuator(compute_task_lag(self.task)).scale_input(force_gain)
+        )
         delay = self.task.action_delay if self.task and action_delay is None else action_delay or 0
         deviations = compute_sensor_deviations(self.task, self.scale)
-        self._estimator = StateEstimator(self._simulator, jacobian, deviations, delay)
+        self._estimator = StateEstimator(
+            self._simulator, plant.scale_input(force_gain), deviations, delay
+        )
         self.reset()
 
     @property
@@ -147,6 +152,11 @@ class Planner:
     def expected_observation_scale(self) -> tuple[float, ...]:
         """Return the `observation_scale` in which the planner must be given observations."""
         return tuple(self.scale.tolist())
+
+    @property
+    def expected_step_seconds(self) -> float | None:
+        """Return the control period that the model's step stands for, or None if it is unknown."""
+        return self.task.step_seconds if self.task else None
 
     @property
     def _state_names(self) -> tuple[str, ...]:
@@ -162,17 +172,17 @@ class Planner:
         costs = [validate_number("each of state_costs", x, 0) for x in state_costs]
         return np.array([*costs, validate_number("effort", 0.01 if effort is None else effort, 0)])
 
-    def _design_objective(self, jacobian: FloatArray) -> None:
-        """Set the feedback, and the formula and the parameters of the cost kernel."""
+    def _design_objective(self, plant: LinearPlant) -> None:
+        """Set the feedback, and the operations and the parameters of the cost kernel."""
         traces = {keyword: cost.get_trace() for keyword, cost in self._user_costs.items()}
         step = traces["cost_function"] if self.costs is None else trace_weighted_squares(self.costs)
-        self._gain, self._bias = np.zeros(len(jacobian)), 0.0
+        self._gain, self._bias = np.zeros(len(plant.a)), 0.0
         terminal, limit = trace_function(lambda: 0.0, 0), self.track_limit or math.inf
         # The regulator's set point must also lie on the env's own track.
         extent = min(
             limit, getattr(self.task and self.task.definition, "track_limit", Balancing.track_limit)
         )
-        if self.feedback and (regulator := design_regulator(jacobian, step, extent)):
+        if self.feedback and (regulator := design_regulator(plant, step, extent)):
             self._gain, self._bias = regulator.gain, regulator.bias
             terminal = trace_quadratic(regulator.matrix, regulator.vector)
         elif self.feedback:
@@ -180,14 +190,14 @@ class Planner:
             message = "no linear feedback stabilizes the model, so the planner has feedback=False"
             warnings.warn(message, stacklevel=3)
         terminal = traces.get("terminal_cost", terminal)
-        self._cost_formula = CostFormula(len(self.scale), step.operations, terminal.operations)
+        self._plan_cost = PlanCost(len(self.scale), step.operations, terminal.operations)
         self._parameters = np.array(
             [*self._gain, self._bias, limit, *step.constants, *terminal.constants]
         )
 
     @functools.cached_property
     def _compute_costs(self) -> Callable[..., None]:
-        return compile_cost_kernel(self._simulator.formula, self._cost_formula)
+        return compile_cost_kernel(self._simulator.step, self._plan_cost)
 
     def __getstate__(self) -> dict[str, Any]:
         """Omit the kernel, which cannot be pickled."""

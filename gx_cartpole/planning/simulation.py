@@ -1,7 +1,6 @@
 """This module compiles a model's step, and the cost of plans on it.
 
-The simulated state is the plant's state, and then the motor's force, which outlasts a step under a
-lag.
+The simulated state is the plant's state, and then the motor's force at the end of the last step.
 """
 
 import functools
@@ -24,19 +23,19 @@ from ..utils.validation import FloatArray
 
 # The number of plans is padded to a multiple of this, which each model's `lanes` divides.
 MAX_LANES = 32
-# Per step and metre. It is so large that a plan which stays on the track is always preferred.
+# The cost per step and metre beyond the track, so large that a plan within it is always preferred.
 _OVERRUN_COST = 1e6
 
 
-class StepFormula(Static, ABC):
-    """All that a model's kernels are specialized for. The model's numbers are data to them."""
+class ModelStep(Static, ABC):
+    """The step for which a model's kernels are specialized. Its numbers are data to them."""
 
     lanes: ClassVar[int]
     state_size: int  # without the motor's force
 
     @property
     def is_cached(self) -> bool:
-        """Return whether the fingerprint identifies the formula in another process too."""
+        """Return whether the fingerprint identifies the step in another process too."""
         return True
 
     @abstractmethod
@@ -47,17 +46,17 @@ class StepFormula(Static, ABC):
 class Simulator(NamedTuple):
     """A simulator is a model in the form that kernels take."""
 
-    formula: StepFormula
+    step: ModelStep
     parameters: FloatArray
 
     def step_state(self, state: FloatArray, action: float) -> FloatArray:
         next_state = np.empty(len(state))
-        _compile_step(self.formula)(self.parameters, state, action, next_state)
+        _compile_step(self.step)(self.parameters, state, action, next_state)
         return next_state
 
 
 @dataclass(frozen=True)
-class CostFormula(Static):
+class PlanCost(Static):
     """The operations of the cost of a step, and of the cost of a plan's last state."""
 
     state_size: int
@@ -84,19 +83,19 @@ class CostFormula(Static):
 
 
 @formula
-def _load_state(model: StepFormula, width: Width, state: Memory) -> tuple[Values, Value]:
+def _load_state(model: ModelStep, width: Width, state: Memory) -> tuple[Values, Value]:
     """Return `state` in each lane, and a cost of zero."""
     lane_state = [state.load(i).broadcast(width.lanes) for i in range(model.state_size + 1)]
     return lane_state, state.make_zeros(width.lanes)
 
 
 @formula
-def _step_state(model: StepFormula, parameters: Memory, state: Values, action: Value) -> Values:
+def _step_state(model: ModelStep, parameters: Memory, state: Values, action: Value) -> Values:
     return model.step_state(parameters, state, action)
 
 
 @formula
-def _compute_action(costs: CostFormula, parameters: Memory, state: Values, offset: Value) -> Value:
+def _compute_action(costs: PlanCost, parameters: Memory, state: Values, offset: Value) -> Value:
     action = offset + costs.load_parameters(parameters, "bias")[0]
     for gain, value in zip(costs.load_parameters(parameters, "gain"), state, strict=True):
         action = fma(gain, value, action)
@@ -105,7 +104,7 @@ def _compute_action(costs: CostFormula, parameters: Memory, state: Values, offse
 
 @formula
 def _add_step_cost(
-    costs: CostFormula, parameters: Memory, state: Values, action: Value, total: Value
+    costs: PlanCost, parameters: Memory, state: Values, action: Value, total: Value
 ) -> Value:
     constants = costs.load_parameters(parameters, "step_constants")
     cost = run_operations(costs.step_operations, constants, [*state[:-1], action])
@@ -114,16 +113,14 @@ def _add_step_cost(
 
 
 @formula
-def _add_terminal_cost(
-    costs: CostFormula, parameters: Memory, state: Values, total: Value
-) -> Value:
+def _add_terminal_cost(costs: PlanCost, parameters: Memory, state: Values, total: Value) -> Value:
     constants = costs.load_parameters(parameters, "terminal_constants")
     total = total + run_operations(costs.terminal_operations, constants, state)
     return where(total == total, total, math.inf)  # A diverged plan must rank last.
 
 
 @functools.lru_cache(maxsize=32)
-def _compile_step(model: StepFormula) -> Callable[..., None]:
+def _compile_step(model: ModelStep) -> Callable[..., None]:
     width, vector = Width(1), make_input_type(float)
 
     @kernel(vector, vector, vector.dtype, make_output_type(float), cache=model.is_cached)
@@ -135,7 +132,7 @@ def _compile_step(model: StepFormula) -> Callable[..., None]:
 
 
 @functools.lru_cache(maxsize=32)
-def compile_cost_kernel(model: StepFormula, costs: CostFormula) -> Callable[..., None]:
+def compile_cost_kernel(model: ModelStep, costs: PlanCost) -> Callable[..., None]:
     lanes, width, vector = model.lanes, Width(model.lanes), make_input_type(float)
     types = vector, vector, vector, make_input_type(float, 2), make_output_type(float)
 

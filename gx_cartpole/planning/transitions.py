@@ -7,10 +7,12 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..control.keywords import compute_task_lag, get_keyword, validate_perturbations
+from ..perturbations.motor_lag import step_lag
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import EnvLike, resolve_task
 from ..utils.validation import FloatArray, validate_array, validate_integer
-from .plant import compute_lag_decay, get_keyword, is_observed_balancing, validate_perturbations
+from .plant import is_observed_balancing
 
 
 class _TransitionArrays(NamedTuple):
@@ -24,7 +26,7 @@ class Transitions(_TransitionArrays):
 
     Attributes:
         states: The unscaled state before each step, as it was observed.
-        forces: The force that acted in each step, as a fraction of the force limit.
+        forces: The mean force that acted in each step, as a fraction of the force limit.
         next_states: The unscaled state after each step, as it was observed.
         task: The task of the recorded env, or None if that is not a gx-cartpole env.
     """
@@ -65,13 +67,16 @@ def _run_episode(
     observation, info = env.reset(seed=seed)
     draws = info.get("parameters", {})
     commands = [*[0.0] * get_keyword(task, "action_delay", draws), *actions]
-    force, decay = 0.0, compute_lag_decay(task, draws)
+    force, lag = 0.0, compute_task_lag(task, draws)
     impulse_steps = dict(get_keyword(task, "impulses") or ())
     for step, action in enumerate(actions):
-        previous_observation, force = observation, commands[step] + decay * (force - commands[step])
+        previous_observation, (mean_force, force) = (
+            observation,
+            step_lag(force, commands[step], lag),
+        )
         observation, _, terminated, truncated, _ = env.step(np.array([action]))
         if step not in impulse_steps:
-            yield previous_observation, force, observation
+            yield previous_observation, mean_force, observation
         if terminated or truncated:
             return
 
@@ -99,7 +104,7 @@ def record(
     task = getattr(getattr(env, "unwrapped", env), "task", None)
     task = task.remove_reward_function() if isinstance(task, CompiledTask) else None
     if task:
-        validate_perturbations(task)
+        validate_perturbations(task, "planning")
     shape = (
         validate_integer("episodes", episodes, 1, 10**5),
         validate_integer("steps", steps, 1, 10**5),

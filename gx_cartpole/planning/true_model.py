@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 
 from ..compiler.ir import Memory, Value, Values
+from ..control.keywords import compute_force_gain, get_keyword, validate_perturbations
+from ..control.linear_plant import LinearPlant
+from ..control.linearization import linearize_plant
 from ..perturbations.motor_lag import MotorLag
 from ..tasks.dynamics import Dynamics
 from ..tasks.kernels import get_seeded_state
 from ..tasks.registry import EnvLike, format_task_label, resolve_task
 from ..tasks.typed_keywords import EnvKeywords, Unpack
-from .plant import get_keyword, validate_perturbations
-from .simulation import Simulator, StepFormula
+from .simulation import ModelStep, Simulator
 from .transitions import observation_scale
-
-_NON_SMOOTH_KEYWORDS = "force_floor", "track_friction"
 
 
 @dataclass(frozen=True)
-class _DynamicsFormula(StepFormula):
-    """Its parameters are an env state, of which it reads the constants, and then the task's."""
+class _DynamicsStep(ModelStep):
+    """An env's step, whose parameters are an env state for its constants, and then the task's."""
 
     lanes = 8
 
@@ -35,9 +35,10 @@ class _DynamicsFormula(StepFormula):
         size = env_state_size + dynamics.parameter_layout.size
         values = [parameters.load(i) for i in range(size)]
         env_state = [*state[:-1], *values[self.state_size : env_state_size]]
-        env_state[dynamics.state_layout[MotorLag.name]] = state[-1:]
-        next_state, _, _, force = dynamics.step_state(values[env_state_size:], env_state, action)
-        return [*next_state[: self.state_size], force]
+        motor = dynamics.state_layout.get_offset(MotorLag.name)
+        env_state[motor] = state[-1]
+        next_state = dynamics.step_state(values[env_state_size:], env_state, action)[0]
+        return [*next_state[: self.state_size], next_state[motor]]
 
 
 class TrueModel:
@@ -60,23 +61,24 @@ class TrueModel:
     def __init__(self, env: EnvLike, **keywords: Unpack[EnvKeywords]) -> None:
         self.task = resolve_task(env, keywords).remove_reward_function()
         self._state_size = len(observation_scale(self.task))
-        validate_perturbations(self.task)
+        validate_perturbations(self.task, "planning")
 
     def __repr__(self) -> str:
         return f"TrueModel({format_task_label(self.task)})"
 
-    def _create_simulator(self, is_smooth: bool = False) -> Simulator:
-        """With `is_smooth`, omit the force floor and dry friction, which have no derivative."""
+    def _create_simulator(self) -> Simulator:
         keywords = dict(self.task.randomization.means)
         keywords |= {x.name: x.default for x in self.task.perturbations}
         keywords[MotorLag.name] = get_keyword(self.task, MotorLag.name)
-        if is_smooth:
-            keywords |= dict.fromkeys(self.task.keywords.keys() & _NON_SMOOTH_KEYWORDS, 0.0)
         task = self.task.replace_keywords(**keywords)
         # One kernel serves with and without a lag.
         task = task.replace_dynamics(task.get_perturbed_dynamics([MotorLag.create(0.0, 0)]))
         parameters = np.append(get_seeded_state(task, 0), task.parameters)
-        return Simulator(_DynamicsFormula(task.dynamics, self._state_size), parameters)
+        return Simulator(_DynamicsStep(task.dynamics, self._state_size), parameters)
+
+    def _linearize(self, step: float) -> tuple[LinearPlant, float]:
+        """Return the step from the simulator's force, and that force per unit of the action."""
+        return linearize_plant(self.task, step), compute_force_gain(self.task)
 
     def _serialize(self) -> dict[str, Any]:
         return {"kind": "true"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ..math import Number, Numbers, clip, fma, where
-from ..perturbations.motor_lag import apply_lag
+from ..perturbations.motor_lag import LagFractions, step_lag
 from .controller import Controller
 
 
@@ -17,14 +17,14 @@ def _add_products(total: Number, factors: Sequence[Number], values: Numbers) -> 
 
 @dataclass(frozen=True)
 class Lqg(Controller):
-    """This is the result of `gx.design_lqg`. Forces are in units of the action.
+    """The controller that `gx.design_lqg` returns. Its forces are in units of the action.
 
-    Its memory is the predicted state, the motor's last force, the pending actions from the latest
-    to the oldest, and a flag that is 1 after the first step.
+    The memory is the predicted state, the motor's force, the pending actions from the latest to the
+    oldest, the integral term if there is one, and a flag that is 1 after the first step.
 
     Attributes:
         state_matrix: A, which maps the unscaled state to the next one.
-        input_vector: B, which adds the motor's force to that.
+        input_vector: B, which adds the step's mean force to that.
         output_matrix: C, which maps the state to the observation.
         output_offset: The observation of the zero state.
         filter_gain: The steady-state Kalman gain, which corrects the state by the innovation.
@@ -33,6 +33,9 @@ class Lqg(Controller):
         lag_fraction: How far the motor's force moves towards its command in one step.
         is_discrete: Whether the env applies only the action's sign.
         mean_lag_fraction: How far the motor's force has moved on average over the step.
+        integral_gain: A gain per entry of the observation, or none without integral action. Each
+            step adds their product with the observation's deviation to the integral term, which
+            is subtracted from the next action.
     """
 
     kind: ClassVar[str] = "lqg"
@@ -47,6 +50,7 @@ class Lqg(Controller):
     lag_fraction: float = 1.0
     is_discrete: bool = False
     mean_lag_fraction: float = 1.0
+    integral_gain: tuple[float, ...] = ()
 
     @property
     def n_inputs(self) -> int:
@@ -54,11 +58,12 @@ class Lqg(Controller):
 
     @property
     def memory_size(self) -> int:
-        return len(self.regulator_gain) + 1
+        return len(self.regulator_gain) + bool(self.integral_gain) + 1
 
     def compute_action(self, observation: Numbers, memory: Numbers) -> tuple[Number, Numbers]:
-        size = len(self.state_matrix)
-        predicted, (force, *pending, has_started) = memory[:size], memory[size:]
+        size, model_size = len(self.state_matrix), len(self.regulator_gain)
+        predicted, (force, *pending) = memory[:size], memory[size:model_size]
+        *integral, has_started = memory[model_size:]
         rows = zip(observation, self.output_offset, self.output_matrix, strict=True)
         innovation = [x - _add_products(offset, row, predicted) for x, offset, row in rows]
         estimate = [
@@ -67,13 +72,19 @@ class Lqg(Controller):
             )
             for x, *gains in zip(predicted, self.filter_gain, self.first_filter_gain, strict=True)
         ]
-        action = clip(
-            -_add_products(0.0, self.regulator_gain, [*estimate, force, *pending]), -1.0, 1.0
-        )
+        initial = integral[0] if integral else 0.0
+        demand = -_add_products(initial, self.regulator_gain, [*estimate, force, *pending])
+        action = clip(demand, -1.0, 1.0)
+        if integral:
+            # A constant force biases the estimate, so the integral reads the observation itself.
+            deviations = [x - y for x, y in zip(observation, self.output_offset, strict=True)]
+            total = _add_products(initial, self.integral_gain, deviations)
+            # The integral pauses while the action saturates, so that it does not wind up.
+            integral = [where(abs(demand) <= 1.0, total, initial)]
         # The filter must follow the action that the plant gets.
         *pending, command = where(action < 0, -1.0, 1.0) if self.is_discrete else action, *pending
-        mean_force = apply_lag(force, command, self.mean_lag_fraction)
-        force = apply_lag(force, command, self.lag_fraction)
+        lag = LagFractions(self.mean_lag_fraction, self.lag_fraction)
+        mean_force, force = step_lag(force, command, lag)
         model = zip(self.input_vector, self.state_matrix, strict=True)
         predicted = [_add_products(gain * mean_force, row, estimate) for gain, row in model]
-        return action, [*predicted, force, *pending, 1.0]
+        return action, [*predicted, force, *pending, *integral, 1.0]

@@ -80,6 +80,14 @@ def test_true_model_has_bits_of_env(env_id, keywords):
         assert state[:-1].tolist() == list(env.state)
 
 
+def test_recorded_forces_are_those_that_env_applies():
+    env = gym.make(ONE_POLE, motor_time_constant=0.03, action_delay=1, force_floor=0)
+    forces, step = [], env.step
+    env.step = lambda action: (step(action), forces.append(env.unwrapped.snapshot[-1]))[0]
+    transitions = planning.record(env, np.ones(4), episodes=2)
+    np.testing.assert_allclose(10 * transitions.forces, forces, atol=1e-13)
+
+
 def test_record_rejects_impulse_in_every_step():
     env = gym.make(ONE_POLE, impulses=[(0, 1)])
     with pytest.raises(ValueError, match="impulses"):

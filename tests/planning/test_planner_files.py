@@ -50,7 +50,16 @@ def test_sample_balances_and_keeps_its_content(tmp_path):
     planner = planning.load(SAMPLE)
     assert gx.evaluate(planner.task, planner, max_steps=300) == [300]
     planner.save(tmp_path / "planner.json")
-    assert json.loads((tmp_path / "planner.json").read_text()) == json.loads(SAMPLE.read_text())
+    saved, original = (json.loads(x.read_text()) for x in (tmp_path / "planner.json", SAMPLE))
+    assert saved | {"version": 3} == original
+
+
+def test_version_3_planner_gives_recorded_actions():
+    directory = ROOT / "tests" / "fixtures" / "version-3-features"
+    expected = json.loads((directory / "expected.json").read_text())["planner.json"]
+    planner = planning.load(directory / "planner.json")
+    actions = [planner(x)[0] for x in expected["observations"]]
+    np.testing.assert_allclose(actions, expected["actions"], rtol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,9 @@ from helpers import (
 )
 from scipy import stats
 from scipy.integrate import solve_ivp
+from scipy.linalg import logm
+from scipy.optimize import brentq
+lazy import control
 
 import gx_cartpole as gx
 from gx_cartpole.cli.main import main
@@ -31,9 +34,9 @@ def test_lag_and_impulses_match_continuous_solution(seconds, substep_count):
     keywords = {"motor_time_constant": 0.03, "impulses": [(2, 0.01), (0, -0.02), (2, 0.02)]}
     env = gym.make(ONE_POLE, **SMOOTH, **keywords, step_seconds=seconds, failure_angle=9)
     env.reset()
-    state, force, plant = env.unwrapped.state, 0, oracles.ONE_POLE | SMOOTH
+    state, motor_force, plant = env.unwrapped.state, 0, oracles.ONE_POLE | SMOOTH
     for action, impulse in zip([0.3, -0.2, 0.1, 0], [-0.02, 0, 0.03, 0], strict=True):
-        force += (1 - np.exp(-seconds / 0.03)) * (10 * action - force)
+        force, motor_force = oracles.step_motor(motor_force, 10 * action, 0.03, seconds)
         state = solve_ivp(
             lambda _, y, total: oracles.compute_derivatives(y, total, plant)[0],
             (0, seconds),
@@ -44,8 +47,46 @@ def test_lag_and_impulses_match_continuous_solution(seconds, substep_count):
         ).y[:, -1]
         env.step(np.array([action]))
         np.testing.assert_allclose(env.unwrapped.state, state, atol=1e-7)
-        assert env.unwrapped.snapshot[-1] == pytest.approx(force, rel=1e-14)
+        assert env.unwrapped.snapshot[-1] == pytest.approx(force, rel=1e-12)
     assert env.unwrapped.task.substep_count == substep_count
+
+
+def record_step_response(step_count, **keywords):
+    """The applied forces for a constant command of 10 N, on a plant too heavy to move."""
+    env = gym.make(ONE_POLE, cart_mass=1e6, gravity=0, **keywords).unwrapped
+    env.reset()
+    return np.array([(env.step(np.ones(1)), env.snapshot[-1])[1] for _ in range(step_count)])
+
+
+@pytest.mark.parametrize("seconds", [0.002, 0.02])
+@pytest.mark.parametrize("time_constant", [1e-9, 0.003, 0.01, 0.03])
+def test_lag_delays_force_by_its_time_constant(time_constant, seconds):
+    forces = record_step_response(500, motor_time_constant=time_constant, step_seconds=seconds)
+    assert seconds * (1 - forces / 10).sum() == pytest.approx(time_constant, rel=1e-7)
+
+
+@pytest.mark.parametrize("time_constant", [1e3, 1e12, 1e30])
+def test_long_lag_applies_almost_no_force(time_constant):
+    forces = record_step_response(3, motor_time_constant=time_constant)
+    expected = 10 * 0.02 * np.array([0.5, 1.5, 2.5]) / time_constant
+    np.testing.assert_allclose(forces, expected, rtol=1e-4, atol=1e-14)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:control")
+def test_loop_fails_verify_where_continuous_theory_is_unstable():
+    # The half step of the zero-order hold counts as a delay, by a Padé approximation.
+    gains, (a, b) = np.array([1, 2, 100, 14]), gx.linearize_dynamics(ONE_POLE)
+    plant = logm(np.block([[a, b], [np.zeros(4), 1]]))[:-1] / 0.02
+    loop = control.ss(plant[:, :-1], plant[:, -1:], -gains, 0) * control.tf(*control.pade(0.01, 3))
+
+    def compute_growth_rate(time_constant):
+        return control.feedback(loop * control.tf(1, [time_constant, 1])).poles().real.max()
+
+    critical = brentq(compute_growth_rate, 0.01, 0.5)
+    policy = gx.Linear(4).policy(gains / 10).attach_env(ONE_POLE, observation_scale=1)
+    keywords = SMOOTH | {"start": [0, 0, 0.001, 0], "failure_angle": 0.01}
+    assert gx.verify(ONE_POLE, policy, motor_time_constant=critical - 0.003, **keywords)
+    assert not gx.verify(ONE_POLE, policy, motor_time_constant=critical + 0.003, **keywords)
 
 
 def test_resolution_rounds_physical_values_after_noise():
@@ -77,7 +118,16 @@ def test_lag_assigned_in_episode_starts_from_last_force():
     env.reset(), env.step(np.array([0.5]))
     env.motor_time_constant = 0.02
     env.step(np.array([0.1]))
-    assert env.snapshot[-1] == pytest.approx(1 + 4 / np.e)
+    assert env.snapshot[-1] == pytest.approx(oracles.step_motor(5, 1, 0.02, 0.02)[0])
+
+
+@pytest.mark.xfail(strict=True, reason="transfer_episodes restarts the lag from the mean force")
+def test_assignment_in_episode_keeps_motor_force():
+    assigned, given = (gym.make(ONE_POLE, motor_time_constant=0.03) for _ in range(2))
+    assigned.reset(), given.reset()
+    for _ in range(3):
+        assigned.unwrapped.track_limit = 2.4
+        assert_identical(assigned.step(np.ones(1)), given.step(np.ones(1)))
 
 
 def test_impulse_assigned_in_episode_counts_from_its_start():

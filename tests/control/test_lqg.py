@@ -34,9 +34,11 @@ def test_gains_match_python_control(env_id):
         **rig,
     )
     # The states are the plant's, the motor's force, and the commands of one and two steps ago.
-    fraction = 1 - np.exp(-0.02 / 0.03)
-    motor = np.array([[1 - fraction, 0, fraction], [0, 0, 0], [0, 1, 0]])
-    augmented = np.block([[a, b * motor[0]], [np.zeros((3, size)), motor]])
+    # python-control integrates the lag, and with it the force over the step.
+    lag = control.c2d(control.ss([[-1 / 0.03, 0], [1, 0]], [[1 / 0.03], [0]], np.eye(2), 0), 0.02)
+    final, mean = (np.array([lag.A[i, 0], 0, lag.B[i, 0]]) / [1, 0.02][i] for i in range(2))
+    motor = np.array([final, [0, 0, 0], [0, 1, 0]])
+    augmented = np.block([[a, b * mean], [np.zeros((3, size)), motor]])
     cost = np.diag([*weights, 0, 0, 0])
     (gain,), _, _ = control.dlqr(augmented, np.eye(size + 3)[:, [size + 1]], cost, 0.1)
     # The controller's forces are in units of 10 N.

@@ -1,8 +1,5 @@
 """The linear model of a task around upright."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from ..perturbations.base import Stage
@@ -10,6 +7,7 @@ from ..tasks.compiled import CompiledTask
 from ..tasks.registry import EnvLike, resolve_task
 from ..tasks.typed_keywords import EnvKeywords, Unpack
 from ..utils.validation import FloatArray
+from .linear_plant import LinearPlant, compute_jacobian
 
 # At an equilibrium at zero, a difference this small has neither cancellation nor curvature.
 _STEP = 2.0**-30
@@ -41,33 +39,29 @@ def linearize_dynamics(
             f"A and B cannot describe {name}={task.keywords[name]}; pass {name}=0 for those of the "
             "plant alone"
         )
-    return linearize_plant(task)
+    a, b = linearize_plant(task)
+    return a, b
 
 
-def _differentiate(
-    function: Callable[[list[float]], Any], size: int
-) -> tuple[FloatArray, FloatArray]:
-    """Return the Jacobian and the value of `function` at zero."""
-    offsets = _STEP * np.eye(size)
-    points = np.vstack([offsets, -offsets, np.zeros(size)])
-    values = np.array([function([*x]) for x in points], float).T
-    return (values[:, :size] - values[:, size:-1]) / (2 * _STEP), values[:, -1]
-
-
-def linearize_plant(task: CompiledTask) -> tuple[FloatArray, FloatArray]:
-    """Return A and B without any perturbation."""
-    step, size = task.definition.compute_smooth_step, len(task.state_names)
-    jacobian, at_rest = _differentiate(lambda x: step(x[:-1], x[-1]), size + 1)
+def linearize_plant(task: CompiledTask, step: float = _STEP) -> LinearPlant:
+    """Return the step from the force, without any perturbation, by differences of ±`step`."""
+    compute_step, origin = task.definition.compute_smooth_step, np.zeros(len(task.state_names) + 1)
+    at_rest = np.array(compute_step([*origin[:-1]], origin[-1]), float)
     if not np.abs(at_rest).max() <= _EQUILIBRIUM_TOLERANCE:
         raise ValueError(
             f"{task.id} has no equilibrium at the zero state: without a force, it steps to "
             f"{at_rest.tolist()}"
         )
-    return jacobian[:, :size], jacobian[:, size:]
+    jacobian = compute_jacobian(lambda x: compute_step([*x[:-1]], x[-1]), origin, step)
+    return LinearPlant.from_jacobian(jacobian)
 
 
 def linearize_observation(task: CompiledTask) -> tuple[FloatArray, FloatArray]:
     """Return C and the observation of the zero state, without any perturbation."""
-    definition, size = task.definition, len(task.state_names)
-    unnamed = list(definition.sample_initial_state(np.uint64(0)))[size:]
-    return _differentiate(lambda x: definition.get_observation([*x, *unnamed]), size)
+    definition, origin = task.definition, np.zeros(len(task.state_names))
+    unnamed = list(definition.sample_initial_state(np.uint64(0)))[len(origin) :]
+
+    def get_observation(state: FloatArray) -> FloatArray:
+        return np.array(definition.get_observation([*state, *unnamed]), float)
+
+    return compute_jacobian(get_observation, origin, _STEP), get_observation(origin)

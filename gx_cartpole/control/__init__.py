@@ -1,0 +1,1 @@
+"""Linear control: linear models of an env, and the gains that are designed from them."""
