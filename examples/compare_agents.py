@@ -23,7 +23,8 @@ class CrossEntropy:
 
 
 out, grid = Path("output/comparison"), {"sigma": [0.1, 0.3, 1.0]}
-settings = {"max_evaluations": 2000, "out": out}
+# Change code_version whenever you edit CrossEntropy, so that its runs are made again.
+settings = {"max_evaluations": 2000, "out": out, "code_version": "1"}
 studies = gx.sweep("GomezDoublePole-v0", [CrossEntropy, "cmaes"], grid, range(1, 21), **settings)
 print(tables.text(studies), gx.compare_studies(studies[2], studies[5]), sep="\n\n")
 (out / "table.tex").write_text(tables.format_latex(studies), encoding="utf-8")

@@ -2,6 +2,8 @@ import errno
 import json
 import os
 import random
+import re
+import runpy
 import shutil
 
 import gymnasium as gym
@@ -12,6 +14,8 @@ from helpers import ONE_POLE, ROOT, TWO_POLES
 import gx_cartpole as gx
 from gx_cartpole.report import tables
 from gx_cartpole.report.page import write_page
+from gx_cartpole.tasks import registry as task_registry
+from gx_cartpole.utils import storage
 
 FIXTURES = ROOT / "tests" / "fixtures" / "version-1"
 VERSION_2 = FIXTURES.with_name("version-2")
@@ -119,6 +123,96 @@ def test_version_2_studies_load(name):
 def test_version_3_policy_gives_recorded_actions(name):
     policy, expected = gx.load(FEATURES_3 / f"{name}.json"), EXPECTED_3[f"{name}.json"]
     assert [policy(x)[0] for x in expected["observations"]] == expected["actions"]
+
+
+@pytest.fixture
+def user_code(monkeypatch):
+    """The definitions that wrote the directories of `FEATURES_3`."""
+    monkeypatch.setitem(task_registry._TASKS, "Drift-v0", task_registry.TASKS[ONE_POLE])
+    del task_registry._TASKS["Drift-v0"]
+    yield runpy.run_path(FEATURES_3 / "user_code.py")
+    del gym.registry["Drift-v0"]
+
+
+def test_version_3_controller_gives_recorded_actions(user_code):
+    policy, expected = gx.load(FEATURES_3 / "controller.json"), EXPECTED_3["controller.json"]
+    assert [policy(x)[0] for x in expected["observations"]] == expected["actions"]
+
+
+@pytest.mark.parametrize("name", [name for name in EXPECTED_3 if name.startswith("study")])
+def test_version_3_studies_load(name, user_code):
+    (study,) = gx.load_studies(FEATURES_3 / name)
+    assert EXPECTED_3[name] == {
+        "seeds": [result.seed for result in study.results],
+        "evaluations": [result.evaluations for result in study.results],
+        "holdout_success_rate": [result.holdout_success_rate for result in study.results],
+    }
+    assert ("release=0.3.0" in tables.text([study])) == (name in ("study_lag", "study_reward"))
+
+
+def test_version_3_run_is_continued(tmp_path, simulated_seeds):
+    directory = shutil.copytree(FEATURES_3 / "unfinished_run", tmp_path / "run")
+    expected = EXPECTED_3["unfinished_run"]
+    assert gx.load_run(directory).result.evaluations == expected["evaluations"]
+    result = gx.solve(TWO_POLES, seed=expected["seed"], out=directory)
+    assert result.evaluations == expected["evaluations_when_continued"]
+    assert len(simulated_seeds) < result.generations
+
+
+@pytest.mark.parametrize("name", ["study_function", "study_task"])
+def test_version_3_digest_is_code_version(name, user_code, tmp_path, caplog, simulated_seeds):
+    directory = shutil.copytree(FEATURES_3 / name, tmp_path / name)
+    arguments = {"env": "Drift-v0", "max_evaluations": 60}
+    if name == "study_function":
+        arguments = {"env": ONE_POLE, "agent": user_code["run_random"]}
+    repeated = gx.study(**arguments, seeds=[11, 12], out=directory)
+    assert set(simulated_seeds) == {11, 12}
+    (version,) = re.findall(r"code_version='(\w+)'", caplog.text)
+    simulated_seeds.clear()
+    continued = gx.study(**arguments, seeds=[11, 12, 13], out=directory, code_version=version)
+    assert set(simulated_seeds) == {13}
+    for study in (repeated, continued):
+        assert [x.evaluations for x in study.results[:2]] == EXPECTED_3[name]["evaluations"]
+    assert continued in gx.load_studies(directory)  # The row now has the digest of the task.
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords", "is_reused"),
+    [
+        ("study_lag", {"motor_time_constant": 0.03}, False),
+        ("study_random", {"cart_mass": gx.Uniform(0.9, 1.1)}, True),
+    ],
+)
+def test_version_3_study_is_reused_unless_corrected(
+    name, keywords, is_reused, tmp_path, simulated_seeds
+):
+    directory = shutil.copytree(FEATURES_3 / name, tmp_path / name)
+    gx.study(ONE_POLE, "tuned", [11], out=directory, **keywords)
+    assert bool(simulated_seeds) != is_reused
+    assert len(gx.load_studies(directory)) == 2 - is_reused
+
+
+@pytest.mark.parametrize(
+    ("env", "entries", "is_corrected"),
+    [
+        ({"id": "JointedSwingUp-v0", "step_seconds": 0.01}, {}, True),
+        ({"id": "RandomizedSwingUp-v0", "step_seconds": 0.01}, {}, True),
+        ({"id": "JointedSwingUp-v0", "step_seconds": 0.02}, {}, False),
+        ({"step_seconds": 0.01, "impulses": [[5, 0.1]], "force_noise": 0.1}, {}, False),
+        ({"id": "Own-v0", "impulses": [[5, 0.1]]}, {"formula_digest": "ab"}, True),
+        ({"id": "Own-v0", "force_noise": 0.1}, {"formula_digest": "ab"}, True),
+        ({"min_generalization": 400}, {}, True),
+        ({"min_generalization": 200, "fitness": "damping"}, {}, False),
+        ({}, {"settings": {"fitness_function": "f"}}, True),
+        ({"start_spread": [0.1, 0, 0, 0]}, {"agent_defaults": {}}, True),
+    ],
+)
+def test_corrected_searches_stay_apart(env, entries, is_corrected, tmp_path):
+    document = json.loads((FEATURES_3 / "unfinished_run" / "settings.json").read_text())
+    document["env"] |= env
+    (tmp_path / "settings.json").write_text(json.dumps(document | entries))
+    with storage.read_json(tmp_path / "settings.json", "run folder") as content:
+        assert content.get("release") == ("0.3.0" if is_corrected else None)
 
 
 def collect_keys(value, path=""):

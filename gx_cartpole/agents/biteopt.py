@@ -7,8 +7,13 @@ import numpy as np
 
 from ..policies.base import Network
 from ..utils.validation import FloatArray, import_extra
-from .initialization import make_initial_weights, validate_bound, validate_population
-from .protocols import Exhausted
+from .initialization import (
+    get_zero_start,
+    make_initial_weights,
+    validate_bound,
+    validate_population,
+)
+from .protocols import AgentHooks, Exhausted
 
 _WORST_LOSS = 1e30
 
@@ -18,8 +23,10 @@ def _import_library() -> Any:
     return import_extra("fcmaes.bitecpp", "fcmaes")
 
 
-class BiteOpt:
+class BiteOpt(AgentHooks):
     """BiteOpt sizes its own population, so `population` is only the largest batch of candidates."""
+
+    get_offset_defaults = staticmethod(get_zero_start)
 
     def __init__(
         self,

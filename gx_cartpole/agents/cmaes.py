@@ -1,8 +1,6 @@
 """This module adapts pycma, which minimizes, and adds restarts."""
 
-import functools
 import math
-import pickle
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,36 +16,17 @@ from ..utils.validation import (
     validate_positive,
 )
 from .cmaes_options import cma, validate_options
-from .initialization import make_initial_weights, validate_bound, validate_population
+from .initialization import (
+    get_zero_start,
+    make_initial_weights,
+    validate_bound,
+    validate_population,
+)
 from .protocols import AgentHooks
-
-# A larger template holds much memory, and saves little of a search's time.
-_MAX_TEMPLATE_WEIGHTS = 100
-
-
-def _create_strategy(mean: FloatArray, sigma: float, options: Mapping[str, Any]) -> Any:
-    with preserve_warning_filters():  # pycma adds a filter with each new strategy.
-        return cma.CMAEvolutionStrategy(mean, sigma, dict(options))
-
-
-@functools.lru_cache(maxsize=64)
-def _pickle_template(n_weights: int, sigma: float, options: frozendict[str, Any]) -> bytes:
-    return pickle.dumps(_create_strategy(np.zeros(n_weights), sigma, options))
-
-
-def _copy_strategy(mean: FloatArray, sigma: float, options: dict[str, Any]) -> Any:
-    """Return what `_create_strategy` would, in a fifth of the time, since no option is parsed."""
-    template = _pickle_template(len(mean), sigma, frozendict(options | {"randn": None}))
-    strategy = pickle.loads(template)
-    for name in ("x0", "mean", "mean0", "mean_after_tell"):
-        setattr(strategy, name, mean.copy())
-    strategy._stoptolxstagnation = type(strategy._stoptolxstagnation)(strategy.mean)
-    strategy.opts["randn"] = strategy.sm.randn = options["randn"]
-    return strategy
 
 
 class Cmaes(AgentHooks):
-    """This is pycma's active CMA-ES, which restarts with `growth` times the population.
+    """The agent runs pycma's active CMA-ES, which restarts with `growth` times the population.
 
     With `bounded`, weights stay within ±`bound`; without, the bound only spans a uniform start.
     Within `margin` times the bound of it, weights are sampled more densely; None is pycma's.
@@ -83,7 +62,6 @@ class Cmaes(AgentHooks):
         )
         validate_integer("the number of weights for CMA-ES", self._n_weights, 2, 10_000)
         options = validate_options(options)
-        self._has_default_options = not options
         self._is_bounded = validate_boolean("bounded", bounded) and "bounds" not in options
         self._low, self._high = self._resolve_bounds(options)
         self._rng = np.random.default_rng(seed)
@@ -116,6 +94,21 @@ class Cmaes(AgentHooks):
         for setting, option in (("bound", "bounds"), ("min_sigma", "minstd")):
             if setting in settings and isinstance(options, Mapping) and option in options:
                 raise ValueError(f"give either {setting} or the pycma option {option}, not both")
+
+    @staticmethod
+    def list_unused_settings(settings: Mapping[str, Any], has_one_test: bool) -> dict[str, str]:
+        if isinstance(options := settings["options"], Mapping) and "bounds" in options:
+            return dict.fromkeys(("bounded", "margin"), "with the pycma option bounds")
+        if settings["bounded"]:
+            return {}
+        unused = {"margin": "with bounded=False"}
+        if not (isinstance(initial := settings["initial"], str) and initial.lower() == "uniform"):
+            unused["bound"] = 'with bounded=False, unless initial is "uniform"'
+        return unused
+
+    @staticmethod
+    def get_offset_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+        return get_zero_start(given) | {"bounded": "bound" in given}
 
     def _resolve_bounds(self, options: dict[str, Any]) -> tuple[Any, Any]:
         """Return the lowest and the highest value of each weight."""
@@ -176,9 +169,8 @@ class Cmaes(AgentHooks):
 
     def _start_strategy(self, population: int) -> None:
         options = {**self._options, "popsize": population}
-        can_copy = self._has_default_options and self._n_weights <= _MAX_TEMPLATE_WEIGHTS
-        create_strategy = _copy_strategy if can_copy else _create_strategy
-        self._strategy = create_strategy(self._make_mean(), self._sigma, options)
+        with preserve_warning_filters():  # pycma adds a filter with each new strategy.
+            self._strategy = cma.CMAEvolutionStrategy(self._make_mean(), self._sigma, options)
         if self._strategy.sp.weights.lambda_ != population:
             raise ValueError(
                 f"the pycma option CMA_mu must be at most half of population={population}"

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,13 @@ from ..utils.validation import (
     validate_number,
     validate_positive,
 )
-from .initialization import make_initial_weights, validate_bound, validate_population
-from .protocols import Exhausted
+from .initialization import (
+    get_zero_start,
+    make_initial_weights,
+    validate_bound,
+    validate_population,
+)
+from .protocols import AgentHooks, Exhausted
 
 # The weight of a sample's rank in bound violation, relative to its rank in fitness. Ranks make the
 # penalty independent of scale.
@@ -88,8 +93,10 @@ def _compile_algorithm(
     return jax.jit(initialize), jax.jit(update)
 
 
-class _Adapter:
+class _Adapter(AgentHooks):
     """The mean stays within ±`bound`. Samples are clipped to it for evaluation only."""
+
+    get_offset_defaults = staticmethod(get_zero_start)
 
     def __init__(
         self,
@@ -169,6 +176,11 @@ class Pgpe(_Adapter):
             std_factor=validate_number("sigma_decay", sigma_decay, 1e-9, 1) ** (1 / schedule[2]),
             std_lr=validate_number("sigma_learning_rate", sigma_learning_rate, 0),
         )
+
+    @staticmethod
+    def list_unused_settings(settings: Mapping[str, Any], has_one_test: bool) -> dict[str, str]:
+        has_decay = settings["decay"] != 1 or settings["sigma_decay"] != 1
+        return {} if has_decay else {"decay_generations": "with decay=1 and sigma_decay=1"}
 
     def tell(self, fitness: FloatArray) -> None:
         """Use one sample of each pair at a zero centre, if tied pairs give no gradient there."""

@@ -4,7 +4,7 @@ A controller has its own start. An optimizer then searches offsets from it, in u
 weight's magnitude, so that settings made for weights near ±1 suit any gains.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -72,9 +72,8 @@ def apply_offsets(network: Network, candidates: Any) -> Any:
     return start + np.where(start == 0, 1.0, np.abs(start)) * candidates
 
 
-def get_offset_defaults(declared: Collection[str], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the defaults with which a built-in optimizer that has `declared` searches offsets."""
+def get_zero_start(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the default with which an optimizer that has `initial` searches offsets."""
     if "initial" in given:
         raise ValueError("a controller's fields are the start of a search; do not give initial")
-    defaults = {"initial": "zero", "bounded": "bound" in given}
-    return {name: value for name, value in defaults.items() if name in declared}
+    return {"initial": "zero"}

@@ -1,5 +1,6 @@
 """This module defines the interfaces between a search and its agent."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -50,9 +51,10 @@ class Trial(NamedTuple):
 
 
 class AgentHooks:
-    """A built-in agent overrides these methods to customize its settings and its search.
+    """An agent overrides these methods to customize its settings and its search.
 
-    The defaults apply to every agent that is not a subclass.
+    The defaults apply to every agent that is not a subclass. For a subclass, a setting of None
+    selects that setting's default.
     """
 
     reporters: Sequence[Any] = ()  # the observers of the search, which the result keeps
@@ -60,6 +62,19 @@ class AgentHooks:
     @staticmethod
     def validate_given_settings(settings: Mapping[str, Any]) -> None:
         """Raise ValueError if `settings`, which do not yet include the defaults, conflict."""
+
+    @staticmethod
+    def list_unused_settings(settings: Mapping[str, Any], has_one_test: bool) -> dict[str, str]:
+        """Return each setting that has no effect, with a phrase that names the cause.
+
+        `has_one_test` is whether the search tests only the candidate of `nominate_candidate`.
+        """
+        return {}
+
+    @staticmethod
+    def get_offset_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the default settings for a search of offsets from a controller's fields."""
+        return {}
 
     @staticmethod
     def derive_defaults(task: Any) -> dict[str, Any]:
@@ -95,7 +110,7 @@ class AgentHooks:
 
 
 class DeclaredSettings(NamedTuple):
-    """An agent or an evaluator declares its settings by its keyword parameters."""
+    """An agent declares its settings by its keyword parameters."""
 
     defaults: dict[str, Any]  # `inspect.Parameter.empty` for a required setting
     accepts_any_name: bool
@@ -104,8 +119,9 @@ class DeclaredSettings(NamedTuple):
 def read_declared_settings(factory: Callable[..., Any]) -> DeclaredSettings:
     """Return the settings of `factory`, which are its parameters after the first two."""
     parameters = list(inspect.signature(factory).parameters.values())
+    bound_settings = factory.keywords if isinstance(factory, functools.partial) else {}
     return DeclaredSettings(
-        {p.name: p.default for p in parameters[2:] if p.kind is not p.VAR_KEYWORD},
+        {p.name: p.default for p in parameters[2:] if p.kind is not p.VAR_KEYWORD} | bound_settings,
         any(p.kind is p.VAR_KEYWORD for p in parameters),
     )
 

@@ -5,9 +5,10 @@ import numpy as np
 from ..policies.base import Network
 from ..utils.validation import FloatArray
 from .initialization import validate_bound
+from .protocols import AgentHooks
 
 
-class RandomSearch:
+class RandomSearch(AgentHooks):
     """Each weight of each candidate is drawn independently and uniformly within ±`bound`."""
 
     def __init__(self, network: Network, seed: int, *, bound: float = 1.0) -> None:

@@ -1,6 +1,7 @@
 """This module registers the agents that `solve`, `study` and the command accept by name."""
 
 import enum
+import functools
 import importlib
 import inspect
 from collections.abc import Callable, Mapping
@@ -9,7 +10,7 @@ from types import MappingProxyType
 from typing import Any
 
 from ..tasks.compiled import CompiledTask
-from ..utils.validation import resolve_name, validate_choice
+from ..utils.validation import get_function_name, resolve_name, validate_choice
 lazy from .protocols import AgentHooks, DeclaredSettings, read_declared_settings  # It loads Numba.
 
 
@@ -57,6 +58,13 @@ class AgentSpec:
     def read_settings(self) -> DeclaredSettings:
         """Read the declaration anew, since a notebook may reload a registered class in place."""
         return read_declared_settings(self.load_factory())
+
+    def read_named_defaults(self) -> dict[str, Any]:
+        """Return the defaults that the name stands for, without a partial's keywords."""
+        factory = self.load_factory()
+        if isinstance(factory, functools.partial) and self.name == get_function_name(factory):
+            factory = functools.partial(factory.func, *factory.args)
+        return read_declared_settings(factory).defaults
 
 
 _AGENTS = {
@@ -127,6 +135,5 @@ def register_agent(
 
 def resolve_agent(agent: AgentLike) -> AgentSpec:
     if callable(agent):
-        name = getattr(agent, "__name__", type(agent).__name__)
-        return AgentSpec(name, agent, kind=_get_declared_kind(agent))
+        return AgentSpec(get_function_name(agent), agent, kind=_get_declared_kind(agent))
     return AGENTS[resolve_name("agent", agent, AGENTS)]

@@ -17,9 +17,8 @@ from ..utils.validation import (
     validate_keywords,
     validate_mapping,
 )
-from .initialization import get_offset_defaults
 from .protocols import AgentHooks, has_centre
-from .registry import AGENTS, AgentKind
+from .registry import AGENTS, AgentKind, AgentSpec
 
 _DEFAULT_OPTIMIZER = "cmaes"
 
@@ -37,6 +36,12 @@ class _FreeWeights(Network):
 
     def wire(self) -> Wiring:
         raise ValueError("with mirror, an optimizer gets only a number of weights, and no layers")
+
+
+def _resolve_optimizer(optimizer: str | AgentSpec) -> AgentSpec:
+    if isinstance(optimizer, AgentSpec):
+        return optimizer
+    return AGENTS[validate_choice("optimizer", optimizer, AGENTS)]
 
 
 def _can_mirror(network: Any) -> TypeGuard[Mlp]:
@@ -74,7 +79,7 @@ def compute_mirror_map(network: Network, parity: Any) -> tuple[np.ndarray, Float
 
 
 class Tuned(AgentHooks):
-    """This wraps another optimizer, and can restrict it to mirror-symmetric networks.
+    """The agent wraps another optimizer, and can restrict it to mirror-symmetric networks.
 
     With several `starts`, each gets `heat` generations, and the best gets the remaining budget.
     """
@@ -84,7 +89,7 @@ class Tuned(AgentHooks):
         network: Network,
         seed: int,
         *,
-        optimizer: str = _DEFAULT_OPTIMIZER,
+        optimizer: str | AgentSpec = _DEFAULT_OPTIMIZER,
         optimizer_settings: dict[str, Any] | None = None,
         mirror: Any = None,
         starts: int = 1,
@@ -94,17 +99,23 @@ class Tuned(AgentHooks):
         if mirror is not None:
             self._sources, self._factors = compute_mirror_map(network, mirror)
             network = _FreeWeights(network.n_inputs, int(self._sources.max()) + 1)
-        spec = AGENTS[validate_choice("optimizer", optimizer, AGENTS)]
+        spec = _resolve_optimizer(optimizer)
         factory = spec.load_factory()
         if not (has_centre(factory) and spec.kind is AgentKind.WEIGHTS):
             raise ValueError(
-                f"optimizer must search weights and have a centre; {optimizer} does not"
+                f"optimizer must search weights and have a centre; {spec.name} does not"
             )
         settings = validate_mapping("optimizer_settings", optimizer_settings or {})
         spec.load_hooks().validate_given_settings(settings)
-        validate_keywords(f"{optimizer} setting", settings, spec.read_settings().defaults)
-        if network.get_start_weights() is not None and spec.is_built_in:
-            settings = {**get_offset_defaults(spec.read_settings().defaults, settings), **settings}
+        validate_keywords(f"{spec.name} setting", settings, spec.read_settings().defaults)
+        if network.get_start_weights() is not None:
+            settings = {**spec.load_hooks().get_offset_defaults(settings), **settings}
+        defaults = spec.read_settings().defaults
+        for name, cause in (
+            spec.load_hooks().list_unused_settings({**defaults, **settings}, False).items()
+        ):
+            if settings.get(name, defaults[name]) != defaults[name]:
+                raise ValueError(f"{name} has no effect {cause}; omit it from optimizer_settings")
         self._trial_generations = validate_integer("heat", heat, 1, 10**9)
         start_count = validate_integer("starts", starts, 1, 99)
         seeds = np.random.SeedSequence(seed).generate_state(start_count)
@@ -122,18 +133,28 @@ class Tuned(AgentHooks):
         network = given.get("network", defaults["network"])
         if not _can_mirror(network):
             kept.pop("mirror", None)
-        if given.get("optimizer", tuned_optimizer) != tuned_optimizer:
+        # A worker process lacks the user's registrations, so it gets the optimizer itself.
+        optimizer = _resolve_optimizer(given.get("optimizer", tuned_optimizer))
+        if optimizer.name != tuned_optimizer:
             kept.pop("optimizer_settings", None)
         elif network != defaults["network"] and "options" in kept.get("optimizer_settings", ()):
             # CMA_stds has a value for each weight of the tuned network.
             options = kept["optimizer_settings"]["options"].items()
             options = {name: value for name, value in options if name != "CMA_stds"}
             kept["optimizer_settings"] = {**kept["optimizer_settings"], "options": options}
-        return {**kept, **given}
+        return {**kept, **given, "optimizer": optimizer}
+
+    @staticmethod
+    def serialize_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {**settings, "optimizer": settings["optimizer"].name}
+
+    @staticmethod
+    def list_unused_settings(settings: Mapping[str, Any], has_one_test: bool) -> dict[str, str]:
+        return {"heat": "with starts=1"} if settings["starts"] == 1 else {}
 
     @staticmethod
     def list_user_code(settings: Mapping[str, Any]) -> dict[str, Any]:
-        spec = AGENTS[validate_choice("optimizer", settings["optimizer"], AGENTS)]
+        spec = settings["optimizer"]
         return {} if spec.is_built_in else {"optimizer": spec.factory}
 
     def _expand_weights(self, free_weights: FloatArray) -> FloatArray:

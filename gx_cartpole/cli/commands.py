@@ -20,7 +20,7 @@ from ..tasks.registry import TASKS, format_task_label, resolve_task
 from ..utils import storage
 from ..utils.labels import format_label
 from .metrics import format_fields, format_metrics
-from .parser import get_search_settings
+from .parser import get_given_values, get_search_settings
 lazy from ..planning.planner import Planner
 lazy from ..planning.planner import load as load_planner
 lazy from ..report.page import is_study_directory, write_page
@@ -69,6 +69,7 @@ def run_solve(arguments: Namespace) -> int:
             max_evaluations=budget,
             workers=arguments.workers,
             out=out,
+            code_version=arguments.code_version,
             **settings,
         )
         reason = "" if result.solved else f" ({describe_stop_reason(result.reason)})"
@@ -88,7 +89,7 @@ def _load_task_and_policy(arguments: Namespace) -> tuple[CompiledTask, Policy | 
     env = arguments.env or policy.task
     if env is None:
         raise ValueError(f"{arguments.file} names no env; give an env id before it")
-    task = resolve_task(env).replace_keywords(**dict(arguments.set))
+    task = resolve_task(env).replace_keywords(**get_given_values(arguments))
     return adopt_policy_scale(task, policy), policy
 
 

@@ -1,6 +1,7 @@
 """This module declares the commands and their options."""
 
 import argparse
+from collections import Counter
 from typing import Any
 
 from ..agents.registry import AGENTS
@@ -49,12 +50,25 @@ def _add_search_options(parser: argparse.ArgumentParser, default_agent: str) -> 
         choices=SETUP_NAMES,
         help="a paper's physics, rules, networks and settings; `study` makes its table",
     )
+    parser.add_argument(
+        "--code-version",
+        metavar="VERSION",
+        help="the version of your fitness_function; --out reuses only results of an equal one",
+    )
     _add_settings(parser, "an agent's setting or an env's keyword, such as gravity=1.62")
+
+
+def get_given_values(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the values of --set by name."""
+    for name, count in Counter(name for name, _ in arguments.set).items():
+        if count > 1:
+            raise ValueError(f"--set gives {name} {count} times; give it once")
+    return dict(arguments.set)
 
 
 def get_search_settings(arguments: argparse.Namespace) -> tuple[int | None, dict[str, Any]]:
     """Return the budget, and the other settings and keywords."""
-    settings = dict(arguments.set)
+    settings = get_given_values(arguments)
     if arguments.max_evaluations is not None and "max_evaluations" in settings:
         raise ValueError("give either --max-evaluations or --set max_evaluations, not both")
     if arguments.setup and settings.setdefault("setup", arguments.setup) != arguments.setup:

@@ -62,6 +62,11 @@ def _list_cells(
     if arguments.setup and not agents:
         cells = _list_published_cells(arguments.setup, settings)
         if cells := [(task, agent) for task, agent in cells if task.id in tasks]:
+            for env_id in tasks.keys() - {task.id for task, _ in cells} if arguments.env else ():
+                raise ValueError(
+                    f"the table of {arguments.setup} has no cell for {env_id} with these "
+                    "settings; omit that env, or give --agent"
+                )
             return cells
     if arguments.setup:
         if not arguments.env:
@@ -137,7 +142,9 @@ def run_study(arguments: Namespace) -> int:
     if workers is None:
         workers = min(os.cpu_count() or 1, 16) if len(requests) > 2 and not arguments.dask else 1
     with _connect_to_dask(arguments.dask) as executor:
-        studies = run_studies(requests, workers, executor, arguments.out)
+        studies = run_studies(
+            requests, workers, executor, arguments.out, code_version=arguments.code_version
+        )
     print(tables.FORMATS[arguments.format][1](studies).rstrip())
     if arguments.out:
         # The files describe the whole directory, which may hold more than this call asked for.

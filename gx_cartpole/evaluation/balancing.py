@@ -79,6 +79,22 @@ class BalancingEvaluator(Evaluator):
                 "To let poles swing, search with a reward_function or a fitness_function"
             )
 
+    @classmethod
+    def resolve_training_limit(cls, task: CompiledTask, limit: int, is_given: bool) -> int | None:
+        if task.fitness == "steps":
+            return super().resolve_training_limit(task, limit, is_given)
+        if is_given and limit > TEST_STEPS:
+            raise ValueError(
+                f"the damping fitness has episodes of at most {TEST_STEPS:,} steps, so it cannot "
+                f'take max_steps={limit}; for longer ones, give fitness="steps"'
+            )
+        return limit if limit < TEST_STEPS else None
+
+    @classmethod
+    def has_one_test(cls, task: CompiledTask) -> bool:
+        """Gruau, Whitley and Pyeatt tested the best candidate of each generation."""
+        return task.fitness == "damping"
+
     def compute_fitness(self, episodes: Episodes, episode_count: int) -> FloatArray:
         counts = episodes.step_counts if self.task.counts_failing_step else episodes.survived_steps
         return average_per_policy(counts, episode_count)
@@ -126,16 +142,11 @@ class BalancingEvaluator(Evaluator):
 
     def select_candidates(self, scores: Scores) -> list[int]:
         min_steps = scores.batch.survived_steps.reshape(len(scores.fitness), -1).min(1)
-        if self.task.fitness == "steps":
-            indices = np.flatnonzero(min_steps == self.task.max_steps).tolist()
-            return (
-                indices if self.task.is_random or self.backend != DEFAULT_BACKEND else indices[:1]
-            )
-        best = self.nominate_candidate(scores.fitness)
-        return [best] if min_steps[best] == TEST_STEPS else []
-
-    def may_succeed(self, episodes: EpisodeBatch) -> bool:
-        return self._has_criterion and not episodes.terminated.any()
+        if not self.objective and self.has_one_test(self.task):
+            best = self.nominate_candidate(scores.fitness)
+            return [best] if min_steps[best] == min(self.step_limit, TEST_STEPS) else []
+        has_lasted = min_steps >= min(self.step_limit, self.task.max_steps)
+        return np.flatnonzero(has_lasted).tolist() if self._has_criterion else []
 
     @functools.cached_property
     def _has_criterion(self) -> bool:
@@ -146,7 +157,8 @@ class BalancingEvaluator(Evaluator):
         """Run the cheapest stage of the criterion first."""
         task = self.task
         has_more_tests = task.fitness != "steps" or task.is_random or task.min_generalization
-        if not (has_more_tests or self.objective) and self.backend == DEFAULT_BACKEND:
+        is_full_length = not self.objective and self.step_limit >= task.max_steps
+        if is_full_length and not has_more_tests and self.backend == DEFAULT_BACKEND:
             return True  # Its training episode was the full criterion.
         self.uncounted["tests"] += 1
         batch = EpisodeBatch.from_policy(task, policy, self.get_test_states(), _SCREENING_STEPS)
@@ -204,4 +216,4 @@ class BalancingEvaluator(Evaluator):
 
 
 class RandomBalancingEvaluator(RandomStartEvaluator, BalancingEvaluator):
-    """It balances from the training starts of each generation, and from the fixed test starts."""
+    """Policies balance from each generation's training starts, and from the fixed test starts."""

@@ -90,13 +90,26 @@ class Verification:
         return f"Verification(solved={self.solved}{metrics})"
 
 
+class _NoSettings(NamedTuple):
+    pass
+
+
+class _RandomStartSettings(NamedTuple):
+    rollouts: int = 8
+
+
 class Evaluator(ABC):
     """A task's fitness and success criterion, for one seed.
 
-    Keyword-only arguments of a subclass are settings of `solve`. Whatever an evaluator simulates
-    outside the budget, it counts in `uncounted`.
+    Whatever an evaluator simulates outside the budget, it counts in `uncounted`.
     """
 
+    # The record of the settings that `solve` passes to the evaluator, with their defaults.
+    settings_class: Any = _NoSettings
+    # Whether a search tests candidates against the criterion, and so can end early.
+    tests_candidates = True
+    # Whether each generation gets other training episodes.
+    has_changing_episodes = False
     # Whether fitness values of different generations can be compared.
     is_fitness_comparable = True
     # Whether progress is measured by `compute_monitor_score`, not by the training fitness.
@@ -110,8 +123,9 @@ class Evaluator(ABC):
     backend = DEFAULT_BACKEND  # of `score_candidates`
     workers: Workers = 1  # of `verify_policy`
 
-    def __init__(self, task: CompiledTask, seed: int) -> None:
-        self.task, self.seed = task, seed
+    def __init__(self, task: CompiledTask, seed: int, **settings: Any) -> None:
+        self.task, self.seed, self.settings = task, seed, self.settings_class(**settings)
+        self.step_limit = task.max_steps  # of a search's training episodes
         self.uncounted: Counter[str] = Counter()
         # The success rate of the last tested policy, on a task with random episodes.
         self.last_success_rate: float | None = None
@@ -121,6 +135,19 @@ class Evaluator(ABC):
     @classmethod  # noqa: B027 (an optional hook)
     def validate_solvable(cls, task: CompiledTask) -> None:
         """Raise ValueError if the task's parameters make the success criterion meaningless."""
+
+    @classmethod
+    def resolve_training_limit(cls, task: CompiledTask, limit: int, is_given: bool) -> int | None:
+        """Return the step limit for the task's own fitness, or None if it equals the default.
+
+        `is_given` is whether `limit` is the setting `max_steps`, and not the env's time limit.
+        """
+        return None if limit == task.max_steps else limit
+
+    @classmethod
+    def has_one_test(cls, task: CompiledTask) -> bool:
+        """Return whether a paper's rule for the task's own fitness tests one candidate only."""
+        return False
 
     def describe_failure(self, env_state: FloatArray) -> str:
         """Say why an episode fails that has run to its end, and has this last state."""
@@ -179,18 +206,8 @@ class Evaluator(ABC):
         job = (self.objective or self).compute_scores(network, weights, env_states, limit)
         return job if self.backend == DEFAULT_BACKEND else run_job_in_jax(job, self.backend)
 
-    def may_succeed(self, episodes: EpisodeBatch) -> bool:
-        """Return whether to test the policy that ran these episodes for an `objective`."""
-        return True
-
-    def _select_best_candidate(self, scores: Scores) -> list[int]:
-        best = self.nominate_candidate(scores.fitness)
-        count = len(scores.batch.status) // len(scores.fitness)
-        episodes = scores.batch.select_rows(slice(best * count, (best + 1) * count))
-        return [best] if self.may_succeed(episodes) else []
-
     def select_candidates(self, scores: Scores) -> list[int]:
-        """Return the indices of a generation's policies to pass to `test_policy`."""
+        """Return the indices of the policies whose training episodes do not rule out a success."""
         return []
 
     def test_policy(self, policy: Policy) -> Job[bool]:
@@ -199,8 +216,7 @@ class Evaluator(ABC):
 
     def find_solution_index(self, scores: Scores, get_policy: GetPolicy) -> Job[int | None]:
         """Return the first of a generation's policies that ends the search, if any does."""
-        select = self._select_best_candidate if self.objective else self.select_candidates
-        for index in select(scores):
+        for index in self.select_candidates(scores):
             if (yield from self.test_policy(get_policy(index))):
                 return index
         return None
@@ -221,9 +237,12 @@ class Evaluator(ABC):
 class RandomStartEvaluator(Evaluator):
     """A generation's candidates share `rollouts` new starts. The test starts are fixed."""
 
-    def __init__(self, task: CompiledTask, seed: int, *, rollouts: int = 8) -> None:
-        super().__init__(task, seed)
-        self.rollouts = validate_integer("rollouts", rollouts, 1, 1024)
+    settings_class = _RandomStartSettings
+    has_changing_episodes = True
+
+    def __init__(self, task: CompiledTask, seed: int, **settings: Any) -> None:
+        super().__init__(task, seed, **settings)
+        self.rollouts = validate_integer("rollouts", self.settings.rollouts, 1, 1024)
 
     def get_training_states(self, generation: int) -> FloatArray:
         keys = scenarios.rotating(self.seed, generation, self.rollouts)

@@ -24,6 +24,8 @@ class ReturnEvaluator(Evaluator):
         return average_per_policy(validate_returns(self.task, episodes), episode_count)
 
     def select_candidates(self, scores: Scores) -> list[int]:
+        if self.objective or self.step_limit != self.task.max_steps:
+            return list(range(len(scores.fitness)))  # `is_success` does not apply to such episodes.
         successes = get_successes(self.task, scores.batch).reshape(len(scores.fitness), -1)
         return np.flatnonzero(successes.all(1)).tolist()
 

@@ -1,13 +1,12 @@
 """The swing-up score, and the published training protocols."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import scenarios
 from ..policies.base import Policy
-from ..rollout.episodes import EpisodeBatch
 from ..tasks.compiled import CompiledTask
 from ..tasks.kernels import sample_initial_states
 from ..tasks.swing_up import unpack_state
@@ -23,19 +22,33 @@ def _compute_score(losses: FloatArray) -> tuple[FloatArray, FloatArray, FloatArr
     return mean + 0.35 * worst, mean, worst
 
 
+class _SwingUpSettings(NamedTuple):
+    protocol: str = "rotating"
+    rollouts: int = 4
+
+
 class SwingUpEvaluator(Evaluator):
     """The seed is the root of every set of scenarios."""
 
+    settings_class = _SwingUpSettings
+    tests_candidates = False  # The published protocols spend the whole budget.
     uses_monitor = True
     test_episode_count = len(scenarios.frozen_test())
 
-    def __init__(
-        self, task: CompiledTask, seed: int, *, protocol: str = "rotating", rollouts: int = 4
-    ) -> None:
-        super().__init__(task, seed)
-        protocol = validate_choice("protocol", protocol, ("rotating", "fixed"))
+    def __init__(self, task: CompiledTask, seed: int, **settings: Any) -> None:
+        super().__init__(task, seed, **settings)
+        protocol = validate_choice("protocol", self.settings.protocol, ("rotating", "fixed"))
         self.is_fitness_comparable = protocol == "fixed"
-        self.rollouts = validate_integer("rollouts", rollouts, 1, 1024)
+        self.has_changing_episodes = protocol == "rotating"
+        self.rollouts = validate_integer("rollouts", self.settings.rollouts, 1, 1024)
+
+    @classmethod
+    def resolve_training_limit(cls, task: CompiledTask, limit: int, is_given: bool) -> None:
+        if limit != task.max_steps:
+            raise ValueError(
+                f"the score of {task.id} needs episodes of {task.max_steps} steps, not a limit of "
+                f"{limit}; shorter ones need a reward_function or a fitness_function"
+            )
 
     def describe_failure(self, env_state: FloatArray) -> str:
         count = unpack_state(env_state).upright_steps
@@ -53,9 +66,6 @@ class SwingUpEvaluator(Evaluator):
     def compute_fitness(self, episodes: Episodes, episode_count: int) -> FloatArray:
         losses = self.task.get_final_info(episodes.env_states.T)["loss"]
         return -_compute_score(losses.reshape(-1, episode_count))[0]
-
-    def may_succeed(self, episodes: EpisodeBatch) -> bool:
-        return False  # The published protocols spend the whole budget.
 
     def verify_policy(
         self, policy: AnyPolicy, env_states: FloatArray | None = None

@@ -1,9 +1,11 @@
 """This module adapts the search to the agents that have no `ask` and `tell`."""
 
-import contextlib
 import functools
+import threading
 from collections.abc import Iterator
+from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from ..agents.protocols import Trial
@@ -15,7 +17,7 @@ from ..utils.isolation import GlobalRandomState
 from ..utils.validation import FloatArray
 from .config import SearchConfig
 from .loop import Search
-from .objective import Objective, SearchEnded
+from .objective import Objective, SearchEnded, SearchEndedInThread
 from .result import Result
 
 
@@ -26,6 +28,7 @@ class _FunctionSearch(Search):
     _always_keeps_best = True
     _returned_policy: Policy | None = None
     _error: BaseException | None = None
+    _has_raised = _has_function_ended = False
 
     def _create_agent(self) -> None:
         """Prepare for evaluations and callbacks that run inside the function's random state."""
@@ -35,24 +38,36 @@ class _FunctionSearch(Search):
                 self.evaluator.objective.random_state = GlobalRandomState(self.seed, is_nested=True)
 
     def _evaluate_rows(self, weights: FloatArray) -> FloatArray:
-        if self._error is None and not self._should_stop:
+        """Return the fitness of each row, or raise if the search ended before the last row."""
+        if not (self._error or self._should_stop or self._has_function_ended):
             try:
                 rows = weights[: self.config.max_evaluations - self.evaluations]
                 record, get_policy = run_job(self._evaluate_candidates(rows), self._workers)
                 self._record_generation(record, get_policy)
-                if not self._should_stop:
+                if len(rows) == len(weights):
                     return record.fitness
             except BaseException as error:  # The optimizer must not mistake it for a bad candidate.
                 self._error = error
-        raise SearchEnded
+        self._has_raised = True
+        raise SearchEnded if threading.current_thread() is self._thread else SearchEndedInThread
+
+    def _call_function(self, objective: Objective) -> Any:
+        config, self._thread = self.config, threading.current_thread()
+        try:
+            with self._agent_context:
+                return config.agent.load_factory()(objective, self.seed, **config.agent_settings)
+        except SearchEnded, Exception:
+            if not self._has_raised:  # A library may wrap the objective's exception in its own.
+                raise
+            return None
+        finally:
+            self._has_function_ended = True
 
     def run_generations(self) -> Job[Result]:
         yield from self._evaluate_start()  # Later, the function keeps control and yields no batch.
         config, start_generations = self.config, self.generations
         assert config.network
-        objective, returned = Objective(config.network, self._evaluate_rows), None
-        with contextlib.suppress(SearchEnded), self._agent_context:
-            returned = config.agent.load_factory()(objective, self.seed, **config.agent_settings)
+        returned = self._call_function(objective := Objective(config.network, self._evaluate_rows))
         if self._error is not None:
             raise self._error
         if self.generations == start_generations and not self._should_stop:
@@ -63,8 +78,10 @@ class _FunctionSearch(Search):
             return self.make_result("budget")
         return self.make_result("callback" if self._is_stopped_by_callback else "returned")
 
-    def _estimate_best_policy(self) -> Policy | None:
-        return self._returned_policy
+    def _select_policy(self) -> Policy:
+        """Prefer the returned weights on changing episodes, where the best fitness is noisy."""
+        is_noisy = self.evaluator.has_changing_episodes and not self._has_stopped_at_solution
+        return (self._returned_policy if is_noisy else None) or super()._select_policy()
 
 
 class _ModelSearch(Search):
@@ -72,7 +89,8 @@ class _ModelSearch(Search):
 
     @functools.cached_property
     def _trials(self) -> Iterator[Trial]:
-        return self.agent.run_trials(CartPoleEnv(self.config.task))
+        env, limit = CartPoleEnv(self.config.task), self.config.objective.max_steps
+        return self.agent.run_trials(gym.wrappers.TimeLimit(env, limit) if limit else env)
 
     def _run_generation(self) -> Job[None]:
         # The agent does not see the fitness, so the fitness must not select the result either.

@@ -3,7 +3,7 @@
 import base64
 import time
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ _MIN_INTERVAL_RATIO = 50
 
 
 class GenerationRecord(NamedTuple):
-    """This holds the results of one generation's simulations."""
+    """A record holds the results of one generation's simulations."""
 
     fitness: FloatArray
     checksum: int  # of the candidates' weights
@@ -74,11 +74,10 @@ def load_records(path: Path) -> tuple[list[GenerationRecord], int, float]:
 
 
 class CheckpointLog:
-    """This keeps consecutive generations in files, each written once and atomically."""
+    """A log keeps consecutive generations in files, each written once and atomically."""
 
-    def __init__(self, directory: Path, is_replayable: Callable[[], bool] = lambda: True) -> None:
-        """From the first write at which `is_replayable()` is false, nothing more is saved."""
-        self._directory, self._is_replayable = directory, is_replayable
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
         self._pending: list[GenerationRecord] = []
         self._first_pending = 0
         self._has_written = False
@@ -111,8 +110,6 @@ class CheckpointLog:
         return time.perf_counter() >= self._next_save_time
 
     def flush(self) -> None:
-        if self._pending and not self._is_replayable():
-            self._pending, self._is_replayable = [], lambda: False
         if not self._pending:
             return
         start_time = time.perf_counter()

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import re
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -14,10 +14,9 @@ from ..evaluation.registry import EVALUATORS
 from ..policies.base import Network
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import serialize_task
-from ..utils.validation import get_function_name
+from ..utils.validation import MAX_SEED, get_function_name, validate_integer
 from .result import PARTIAL_REASONS, Result
-from .transfer import reduce_with_bindings
-from .user_code import UserCode
+from .transfer import reduce_by_value
 
 
 class ConfigDocument(TypedDict):
@@ -29,22 +28,17 @@ class ConfigDocument(TypedDict):
     max_evaluations: int
     settings: dict[str, Any]  # of the agent, the evaluator and the objective
     formula_digest: NotRequired[str]  # of a user's task
-    code: NotRequired[dict[str, str]]  # the digests of the user's code, by setting
+    network_digest: NotRequired[str]  # of a user's network kind or controller
+    code_version: NotRequired[str]  # of the user's code
+    code_index: NotRequired[int]  # among a call's studies whose functions have equal names
     agent_defaults: NotRequired[dict[str, Any]]  # of a user's optimizer
     release: NotRequired[str]  # an earlier one, whose search differed
     seed: NotRequired[int]  # in a run's directory
     versions: NotRequired[dict[str, str]]  # in a run's directory
 
 
-class EvaluatorSettings(TypedDict, total=False):
-    """These select the training episodes. Each evaluator declares the ones that it takes."""
-
-    protocol: str | None
-    rollouts: int | None
-
-
 class ObjectiveSettings(NamedTuple):
-    """These determine how any task's fitness is computed, and when the search ends."""
+    """The settings that determine any task's fitness, and when the search ends."""
 
     fitness_function: FitnessFunction | None = None
     max_steps: int | None = None
@@ -62,16 +56,32 @@ class ObjectiveSettings(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class SearchConfig:
-    """This holds all that determines a search except its seed, with each default filled in."""
+    """All that determines a search except its seed, with each default filled in."""
 
     task: CompiledTask
     agent: AgentSpec
     network: Network | None  # None unless the agent searches weights
     max_evaluations: int
     agent_settings: dict[str, Any]
-    evaluator_settings: EvaluatorSettings
+    evaluator_settings: dict[str, Any]
     objective: ObjectiveSettings
-    user_code: UserCode
+    untraced_code: dict[str, Any]  # the user's functions, classes and objects, by setting
+    network_digest: str  # empty for a built-in network
+    code_version: str | None = None
+
+    @property
+    def has_user_code(self) -> bool:
+        task = self.task
+        has_formula = self.network_digest or task.reward_function or task.dynamics.formula_digest
+        return bool(self.untraced_code or has_formula)
+
+    @property
+    def is_replayable(self) -> bool:
+        """Whether checkpoints can replace simulations.
+
+        A replay would skip the calls of a `fitness_function`, which may keep state.
+        """
+        return self.objective.fitness_function is None
 
     def copy_for_run(self, run_name: str) -> SearchConfig:
         """Return the configuration of one of a study's runs."""
@@ -79,8 +89,10 @@ class SearchConfig:
         return dataclasses.replace(self, agent_settings=settings)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        fields = vars(self) | {"user_code": self.user_code._replace(bindings=())}
-        return reduce_with_bindings(SearchConfig, fields, self.user_code.bindings)
+        if not self.has_user_code:
+            return SearchConfig, tuple(vars(self).values())
+        entry_points = self.agent.load_factory(), self.objective.fitness_function
+        return reduce_by_value(SearchConfig, vars(self), entry_points)
 
     def can_reuse_result(self, result: Result, result_budget: int) -> bool:
         """Return whether a result obtained under `result_budget` holds for this budget."""
@@ -109,10 +121,12 @@ class SearchConfig:
         }
         if digest := self.task.remove_reward_function().dynamics.formula_digest:
             document["formula_digest"] = digest
-        if self.user_code.digests:
-            document["code"] = self.user_code.digests
+        if self.network_digest:
+            document["network_digest"] = self.network_digest
+        if self.code_version:
+            document["code_version"] = self.code_version
         if not self.agent.is_built_in:
-            document["agent_defaults"] = self.agent.read_settings().defaults
+            document["agent_defaults"] = self.agent.read_named_defaults()
         return json.loads(json.dumps(document, default=_convert_to_json), parse_constant=str)
 
 
@@ -120,6 +134,14 @@ def _convert_to_json(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     return re.sub(" at 0x[0-9a-fA-F]+", "", repr(value))  # An address differs in each process.
+
+
+def parse_config_document(content: dict[str, Any]) -> ConfigDocument:
+    """Validate the entries of a stored configuration that `resolve_config` does not read."""
+    validate_integer("max_evaluations", content["max_evaluations"], 1, MAX_SEED)
+    if not isinstance(content.get("code_version", ""), str):
+        raise ValueError(f"code_version must be a string, not {content['code_version']!r}")
+    return cast(ConfigDocument, content)
 
 
 def flatten_settings(document: ConfigDocument) -> dict[str, Any]:

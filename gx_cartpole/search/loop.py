@@ -21,7 +21,6 @@ from ..utils.validation import FloatArray, validate_array
 from .checkpoints import GenerationRecord
 from .config import SearchConfig
 from .result import Generation, Result
-from .user_code import identify_user_code
 from .versions import get_versions
 
 type Callback = Callable[[Generation], bool | None]
@@ -33,7 +32,7 @@ _FUNCTION_AGENT_NOTE = (
 
 
 class Search:
-    """This runs an optimizer with `ask` and `tell`. Subclasses run the other kinds of agent."""
+    """A search runs an optimizer with `ask` and `tell`. Subclasses run the other kinds of agent."""
 
     # Whether the best policy is kept even where the fitness of generations is not comparable.
     _always_keeps_best = False
@@ -43,11 +42,10 @@ class Search:
         self.callbacks: list[Callback] = []
         # The records of an earlier run. They replace simulations while the candidates match.
         self.history: list[GenerationRecord] = []
-        # It gets the index and the record of each generation that is not in `history`.
+        # A function that gets the index and the record of each generation outside `history`.
         self.on_record: Callable[[int, GenerationRecord], None] | None = None
         self._is_stopped_by_callback = False
         self.on_progress: Callable[[int], None] = lambda evaluations: None
-        self._step_limit = config.objective.max_steps or config.task.max_steps
         self.evaluator = create_evaluator(
             config.task,
             seed,
@@ -56,18 +54,19 @@ class Search:
             **config.evaluator_settings,
         )
         self.evaluator.workers = workers
+        self.evaluator.step_limit = config.objective.max_steps or config.task.max_steps
         if not self.evaluator.objective:
             self.evaluator.validate_solvable(config.task)
         # A user's optimizer may draw from the global generators, while other searches interleave.
-        generator_users = config.user_code.global_generator_users
-        state = GlobalRandomState(seed) if generator_users - {"fitness_function"} else None
+        state = (
+            GlobalRandomState(seed) if config.untraced_code.keys() - {"fitness_function"} else None
+        )
         self._agent_context: Any = state or contextlib.nullcontext()
         self._make_callback_context: Any = contextlib.nullcontext
-        if self.evaluator.objective and "fitness_function" in generator_users:
+        if self.evaluator.objective and config.objective.fitness_function:
             self.evaluator.objective.random_state = GlobalRandomState(seed)
         self.agent = self._create_agent()
-        has_hooks = config.agent.is_built_in and isinstance(self.agent, AgentHooks)
-        self._hooks: AgentHooks = self.agent if has_hooks else AgentHooks()
+        self._hooks = self.agent if isinstance(self.agent, AgentHooks) else AgentHooks()
         self.evaluator.nominate_candidate = self._hooks.nominate_candidate
         self.evaluations = self.generations = self.steps = 0
         self.evaluations_to_success: int | None = None
@@ -85,19 +84,9 @@ class Search:
                 factory = config.agent.load_factory()
                 return factory(network_or_size, self.seed, **config.agent_settings)
         except TypeError as error:
-            if not config.agent.is_built_in:
+            if "agent" in config.untraced_code:
                 error.add_note(_FUNCTION_AGENT_NOTE)
             raise
-
-    def is_fitness_unchanged(self) -> bool:
-        """Return whether the `fitness_function` has kept no state since the search was requested.
-
-        Only then can a checkpoint replace its calls, which would also have advanced that state.
-        """
-        function = self.config.objective.fitness_function
-        subjects = {"fitness_function": function} if function else {}
-        digests = identify_user_code(subjects).digests
-        return digests.items() <= self.config.user_code.digests.items()
 
     @property
     def _has_stopped_at_solution(self) -> bool:
@@ -149,12 +138,12 @@ class Search:
         totals, evaluator.uncounted, index = evaluator.uncounted, Counter(), None
         try:
             env_states = evaluator.get_training_states(self.generations)
-            # The fitness function's draws depend on no earlier generation, which may be replayed.
+            # The fitness function's draws depend on the seed and the generation only.
             if evaluator.objective:
                 evaluator.objective.random_seed = zlib.crc32(
                     f"{self.seed} {self.generations}".encode()
                 )
-            job = evaluator.score_candidates(network, weights, env_states, self._step_limit)
+            job = evaluator.score_candidates(network, weights, env_states, evaluator.step_limit)
             scores = yield from job
             if should_verify and not self.evaluations_to_success:
                 index = yield from evaluator.find_solution_index(scores, get_policy)

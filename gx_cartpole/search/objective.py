@@ -12,16 +12,20 @@ from ..utils.validation import FloatArray, validate_array
 
 
 class SearchEnded(BaseException):
-    """This unwinds the optimizer. As with KeyboardInterrupt, `except Exception` lets it pass."""
+    """The exception that unwinds the optimizer. `except Exception` does not catch it."""
+
+
+class SearchEndedInThread(SearchEnded, Exception):
+    """The form for other threads, since `ThreadPool` hangs on what is not an `Exception`."""
 
 
 class Objective:
     """An agent that is a function `run(objective, seed)` gets this as its first argument.
 
     Call it with one weight vector to get its fitness as a float, or with a matrix to get an array
-    with the fitness of each row. Higher is better. Each call is one generation of the search. At
-    success, or at the end of the budget, the call does not return: it ends `run`. It raises
-    ValueError if the weights have the wrong shape or are not finite.
+    with the fitness of each row. Higher is better. Each call is one generation of the search. A
+    call after a success, or one that exceeds the budget, does not return: it ends `run`. A call
+    raises ValueError if the weights have the wrong shape or are not finite.
 
     Attributes:
         network: The network whose weights are searched.
@@ -34,6 +38,12 @@ class Objective:
 
     def __call__(self, weights: ArrayLike) -> Any:
         is_vector = np.ndim(weights) < 2
+        if np.ndim(weights) == 2 and len(weights) == self.n_weights != np.shape(weights)[1]:  # type: ignore[arg-type]
+            raise ValueError(
+                f"the weights given to the objective must have shape (n, {self.n_weights}), not "
+                f"{np.shape(weights)}. If each column is a candidate, as with SciPy's "
+                "vectorized=True, pass the transpose: objective(weights.T)"
+            )
         shape = (self.n_weights,) if is_vector else (None, self.n_weights)
         rows = validate_array("the weights given to the objective", weights, *shape)
         if not rows.size:

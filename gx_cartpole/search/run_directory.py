@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ..utils import storage
-from .config import ConfigDocument
+from .config import ConfigDocument, parse_config_document
 from .locking import MANIFEST_NAME
 from .result import Generation, Result
 from .serialization import (
@@ -16,8 +16,7 @@ from .serialization import (
     serialize_result,
 )
 from .settings import find_changed_settings
-from .user_code import describe_code_differences
-from .versions import parse_config_document
+from .user_code import DIGEST_KEYS, get_digests
 
 
 @dataclass(frozen=True)
@@ -72,6 +71,8 @@ def _find_differences(saved: Any, requested: Any, name: str) -> Iterator[str]:
             yield from _find_differences(saved.get(key), requested.get(key), key)
     elif name == "release":
         yield f"release {saved} ran this search differently; see the changelog"
+    elif name in DIGEST_KEYS and saved != requested:
+        yield f"the {'network' if name == 'network_digest' else 'task'}'s formulas have changed"
     elif saved != requested:
         old, new = _format_abbreviated(saved), _format_abbreviated(requested)
         yield f"{name} is {old} in the directory, {new} in this call"
@@ -79,11 +80,16 @@ def _find_differences(saved: Any, requested: Any, name: str) -> Iterator[str]:
 
 def validate_same_search(directory: Path, saved: ConfigDocument, requested: ConfigDocument) -> None:
     """Raise ValueError if the documents differ in more than the budget and the versions."""
-    ignored = dict.fromkeys(("max_evaluations", "versions", "code"))
-    for difference in _find_differences({**saved, **ignored}, {**requested, **ignored}, "settings"):
+    ignored = dict.fromkeys(("max_evaluations", "versions", "code_version"))
+    # The code version stands for any digest that the directory lacks.
+    saved_values = get_digests(requested) | dict(saved) | ignored
+    for difference in _find_differences(saved_values, {**requested, **ignored}, "settings"):
         raise ValueError(f"{directory} was made with other settings ({difference}); choose another")
-    for difference in describe_code_differences(saved.get("code", {}), requested.get("code", {})):
-        raise ValueError(f"{directory} cannot be continued: {difference}; choose another")
+    if (version := saved.get("code_version")) != requested.get("code_version"):
+        raise ValueError(
+            f"{directory} holds a run of another code version; if your code is unchanged, "
+            f"code_version={version!r} continues it, and otherwise choose another directory"
+        )
 
 
 def load_run(directory: storage.PathLike) -> Run:

@@ -47,7 +47,7 @@ def validate_uncounted(uncounted: Any) -> dict[str, int]:
 
 
 def deserialize_result(document: dict[str, Any], default_versions: Mapping[str, str]) -> Result:
-    """Validate a stored result. One of format 1 has no versions, and gets `default_versions`."""
+    """Validate a stored result. One without versions gets its directory's `default_versions`."""
 
     def read_count(key: str, low: int = 0) -> int:
         return validate_integer(key, document[key], low, MAX_SEED)

@@ -2,12 +2,9 @@
 
 import inspect
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
-
-from ..agents.initialization import get_offset_defaults
-from ..agents.protocols import read_declared_settings
+from ..agents.protocols import AgentHooks
 from ..agents.registry import AGENTS, AgentLike, AgentSpec, resolve_agent
 from ..evaluation.backends import resolve_backend
 from ..evaluation.episodes import adopt_policy_scale
@@ -24,12 +21,11 @@ from ..tasks.typed_keywords import EnvKeywords
 from ..utils.validation import validate_boolean, validate_integer, validate_keywords
 from .config import (
     ConfigDocument,
-    EvaluatorSettings,
     ObjectiveSettings,
     SearchConfig,
     flatten_settings,
 )
-from .user_code import UserCode, identify_user_code
+from .user_code import compute_network_digest, is_plain_data
 
 MAX_EVALUATIONS = 10**9
 _DEFAULT_HIDDEN_UNITS = 8
@@ -37,7 +33,7 @@ _DEFAULT_HIDDEN_UNITS = 8
 _DEFAULT_RECORDED_STEPS = 1000
 
 
-class SearchSettings(EnvKeywords, EvaluatorSettings, total=False):
+class SearchSettings(EnvKeywords, total=False):
     """Editors complete and check these keywords. Any other name may be an agent's setting."""
 
     network: Network | Controller | Mapping[str, Any] | None
@@ -45,6 +41,8 @@ class SearchSettings(EnvKeywords, EvaluatorSettings, total=False):
     max_steps: int | None
     stop_on_success: bool | None
     backend: str | None
+    protocol: str | None
+    rollouts: int | None
 
 
 def _validate_no_collision(given: Iterable[str], declared: Mapping[str, Collection[str]]) -> None:
@@ -64,8 +62,7 @@ def _get_task_defaults(
     declared = task.search_defaults
     if (network := given.get("network")) and network.get_start_weights() is not None:
         # The task's settings were tuned for weights, and not for offsets from a start.
-        names = agent.read_settings().defaults
-        defaults = get_offset_defaults(names, given) if agent.is_built_in else {}
+        defaults = agent.load_hooks().get_offset_defaults(given)
         return {"network": network, "max_evaluations": declared.max_evaluations, **defaults}
     defaults = {
         "network": declared.network or Mlp([task.observation_size, _DEFAULT_HIDDEN_UNITS, 1]),
@@ -92,63 +89,61 @@ def _resolve_objective(
     function, max_steps = settings.get("fitness_function"), settings.get("max_steps")
     if function is not None:
         validate_fitness_function(function)
+    evaluator_class, limit = (
+        EVALUATORS[task.evaluator_name],
+        resolve_step_limit(env, task, max_steps),
+    )
     if function is None and not task.reward_function:
-        if max_steps is not None:
-            raise ValueError("max_steps needs a reward_function or a fitness_function")
-    elif (limit := resolve_step_limit(env, task, max_steps)) != task.max_steps or max_steps:
+        max_steps = evaluator_class.resolve_training_limit(task, limit, max_steps is not None)
+    elif limit != task.max_steps or max_steps:
         max_steps = limit
     elif function is not None:
         max_steps = min(limit, _DEFAULT_RECORDED_STEPS)
     should_stop = settings.get("stop_on_success")
+    should_stop = None if should_stop is None else validate_boolean("stop_on_success", should_stop)
+    if should_stop and not evaluator_class.tests_candidates:
+        raise ValueError(f"a search on {task.id} spends its whole budget; omit stop_on_success")
     return ObjectiveSettings(
         function,
         max_steps,
-        should_stop is None or validate_boolean("stop_on_success", should_stop),
+        should_stop is not False,
         resolve_backend(settings.get("backend")),
     )
 
 
-def _is_plain_data(value: Any) -> bool:
-    """Return whether a file can hold all of `value`."""
-    if isinstance(value, list | tuple | dict):
-        return all(map(_is_plain_data, value.items() if isinstance(value, dict) else value))
-    if isinstance(value, np.ndarray | np.generic):
-        return value.dtype.kind in "biufU"
-    return isinstance(value, int | float | str | None)
-
-
-def _identify_search_code(
-    task: CompiledTask,
-    agent: AgentSpec,
-    network: Network | None,
-    agent_settings: Mapping[str, Any],
-    objective: ObjectiveSettings,
-) -> UserCode:
-    """Identify the user's functions, classes and objects before any of them has run."""
+def _list_untraced_code(
+    agent: AgentSpec, agent_settings: Mapping[str, Any], objective: ObjectiveSettings
+) -> dict[str, Any]:
+    """Return the user's functions, classes and objects by setting, except for formulas."""
     hooks = agent.load_hooks()
     settings = hooks.serialize_settings(agent_settings)
-    subjects = {name: value for name, value in settings.items() if not _is_plain_data(value)}
-    subjects |= hooks.list_user_code(settings)
+    code = {name: value for name, value in settings.items() if not is_plain_data(value)}
+    code |= hooks.list_user_code(agent_settings)
     if not agent.is_built_in:
-        subjects["agent"] = agent.factory
-    if network is not None and not network.is_built_in:
-        subjects["network"] = network.get_computation(task.observation_size).get_definition()
+        code["agent"] = agent.factory
     if objective.fitness_function:
-        subjects["fitness_function"] = objective.fitness_function
-    return identify_user_code(subjects)
+        code["fitness_function"] = objective.fitness_function
+    return code
 
 
-def _merge_with_defaults(
-    task: CompiledTask, agent: AgentSpec, given: dict[str, Any]
-) -> dict[str, Any]:
-    """Return the `given` settings, and the task's defaults for the others."""
-    hooks = agent.load_hooks()
-    hooks.validate_given_settings(given)
+def _validate_settings_have_effect(
+    config: SearchConfig, given: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> None:
+    """Raise ValueError if a setting differs from its default, but the search would not read it."""
+    task = config.task
+    has_objective = task.reward_function or config.objective.fitness_function
+    has_one_test = not has_objective and EVALUATORS[task.evaluator_name].has_one_test(task)
+    unused = config.agent.load_hooks().list_unused_settings(config.agent_settings, has_one_test)
+    for name, reason in unused.items():
+        if name in given and given[name] != defaults[name]:
+            raise ValueError(f"{name} has no effect {reason}; omit it")
+
+
+def _resolve_network_setting(agent: AgentSpec, given: dict[str, Any]) -> None:
     if "network" in given:
         if not agent.searches_weights:
             raise ValueError(f"{agent.name} makes its own networks, so it takes no network setting")
         given["network"] = _convert_to_network(given["network"])
-    return hooks.resolve_settings(_get_task_defaults(task, agent, given), given)
 
 
 def resolve_config(
@@ -167,7 +162,7 @@ def resolve_config(
     # The keywords come first, since they select the evaluator.
     task = task.replace_keywords(**{k: x for k, x in settings.items() if k in keywords})
     task = adopt_policy_scale(task, settings.get("network"))
-    evaluator_defaults = read_declared_settings(EVALUATORS[task.evaluator_name]).defaults
+    evaluator_defaults = EVALUATORS[task.evaluator_name].settings_class._field_defaults
     evaluation_names = [*evaluator_defaults, *ObjectiveSettings._fields]
     _validate_no_collision(settings, declared | {"a setting of the evaluation": evaluation_names})
     if "setup" in settings.keys() - {*agent_defaults, *keywords}:
@@ -176,18 +171,19 @@ def resolve_config(
         raise ValueError("rollouts needs a random start, a random keyword or noise")
 
     # None selects the default, unless it may be a value of the setting.
-    defaults = {
-        "network": ...,
-        **evaluator_defaults,
-        **(agent_defaults if spec.is_built_in else {}),
-    }
+    hooks = spec.load_hooks()
+    defaults = {"network": ..., **evaluator_defaults}
+    defaults |= {} if hooks is AgentHooks else agent_defaults
     given = {
         name: value
         for name, value in settings.items()
         if name not in (*keywords, *ObjectiveSettings._fields)
         and (value is not None or defaults.get(name) is None)
     }
-    values = _merge_with_defaults(task, spec, given)
+    hooks.validate_given_settings(given)
+    _resolve_network_setting(spec, given)
+    task_defaults = _get_task_defaults(task, spec, given)
+    values = hooks.resolve_settings(task_defaults, given)
     if accepts_any_name:
         variadic_names = values.keys() - {"network", "max_evaluations", *evaluator_defaults}
         agent_defaults |= dict.fromkeys(sorted(variadic_names))
@@ -203,16 +199,20 @@ def resolve_config(
             raise ValueError(f"{network.kind} has no float field, so a search has nothing to tune")
     agent_settings = _select_values(values, agent_defaults)
     objective = _resolve_objective(env, task, settings)
-    return SearchConfig(
+    has_digest = network is not None and not network.is_built_in
+    config = SearchConfig(
         task,
         spec,
         network,
         validate_integer("max_evaluations", values["max_evaluations"], 1, MAX_EVALUATIONS),
         agent_settings,
-        cast(EvaluatorSettings, _select_values(values, evaluator_defaults)),
+        _select_values(values, evaluator_defaults),
         objective,
-        _identify_search_code(task, spec, network, agent_settings, objective),
+        _list_untraced_code(spec, agent_settings, objective),
+        compute_network_digest(network, task.observation_size) if has_digest else "",
     )
+    _validate_settings_have_effect(config, given, agent_defaults | task_defaults)
+    return config
 
 
 def _select_values(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:

@@ -30,11 +30,12 @@ from .run_directory import (
     validate_same_search,
 )
 from .settings import SearchSettings, resolve_config
+from .user_code import get_digests, resolve_code_version
 from .versions import get_versions
 
 
 class _RunRecorder:
-    """This connects a search to its locked output directory."""
+    """A recorder connects a search to its locked output directory."""
 
     def __init__(self, search: Search, directory: Path) -> None:
         self._search, self._directory = search, directory
@@ -44,11 +45,13 @@ class _RunRecorder:
             "versions": get_versions(),
         }
         self._generations: list[Generation] = []
-        self._log = CheckpointLog(directory / "checkpoints", search.is_fitness_unchanged)
+        self._log = CheckpointLog(directory / "checkpoints")
         self._saved: Run | None = None
         if saved_document := load_run_config(directory):
             validate_same_search(directory, saved_document, self._document)
             self._saved = load_run(directory) if (directory / "run.json").exists() else None
+            if (digests := get_digests(self._document)) != get_digests(saved_document):
+                save_run_config(directory, saved_document | digests)  # type: ignore[operator]
         else:
             save_run_config(directory, self._document)
         budget = search.config.max_evaluations
@@ -66,8 +69,9 @@ class _RunRecorder:
         return None
 
     def resume_search(self) -> None:
-        self._search.history = self._log.load()
-        self._search.on_record = self._log.append
+        if self._search.config.is_replayable:
+            self._search.history = self._log.load()
+            self._search.on_record = self._log.append
         self._search.callbacks.append(self._generations.append)
 
     @property
@@ -111,6 +115,7 @@ def solve(
     max_evaluations: int | None = None,
     workers: int | None = None,
     out: storage.PathLike | None = None,
+    code_version: str | int | None = None,
     callback: Callback | None = None,
     progress: bool = True,
     **settings: Unpack[SearchSettings],
@@ -126,14 +131,16 @@ def solve(
         workers: The threads for episodes, by default all cores. They do not affect the result.
         out: A directory in which to checkpoint and save the run. The same call, also with a larger
             budget, continues it.
+        code_version: The version of your own optimizer or `fitness_function`. Only an equal one
+            continues a run in `out`. The default is a new version for each call.
         callback: A function that gets each `Generation` from the first, and stops the search by
             returning True.
         progress: Whether to show a progress bar on a terminal.
         **settings: The env's keywords, the agent's own settings, and the following. `network` is
             the network whose weights are searched, or a `Controller` to tune from its fields.
             `rollouts` is the number of random episodes per evaluation, and `protocol` selects
-            those of swing-up. `reward_function` and `fitness_function` replace the fitness, on
-            training episodes of `max_steps`.
+            those of swing-up. `reward_function` and `fitness_function` replace the fitness.
+            `max_steps` is the length of a training episode, by default the env's time limit.
             `stop_on_success=False` spends the whole budget. `backend="jax"` computes the fitness
             in JAX; success is always tested on the compiled kernels.
 
@@ -146,6 +153,8 @@ def solve(
         OSError: `out` cannot be written, or another search is using it.
     """
     config = resolve_config(env, agent, max_evaluations, settings)
+    (version,) = resolve_code_version(code_version, [config], is_stored=out is not None)
+    config = dataclasses.replace(config, code_version=version)
     seed = validate_integer("seed", seed, 0, MAX_SEED)
     workers = validate_workers(workers)
     if callback is not None and not callable(callback):

@@ -1,69 +1,57 @@
-"""A stored result identifies the user's code that produced it by digests."""
+"""A stored result names the user's code that produced it.
 
-import functools
+A traced formula has a computed digest. All other code has a declared `code_version`.
+"""
+
 import hashlib
-import sys
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
-from ..compiler.identity import Binding, inspect_code
-from .versions import RECORDED_MODULES
+import numpy as np
 
-UNIDENTIFIED_PREFIX = "unidentified: "
+from ..policies.base import Network
+lazy from .config import ConfigDocument, SearchConfig
 
-
-@functools.cache
-def _compute_library_digest(package: str) -> str:
-    module = sys.modules[package]
-    directories = getattr(module, "__path__", None)
-    files = [x for path in directories or () for x in sorted(Path(path).rglob("*.py"))]
-    digest = hashlib.sha256(str(getattr(module, "__version__", "")).encode())
-    for path in files if directories else [Path(str(module.__file__))]:
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+DIGEST_KEYS = ("formula_digest", "network_digest")
 
 
-class UserCode(NamedTuple):
-    """This identifies a search's functions and classes as they were when it was requested."""
-
-    digests: dict[str, str]  # by setting; one of unidentified code equals no other
-    global_generator_users: set[str]  # the settings whose code may draw from a global generator
-    bindings: Sequence[Binding]
-
-
-def identify_user_code(subjects: Mapping[str, Any]) -> UserCode:
-    digests, generator_users, bindings = {}, set(), []
-    for name, subject in subjects.items():
-        summary = inspect_code(subject)
-        if summary.may_use_global_generators:
-            generator_users.add(name)
-        bindings += summary.bindings
-        if summary.obstacle:
-            digests[name] = f"{UNIDENTIFIED_PREFIX}{summary.obstacle} #{uuid.uuid4().hex[:12]}"
-            continue
-        # Each result has the versions of the recorded libraries, and tables say when they mix.
-        libraries = map(_compute_library_digest, sorted(summary.libraries - RECORDED_MODULES))
-        content = " ".join([summary.digest, *libraries])
-        digests[name] = hashlib.sha256(content.encode()).hexdigest()[:16]
-    return UserCode(digests, generator_users, bindings)
+def is_plain_data(value: Any) -> bool:
+    """Return whether a file can hold all of `value`."""
+    if isinstance(value, list | tuple | dict):
+        return all(map(is_plain_data, value.items() if isinstance(value, dict) else value))
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "biufU"
+    return isinstance(value, int | float | str | None)
 
 
-def describe_code_differences(
-    saved: Mapping[str, str], requested: Mapping[str, str]
-) -> Iterable[str]:
-    for name in {**saved, **requested}:
-        old, new = saved.get(name), requested.get(name)
-        if unidentified := [x for x in (new, old) if x and x.startswith(UNIDENTIFIED_PREFIX)]:
-            obstacle = unidentified[0].removeprefix(UNIDENTIFIED_PREFIX).rpartition(" #")[0]
-            yield f"the code of {name} cannot be shown to be the same, since {obstacle}"
-        elif old is None:
-            yield f"the directory does not record the code of {name}"
-        elif old != new:
-            yield f"the code of {name}, or a value that it reads, has changed"
+def compute_network_digest(network: Network, input_count: int) -> str:
+    definition = network.get_computation(input_count).get_definition()
+    return hashlib.sha256(repr(definition).encode()).hexdigest()[:16]
 
 
-def format_code_digest(digests: Mapping[str, str]) -> str:
-    """Return one short digest for a label."""
-    return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()[:6]
+def resolve_code_version(
+    code_version: Any, configs: list[SearchConfig], is_stored: bool
+) -> list[str | None]:
+    """Return the code version of each of a call's `configs`, or None for one that needs none."""
+    if code_version is None:
+        new_version = uuid.uuid4().hex[:8] if is_stored else None
+        return [new_version if config.untraced_code else None for config in configs]
+    if type(code_version) not in (str, int) or not str(code_version).strip():
+        raise ValueError(
+            f"code_version must be an integer or a string that is not empty, not {code_version!r}"
+        )
+    if not any(config.has_user_code for config in configs):
+        raise ValueError(
+            "code_version names the version of your own optimizer, function, task or network, and "
+            "this call has none; omit code_version"
+        )
+    return [str(code_version) if config.has_user_code else None for config in configs]
+
+
+def remove_digests(document: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in document.items() if key not in DIGEST_KEYS}
+
+
+def get_digests(document: ConfigDocument) -> dict[str, Any]:
+    return {key: value for key, value in document.items() if key in DIGEST_KEYS}

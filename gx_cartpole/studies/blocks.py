@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from ..agents.registry import AGENTS, AgentKind
+from ..evaluation.registry import EVALUATORS
 from ..presets import published
 from ..utils.display import format_html_table
 from ..utils.labels import find_common_items, format_changes
@@ -130,9 +131,14 @@ def _get_cells(
     }
 
 
-def _tests_best_only(study: Study) -> bool:
+def _has_one_test(study: Study) -> bool:
     has_objective = study.get_value("fitness_function") or study.get_value("reward_function")
-    return bool(has_objective) or study.get_value("fitness") == "damping"
+    return not has_objective and EVALUATORS[study.task.evaluator_name].has_one_test(study.task)
+
+
+def _has_spent_budgets(study: Study) -> bool:
+    budget = study.setup["max_evaluations"]
+    return all(record.solved or record.running_time == budget for record in study.records)
 
 
 def _list_notes(group: Sequence[Study], names: list[str], rows: list[dict[str, str]]) -> list[Note]:
@@ -140,6 +146,8 @@ def _list_notes(group: Sequence[Study], names: list[str], rows: list[dict[str, s
         return any(mark in row.get(column, "") for row in rows)
 
     source = published.SOURCES.get(group[0].get_value("setup"), "")
+    has_spent_budgets = all(map(_has_spent_budgets, group))
+    unsolved_cost = "the whole budget" if has_spent_budgets else "the evaluations that they spent"
     notes = [
         Note("Counts are in evaluations, each of which scores one candidate.", EVALUATION_COLUMNS),
         Note(
@@ -159,7 +167,7 @@ def _list_notes(group: Sequence[Study], names: list[str], rows: list[dict[str, s
             "generations get more\n"
             "tests, and so can succeed earlier.",
             ("ERT", "mean"),
-            "mean" in names and any(map(_tests_best_only, group)),
+            "mean" in names and any(map(_has_one_test, group)),
         ),
         Note(
             "Median and worst: of the evaluations up to the first success.",
@@ -183,7 +191,7 @@ def _list_notes(group: Sequence[Study], names: list[str], rows: list[dict[str, s
             ("steps", "test steps", "time"),
         ),
         Note(
-            "≥ Unsolved runs count with the whole budget, so the true mean is higher.",
+            f"≥ Unsolved runs count with {unsolved_cost}, so the true mean is higher.",
             ("mean", "to success", "ratio"),
             has_mark("mean", "≥"),
         ),

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from ..search.checkpoints import GenerationRecord, load_records, save_records
-from ..search.config import ConfigDocument
+from ..search.config import ConfigDocument, parse_config_document
 from ..search.locking import MANIFEST_NAME
 from ..search.result import Result
 from ..search.serialization import deserialize_result, serialize_result
 from ..search.settings import find_changed_settings
-from ..search.versions import parse_config_document
+from ..search.user_code import get_digests, remove_digests
 from ..utils import storage
 from ..utils.validation import (
     MAX_SEEDS,
@@ -34,8 +34,12 @@ def compute_config_key(document: Mapping[str, Any]) -> str:
     return json.dumps(json.loads(json.dumps(document), parse_int=float), sort_keys=True)
 
 
-def _compute_key_without_budget(document: ConfigDocument) -> str:
+def _compute_key_without_budget(document: Mapping[str, Any]) -> str:
     return compute_config_key({**document, "max_evaluations": None})
+
+
+def _compute_key_without_code(document: ConfigDocument) -> str:
+    return _compute_key_without_budget(remove_digests(document) | {"code_version": None})
 
 
 def _expand_seeds(entries: Any) -> Iterator[int]:
@@ -52,17 +56,17 @@ def _compress_seeds(seeds: Iterable[int]) -> list[list[int]]:
 
 
 class StoredStudy:
-    """This reads and writes the files of one study, which is one row of the manifest."""
+    """A stored study reads and writes the files of one study, which is one row of the manifest."""
 
     def __init__(self, root: Path, row: dict[str, Any]) -> None:
         self.row, content = row, dict(validate_mapping("a row", row))
         self.name = content.pop("directory")
         if not re.fullmatch(r"[\w-]+", self.name):
             raise ValueError(f"a row's directory must be a plain name, not {self.name!r}")
-        # Results of format 1 have no versions of their own.
+        # A row has versions if its results have none of their own.
         self._versions = dict(content.pop("versions", {}))
         self.label = validate_label(content.pop("label", None))
-        # Rows of format 2 do not record the seeds that were requested.
+        # Without this key, the requested seeds are unknown.
         seeds = content.pop("seeds", None)
         self.requested_seeds = None if seeds is None else set(_expand_seeds(seeds))
         self.document = parse_config_document(content)
@@ -117,34 +121,67 @@ class StoredStudy:
 
 
 class StudyDirectory:
-    """This finds and adds studies in a directory that the caller has locked."""
+    """A directory that the caller has locked, in which studies are found and added."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self._studies: dict[str, StoredStudy] = {}
+        self._names: set[str] = set()
         self._studies_by_key_without_budget: dict[str, list[StoredStudy]] = defaultdict(list)
         if (root / MANIFEST_NAME).exists():
             with storage.read_json(root / MANIFEST_NAME, "study folder") as content:
                 for row in content["rows"]:
                     self._add_study(row)
+        self._earlier_documents: dict[str, list[ConfigDocument]] = defaultdict(list)  # by agent
+        for stored in self._studies.values():
+            self._earlier_documents[stored.document["agent"]].append(stored.document)
         self._saved_rows = json.dumps([stored.row for stored in self._studies.values()])
 
     def _add_study(self, row: dict[str, Any]) -> StoredStudy:
         stored = StoredStudy(self._root, row)
+        self._names.add(stored.name)
         if self._studies.setdefault(compute_config_key(stored.document), stored) is not stored:
             raise ValueError(f"the row {stored.name} appears twice")
         key = _compute_key_without_budget(stored.document)
         self._studies_by_key_without_budget[key].append(stored)
         return stored
 
+    def _add_missing_digests(self, document: ConfigDocument) -> None:
+        """Give the digests of `document` to the rows that have its code version in their place."""
+        if digests := get_digests(document):
+            key = _compute_key_without_budget(remove_digests(document))
+            for stored in self._studies_by_key_without_budget.pop(key, ()):
+                del self._studies[compute_config_key(stored.document)]
+                self._add_study(stored.row | digests)
+
+    def describe_other_version(self, document: ConfigDocument, needs_version: bool) -> str | None:
+        """Name the code version that continues the agent, if `document` has a new one.
+
+        `needs_version` is whether the study has code without a digest. Other studies are related
+        only to those that have their settings.
+        """
+        version, key = document.get("code_version"), _compute_key_without_code(document)
+        earlier = [x for x in self._earlier_documents[document["agent"]] if "code_version" in x]
+        equal = [x for x in earlier if _compute_key_without_code(x) == key]
+        versions = [x["code_version"] for x in equal or (earlier if needs_version else ())]
+        if not versions or version in versions:
+            return None
+        return (
+            f"{self._root} has {document['agent']} under another code version; if your code is "
+            f"unchanged, code_version={versions[-1]!r} continues it"
+        )
+
     def resolve_study(self, document: ConfigDocument) -> StoredStudy:
         """Return the study of `document`, which is added if it is new."""
+        self._add_missing_digests(document)
         if (key := compute_config_key(document)) in self._studies:
             return self._studies[key]
         name = re.sub(
             r"[^\w-]", "_", f"{document['env']['id']}_{document['agent']}", flags=re.ASCII
         )
         name = f"{name[:_MAX_NAME_LENGTH]}_{hashlib.sha256(key.encode()).hexdigest()[:12]}"
+        while name in self._names:  # A migration changes a row, but not the name of its directory.
+            name += "_"
         return self._add_study({**document, "directory": name})
 
     def find_other_budgets(self, stored: StoredStudy) -> list[StoredStudy]:

@@ -1,7 +1,9 @@
 """`study` and `sweep` run searches over many seeds, and can keep them in a directory."""
 
 import contextlib
+import dataclasses
 import itertools
+import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -16,6 +18,7 @@ from ..search.config import ConfigDocument, SearchConfig
 from ..search.locking import acquire_directory
 from ..search.result import Result
 from ..search.settings import SearchSettings, list_agent_settings, resolve_config
+from ..search.user_code import resolve_code_version
 from ..tasks.registry import EnvLike
 from ..tasks.typed_keywords import Unpack
 from ..utils import storage
@@ -68,6 +71,32 @@ def _resume_study(
     return results, list(remaining.values())
 
 
+def _serialize_requests(requests: Sequence[StudyRequest]) -> list[ConfigDocument]:
+    """Return the stored forms, and number the different functions that have equal names."""
+    documents, code_by_key = [], dict[str, list[Any]]()
+    for config in (request.config for request in requests):
+        documents.append(document := config.serialize())
+        if code := [id(value) for value in config.untraced_code.values()]:
+            distinct = code_by_key.setdefault(compute_config_key(document), [])
+            distinct += [code] * (code not in distinct)
+            if index := distinct.index(code):
+                document["code_index"] = index + 1
+    return documents
+
+
+def _report_other_versions(
+    directory: StudyDirectory, requests: Sequence[StudyRequest], documents: Sequence[ConfigDocument]
+) -> None:
+    """Log one line for each agent that `directory` has only under other code versions."""
+    first_requests = {}
+    for request, document in zip(requests, documents, strict=True):
+        if request.config.has_user_code:
+            first_requests.setdefault(document["agent"], (document, request.config.untraced_code))
+    for document, code in first_requests.values():
+        if message := directory.describe_other_version(document, needs_version=bool(code)):
+            logging.getLogger("gx_cartpole").warning("gx-cartpole: %s", message)
+
+
 def _validate_requests(
     requests: Sequence[StudyRequest], documents: Sequence[ConfigDocument]
 ) -> None:
@@ -87,13 +116,19 @@ def run_studies(
     executor: Executor | None = None,
     out: storage.PathLike | None = None,
     progress: bool = True,
+    code_version: str | int | None = None,
 ) -> StudyList:
     """Return a study for each of `requests`. All are validated before any of them runs."""
     workers = validate_integer("workers", workers, 1, MAX_WORKERS)
     if executor is not None and workers > 1:
         raise ValueError("give either workers or an executor, not both")
     executor = None if executor is None else executors.resolve_executor(executor)
-    documents = [request.config.serialize() for request in requests]
+    versions = resolve_code_version(code_version, [x.config for x in requests], out is not None)
+    requests = [
+        request._replace(config=dataclasses.replace(request.config, code_version=version))
+        for request, version in zip(requests, versions, strict=True)
+    ]
+    documents = _serialize_requests(requests)
     if out is not None or len(requests) > 1:
         _validate_requests(requests, documents)
     results: list[dict[int, Result]] = [{} for _ in requests]
@@ -105,6 +140,7 @@ def run_studies(
         if out is not None:
             exit_stack.enter_context(acquire_directory(root := storage.expand_path(out).resolve()))
             directory = StudyDirectory(root)
+            _report_other_versions(directory, requests, documents)
             stored_studies = list(map(directory.resolve_study, documents))
             for request, stored in zip(requests, stored_studies, strict=True):
                 stored.record_request(request.seeds, request.label)
@@ -134,6 +170,7 @@ def study(
     workers: int = 1,
     executor: Executor | None = None,
     out: storage.PathLike | None = None,
+    code_version: str | int | None = None,
     progress: bool = True,
     label: str | None = None,
     **settings: Unpack[SearchSettings],
@@ -149,6 +186,8 @@ def study(
         executor: A `concurrent.futures.Executor` or a Dask `Client`, in place of `workers`.
         out: A directory in which each seed is saved as it finishes. Any later study or sweep can
             use the same directory, and runs only what it lacks.
+        code_version: The version of your own optimizer or `fitness_function`. Results in `out` are
+            reused only for an equal one. The default is a new version for each call.
         progress: Whether to show a progress bar on a terminal.
         label: The study's name in tables and plots, in place of the agent's.
         **settings: The env's keywords and the search's settings, as for `solve`.
@@ -163,7 +202,7 @@ def study(
     """
     config = resolve_config(env, agent, max_evaluations, settings)
     request = StudyRequest(config, validate_seeds(seeds), label=validate_label(label))
-    return run_studies([request], workers, executor, out, progress)[0]
+    return run_studies([request], workers, executor, out, progress, code_version)[0]
 
 
 def _validate_grid(grid: Any, settings: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -206,6 +245,7 @@ def sweep(
     workers: int = 1,
     executor: Executor | None = None,
     out: storage.PathLike | None = None,
+    code_version: str | int | None = None,
     progress: bool = True,
     **settings: Unpack[SearchSettings],
 ) -> StudyList:
@@ -221,6 +261,8 @@ def sweep(
         executor: A `concurrent.futures.Executor` or a Dask `Client`, in place of `workers`.
         out: A directory in which each seed is saved as it finishes. Any later study or sweep can
             use the same directory, and runs only what it lacks.
+        code_version: The version of your own optimizer or `fitness_function`. Results in `out` are
+            reused only for an equal one. The default is a new version for each call.
         progress: Whether to show a progress bar on a terminal.
         **settings: The keywords and settings that hold in every study, as for `solve`.
 
@@ -237,4 +279,5 @@ def sweep(
     agent_list: Any = agents if isinstance(agents, list | tuple) else [agents]
     seed_list = validate_seeds(seeds)
     cells = [(x, agent, seed_list) for x in envs for agent in agent_list]
-    return run_studies(expand_grid(cells, grid, settings), workers, executor, out, progress)
+    requests = expand_grid(cells, grid, settings)
+    return run_studies(requests, workers, executor, out, progress, code_version)

@@ -3,9 +3,10 @@
 import contextlib
 import dataclasses
 import itertools
+import pickle
 from collections import Counter
 from collections.abc import Generator, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import NamedTuple
 
 from ..policies.base import Network
@@ -36,7 +37,9 @@ class RunRequest(NamedTuple):
     earlier_seconds: float = 0.0
 
     def load_history(self) -> list[GenerationRecord]:
-        return self.source.load_history(self.seed) if self.source else []
+        return (
+            self.source.load_history(self.seed) if self.source and self.config.is_replayable else []
+        )
 
 
 class _RunOutput(NamedTuple):
@@ -59,10 +62,14 @@ def _run_search(request: RunRequest, history: list[GenerationRecord] | None) -> 
     prefix = f"study-{request.study_index + 1}-" if request.is_in_sweep else ""
     search = create_search(config.copy_for_run(f"{prefix}seed-{request.seed}"), request.seed)
     search.history = request.load_history() if history is None else history
-    if request.target and config.max_evaluations <= _MAX_RECORDED_EVALUATIONS:
+    if (
+        request.target
+        and config.is_replayable
+        and config.max_evaluations <= _MAX_RECORDED_EVALUATIONS
+    ):
         search.on_record = lambda index, record: recorded.append(record)
     result = yield from search.run_generations()
-    if search.on_record and not config.is_final(result) and search.is_fitness_unchanged():
+    if search.on_record and not config.is_final(result):
         return _RunOutput(request, result, search.history + recorded)
     return _RunOutput(request, result, [])
 
@@ -130,6 +137,9 @@ def run_requests(
     """Yield each result with its study's index, in any order, as soon as it is saved."""
     with contextlib.ExitStack() as exit_stack:
         is_saved_by_worker = executor is None and workers > 1 and bool(requests)
+        if is_saved_by_worker or not isinstance(executor, ThreadPoolExecutor | None):
+            for config in {request.study_index: request.config for request in requests}.values():
+                pickle.dumps(config)  # An executor would wrap the error that names the value.
         if executor is not None:
             is_continuing = any(request.source for request in requests)
             size = _CONTINUED_RUNS_PER_SUBMISSION if is_continuing else max(len(requests), 1)

@@ -11,7 +11,6 @@ from ..presets import published
 from ..search.config import ConfigDocument, flatten_settings
 from ..search.result import Result
 from ..search.settings import find_changed_settings
-from ..search.user_code import format_code_digest
 from ..search.versions import merge_versions
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import deserialize_task, get_changed_keywords, serialize_keywords
@@ -29,6 +28,7 @@ _RESULT_COLUMNS = (
     *("reason", "evaluations", "evaluations_to_success", "generations"),
     *("restarts", "steps", "success_rate", "holdout_success_rate", "seconds", "fitness"),
 )
+_CODE_KEYS = ("code_version", "network_digest")
 _RECORD_COLUMNS = ("seed", "solved", "running_time")
 
 
@@ -112,9 +112,12 @@ class Study:
     def changed_settings(self) -> dict[str, Any]:
         """These are the search's settings that are swept, or differ from their defaults."""
         swept = {k: x for k, x in flatten_settings(self.setup).items() if k in self.swept_names}
-        origin = {"release": self.setup["release"]} if "release" in self.setup else {}
-        if "code" in self.swept_names and "code" in self.setup:
-            origin["code"] = format_code_digest(self.setup["code"])
+        origin = {
+            name: value
+            for name, value in self.setup.items()
+            if name in ("release", "code_index")
+            or (name in _CODE_KEYS and name in self.swept_names)
+        }
         return find_changed_settings(self.setup) | swept | origin
 
     @property
@@ -206,7 +209,7 @@ class Study:
     @functools.cached_property
     def _summary(self) -> dict[str, Any]:
         records, budget = self.records, self.setup["max_evaluations"]
-        estimates = summarize_records(records, budget) | summarize_results(self.results)
+        estimates = summarize_records(records) | summarize_results(self.results)
         if self.missing_seeds:
             estimates = dict.fromkeys(estimates)
         elif cell := self._find_published_cell():
@@ -316,19 +319,17 @@ def find_mixed_versions(studies: Iterable[Study]) -> dict[str, list[str]]:
 def find_ambiguous_names(documents: Sequence[ConfigDocument]) -> list[str]:
     """Return what labels must name, since it differs between documents that look the same.
 
-    That is each setting whose default in a user's optimizer was edited, and "code" if a function
-    or a class has several definitions under one name.
+    That is each setting whose default in a user's optimizer was edited, the code version, and the
+    digest of a user's network.
     """
-    code_names = {name for document in documents for name in document.get("code", ())}
     first_values: dict[tuple[str, ...], Any] = {}
     names: list[str] = []
     for document in documents:
         values: dict[tuple[str, ...], Any] = {
             (name,): x for name, x in document.get("agent_defaults", {}).items()
         }
-        for name in code_names:
-            shown_value = repr(flatten_settings(document).get(name))
-            values["code", name, shown_value] = document.get("code", {}).get(name)
+        values |= {(name,): x for name, x in document.items() if name == "code_version"}
+        values["network_digest", repr(document["network"])] = document.get("network_digest")
         names += (
             key[0]
             for key, x in values.items()

@@ -27,19 +27,14 @@ def _replace_infinity(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _count_evaluations(records: Sequence[RunRecord], budget: int) -> list[int]:
-    """Return the counts behind the mean, in which an unsolved run has the whole budget."""
-    return [record.counted_evaluations if record.solved else budget for record in records]
-
-
-def summarize_records(records: Sequence[RunRecord], budget: int) -> dict[str, Any]:
+def summarize_records(records: Sequence[RunRecord]) -> dict[str, Any]:
     running_times, is_solved = sample = convert_to_sample(records)
     times_to_success = np.where(is_solved, running_times, np.inf)
     ert_low, ert_high = compute_ert_interval(sample) or (None, None)
     return {
-        **_summarize_mean("evaluations", _count_evaluations(records, budget)),
+        **_summarize_mean("evaluations", [record.counted_evaluations for record in records]),
         "mean_is_lower_bound": not is_solved.all(),
-        "mean_evaluations_to_success": float(np.minimum(times_to_success, budget).mean()),
+        "mean_evaluations_to_success": float(running_times.mean()),
         "median_evaluations": _replace_infinity(np.median(times_to_success)),
         "worst_evaluations": _replace_infinity(times_to_success.max()),
         "ert": _replace_infinity(compute_ert(*sample)),
@@ -70,7 +65,7 @@ def compare_with_published(
     """Return our mean over the published one, with failed runs treated as they were there."""
     cutoff = cell.failure_cutoff
     if cutoff is None:
-        mean = float(np.mean(_count_evaluations(records, budget)))
+        mean = float(np.mean([record.counted_evaluations for record in records]))
         return {"published_mean": cell.mean, "published_ratio": mean / cell.mean}
     counts = [x.counted_evaluations for x in records if x.solved and x.running_time <= cutoff]
     if not counts or (budget < cutoff and len(counts) < len(records)):

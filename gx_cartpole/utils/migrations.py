@@ -5,7 +5,11 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 type Document = dict[str, Any]
+
+_OTHER_BALANCING_IDS = ("TriplePole-v0", "JointedPole-v0")
 
 # What version 1 had no settings for.
 _NEAT_SETTINGS = frozendict(
@@ -66,10 +70,17 @@ def _update_unused_heat(setup: Document, setups: list[Document]) -> None:
             setup.update(updated)
 
 
+def _list_setups(kind: str, document: Document) -> list[Document]:
+    """Return the configuration of a run, or that of each study."""
+    return {"run folder": [document], "study folder": document.get("rows")}.get(kind) or []
+
+
 def _migrate_version_2(kind: str, document: Document) -> None:
     if kind in ("result", "run"):
         document.get("result", document).update(improvements=None, holdout_success_rate=None)
-    setups = {"run folder": [document], "study folder": document.get("rows")}.get(kind) or []
+    setups = _list_setups(kind, document)
+    for setup in setups:
+        setup["saved_by"] = setup.get("release", "0.2.0")  # The next migration removes this key.
     for setup in (x for x in setups if "agent_defaults" not in x):
         _update_unused_heat(setup, setups)
         if "config_path" not in setup["settings"]:
@@ -87,7 +98,84 @@ def _list_networks(value: Any) -> Iterator[Document]:
             yield from _list_networks(child)
 
 
+def _is_random_balancing(env: Document) -> bool:
+    is_balancing = env["id"].startswith("Gomez") or env["id"] in _OTHER_BALANCING_IDS
+    values = (y for x in env.values() for y in (x if isinstance(x, list) else [x]))
+    has_distribution = any(isinstance(x, dict) and "distribution" in x for x in values)
+    names = "start_spread", "observation_noise", "force_noise"
+    return is_balancing and (has_distribution or any(np.any(env.get(name)) for name in names))
+
+
+def _needs_more_substeps(env: Document) -> bool:
+    """Return whether version 2 integrates the poles with more than version 1's two substeps."""
+    mass, length = np.array(env["pole_mass"], float), np.array(env["half_length"], float)
+    min_inertia = env["cart_mass"] + mass.sum() / 4
+    gain = 0.75 / length * (env["cart_mass"] + mass.sum()) / min_inertia
+    acceleration = gain * (env["gravity"] + env["force_limit"] / min_inertia)
+    damping_rate = gain * env["hinge_friction"] / mass / length
+    rate = damping_rate + 2 * np.sqrt(acceleration) + np.abs(env["start"][3::2])
+    return bool(np.any(rate * 0.02 > 2))
+
+
+def _has_changed_optimizer(name: str, settings: Document) -> bool:
+    """Return whether version 2 changed what the agent does with these settings."""
+    if name == "tuned":
+        return _has_changed_optimizer(settings["optimizer"], settings["optimizer_settings"] or {})
+    if name != "cmaes":
+        return name in ("pgpe", "crfmnes", "biteopt", "cosyne")
+    is_capped = settings.get("sigma", 0.6) > 2 / 3 * settings.get("bound", 1.0)
+    has_start = isinstance(settings.get("initial"), list)
+    has_ignored_option = {"bounds", "popsize_factor"} & (settings.get("options") or {}).keys()
+    return bool(has_ignored_option or (settings.get("bounded", True) and (is_capped or has_start)))
+
+
+def _is_changed_by_version_2(setup: Document) -> bool:
+    env = setup["env"]
+    return (
+        _has_changed_optimizer(setup["agent"], setup["settings"])
+        or not env["id"].startswith("Gomez")
+        or _is_random_balancing(env)
+        or _needs_more_substeps(env)
+    )
+
+
+def _is_changed_by_version_4(setup: Document) -> bool:
+    """Return whether version 4 corrects the dynamics of a search, or changes its counts."""
+    env, settings = setup["env"], setup["settings"]
+    is_swing_up = env["id"] in ("JointedSwingUp-v0", "RandomizedSwingUp-v0")
+    has_disturbance = env.get("impulses") or env.get("force_noise")
+    has_objective = env.get("reward_function") or settings.get("fitness_function")
+    # With random episodes or JAX, each candidate that lasted was tested already.
+    has_tested_all = _is_random_balancing(env) or "backend" in settings
+    return bool(
+        env.get("motor_time_constant")
+        or (is_swing_up and env.get("step_seconds", 0.02) != 0.02)
+        or ("formula_digest" in setup and has_disturbance)
+        # These searches tested one candidate in each generation.
+        or (has_objective and env["id"] != "RandomizedSwingUp-v0")
+        or (env.get("fitness") == "steps" and env.get("min_generalization") and not has_tested_all)
+        # The weights that a user's function returned were ignored.
+        or ("agent_defaults" in setup and _is_random_balancing(env))
+    )
+
+
+def _convert_digests(setup: Document) -> None:
+    """Replace the digests of the user's code, which cannot be recomputed, by a code version."""
+    digests = [*setup.pop("code", {}).values(), setup.pop("formula_digest", None)]
+    # Code that could not be inspected had an explanation before "#" and a random digest.
+    if version := "-".join(x.rpartition("#")[2] for x in digests if x):
+        setup["code_version"] = version
+
+
 def _migrate_version_3(kind: str, document: Document) -> None:
+    # A setup with "release" equals no current one, so its results are never merged with new ones.
+    for setup in _list_setups(kind, document):
+        release = setup.pop("saved_by", "0.3.0")
+        if setup.get("release") == "0.1.0" and not _is_changed_by_version_2(setup):
+            del setup["release"]
+        if _is_changed_by_version_4(setup):
+            setup.setdefault("release", release)
+        _convert_digests(setup)
     for network in _list_networks(document):
         if network.get("kind") == "lqg":  # Its model applied the force of the step's end.
             network["mean_lag_fraction"] = network.get("lag_fraction", 1.0)

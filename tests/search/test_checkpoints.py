@@ -94,7 +94,10 @@ def test_only_true_stops_search():
 
 def test_exhausted_search_is_finished(tmp_path):
     optimizer = make_scripted_optimizer(np.zeros((3, 40)), np.ones((2, 40)) * -1)
-    results = [gx.solve(ONE_POLE, optimizer, out=tmp_path, max_evaluations=x) for x in (4, 9, 99)]
+    results = [
+        gx.solve(ONE_POLE, optimizer, out=tmp_path, max_evaluations=x, code_version=1)
+        for x in (4, 9, 99)
+    ]
     assert [result.evaluations for result in results] == [4, 5, 5]
 
 

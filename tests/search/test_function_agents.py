@@ -1,10 +1,13 @@
 """An agent that is a function `run(objective, seed)`."""
 
 import copy
+import functools
+import multiprocessing
 import pickle
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 import numpy as np
 import pytest
@@ -13,6 +16,7 @@ from helpers import ONE_POLE, SWING_UP, TWO_POLES
 
 import gx_cartpole as gx
 from gx_cartpole.agents import registry
+from gx_cartpole.report import tables
 
 UNSOLVABLE = {"force_limit": 0.1}
 
@@ -62,6 +66,69 @@ def test_function_equals_optimizer_with_same_candidates(env_id, settings):
     }
 
 
+@pytest.mark.parametrize("budget", [2, 100])
+def test_returned_weights_are_the_result_on_random_balancing(budget):
+    def return_untried_point(objective, seed):
+        objective(np.zeros((2, objective.n_weights)))
+        return np.full(objective.n_weights, 0.5)
+
+    result = gx.solve(ONE_POLE, return_untried_point, max_evaluations=budget, start_spread=0.01)
+    assert set(result.policy.weights) == {0.5}
+
+
+@pytest.mark.parametrize("settings", [{}, {"max_evaluations": 5, **UNSOLVABLE}])
+def test_last_call_returns_and_next_call_ends_function(settings):
+    log = []
+
+    def log_calls(objective, seed):
+        rng = np.random.default_rng(seed)
+        while True:
+            log.append(objective(rng.uniform(-1, 1, objective.n_weights)))
+
+    result = gx.solve(ONE_POLE, log_calls, **settings)
+    assert len(log) == result.evaluations and max(log) == result.fitness
+
+
+def test_search_ends_under_thread_pool_and_wrapped_error():
+    def map_in_threads(objective, seed):
+        rng = np.random.default_rng(seed)
+        with ThreadPool(2) as pool:
+            try:
+                while True:
+                    pool.map_async(objective, rng.uniform(-1, 1, (8, 40))).get(timeout=20)
+            except multiprocessing.TimeoutError:
+                pytest.fail("a thread of the pool has died")
+            except Exception as error:
+                raise RuntimeError("as SciPy wraps it") from error
+
+    assert gx.solve(ONE_POLE, map_in_threads, max_evaluations=11, **UNSOLVABLE).evaluations == 11
+
+
+def test_partial_is_labelled_by_its_function_and_keywords():
+    study = gx.study(ONE_POLE, functools.partial(guess_weights, batch_size=3), [1])
+    assert study.agent_label == "guess_weights (batch_size=3)"
+    assert study.results[0].evaluations == 3 * study.results[0].generations
+
+
+def test_run_that_returns_counts_what_it_spent():
+    def try_zeros(objective, seed):
+        objective(np.zeros((5, objective.n_weights)))
+
+    table = tables.text([gx.study(ONE_POLE, try_zeros, [1, 2])])
+    assert "≥5 " in table and "100,000" not in table and "whole budget" not in table
+
+
+@pytest.mark.parametrize(
+    "settings", [{"min_generalization": 300}, {"fitness_function": lambda x: -x.step_counts}]
+)
+def test_first_success_does_not_depend_on_batch_size(settings):
+    counts = {
+        gx.solve(ONE_POLE, guess_weights, batch_size=size, **settings).evaluations_to_success
+        for size in (1, 200)
+    }
+    assert len(counts) == 1 and None not in counts
+
+
 @pytest.mark.parametrize("returns_weights", [False, True])
 def test_result_on_changing_episodes_is_not_last_trial(returns_weights):
     def try_two_points(objective, seed):
@@ -109,7 +176,7 @@ def test_study_matches_solve_and_leaves_no_thread(agent):
 
 
 def test_sweep_is_stored_and_continued(tmp_path, simulated_seeds):
-    arguments = {"grid": {"batch_size": [1, 4]}, "seeds": [1], **UNSOLVABLE}
+    arguments = {"grid": {"batch_size": [1, 4]}, "seeds": [1], "code_version": "1", **UNSOLVABLE}
     gx.sweep(ONE_POLE, guess_weights, max_evaluations=8, out=tmp_path, **arguments)
     simulated_seeds.clear()
     studies = gx.sweep(ONE_POLE, guess_weights, max_evaluations=12, out=tmp_path, **arguments)
@@ -118,7 +185,7 @@ def test_sweep_is_stored_and_continued(tmp_path, simulated_seeds):
 
 
 def test_stopped_run_continues(tmp_path):
-    arguments = {"max_evaluations": 60, **UNSOLVABLE}
+    arguments = {"max_evaluations": 60, "code_version": "1", **UNSOLVABLE}
     stopped = gx.solve(
         ONE_POLE, evolve, out=tmp_path, callback=lambda x: x.number == 9, **arguments
     )
@@ -156,7 +223,10 @@ def test_kind_is_declared_by_parameter_name_or_registration(monkeypatch):
     ("agent", "message"),
     [
         (lambda objective, seed: None, "without calling its objective"),
-        (lambda objective, seed: objective(np.zeros((40, 3))), r"shape \(n, 40\), not \(40, 3\)"),
+        (
+            lambda objective, seed: objective(np.zeros((40, 3))),
+            r"\(n, 40\), not \(40, 3\).*weights\.T",
+        ),
         (lambda objective, seed: objective(np.full(40, np.nan)), "must be finite"),
     ],
 )

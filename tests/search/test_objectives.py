@@ -43,6 +43,16 @@ def test_short_training_episode_is_not_success():
     assert (result.steps, result.uncounted["tests"], result.solved) == (20, 1, False)
 
 
+@pytest.mark.parametrize("keywords", [{}, {"fitness": "damping"}, {"start_spread": 0.01}])
+def test_search_trains_on_time_limit_and_tests_full_criterion(keywords):
+    candidates = [gx.Mlp([4, 1]).policy([0, 0, 1, 1])], [load_controller(ONE_POLE)]
+    optimizer = make_scripted_optimizer(*candidates)  # The first one drifts off the track.
+    result = gx.solve(gym.make(ONE_POLE, max_episode_steps=20, **keywords), optimizer)
+    assert result.steps == 2 * 20 * (8 if "start_spread" in keywords else 1)
+    assert (result.evaluations_to_success, result.uncounted["tests"]) == (2, 2)
+    assert result == gx.solve(ONE_POLE, optimizer, max_steps=20, **keywords)
+
+
 def test_default_fitness_can_spend_whole_budget():
     result = gx.solve(ONE_POLE, seed=1, max_evaluations=120, stop_on_success=False)
     assert result.solved and result.evaluations == 120 > result.evaluations_to_success
@@ -101,7 +111,7 @@ def test_command_runs_named_function_only_when_given(tmp_path, monkeypatch, caps
         ({"fitness_function": lambda t: t.step_counts * np.inf}, "must be finite"),
         ({"fitness_function": "effort"}, "must be a function"),
         ({"reward_function": lambda s, a: gx.math.log(-abs(a))}, "<lambda> gave a reward"),
-        ({"max_steps": 10}, "needs a reward_function or a fitness_function"),
+        ({"max_steps": 1001, "fitness": "damping"}, "at most 1,000 steps"),
         ({"stop_on_success": "no"}, "True or False"),
     ],
 )

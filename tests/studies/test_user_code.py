@@ -1,7 +1,10 @@
 """A stored result is reused only for the code that produced it."""
 
 import functools
+import importlib
+import pickle
 import random
+import re
 import sys
 import textwrap
 import threading
@@ -15,6 +18,7 @@ lazy import torch
 import gx_cartpole as gx
 from gx_cartpole.agents import registry
 from gx_cartpole.policies.wiring import Layer, Wiring
+from gx_cartpole.search.settings import resolve_config
 
 BONUS, GAIN, STD = 0.0, 1.0, 1.0
 THIS_MODULE = sys.modules[__name__]
@@ -58,62 +62,86 @@ EDITS = {
 }
 
 
+def get_version(name, version):
+    """A network's formulas have a digest, so that it needs no version."""
+    return {} if name == "GAIN" else {"code_version": version}
+
+
 @pytest.mark.parametrize("name", EDITS)
-def test_changed_global_makes_another_study(name, tmp_path, monkeypatch, simulated_seeds):
+def test_edited_code_makes_another_study(name, tmp_path, monkeypatch, simulated_seeds):
     arguments = {"seeds": range(10), "max_evaluations": 30, **EDITS[name]}
-    before = gx.study(ONE_POLE, out=tmp_path, **arguments)
+    before = gx.study(ONE_POLE, out=tmp_path, **arguments, **get_version(name, 1))
     simulated_seeds.clear()
-    assert gx.study(ONE_POLE, out=tmp_path, **arguments) == before and not simulated_seeds
+    assert gx.study(ONE_POLE, out=tmp_path, **arguments, **get_version(name, "1")) == before
+    assert not simulated_seeds
     monkeypatch.setattr(THIS_MODULE, name, 0.25)
-    after = gx.study(ONE_POLE, out=tmp_path, **arguments)
-    assert after == gx.study(ONE_POLE, **arguments) and after.results != before.results
+    after = gx.study(ONE_POLE, out=tmp_path, **arguments, **get_version(name, 2))
+    assert after.results == gx.study(ONE_POLE, **arguments).results != before.results
     gx.register_network(ScaledLinear)
     assert len({study.label for study in gx.load_studies(tmp_path)}) == 2
 
 
 @pytest.mark.parametrize("name", EDITS)
-def test_changed_global_does_not_continue_run(name, tmp_path, monkeypatch):
+def test_edited_code_does_not_continue_run(name, tmp_path, monkeypatch):
     gx.register_network(ScaledLinear)
     arguments = {"max_evaluations": 60, "stop_on_success": False, **EDITS[name]}
     stopped = gx.solve(ONE_POLE, out=tmp_path, callback=lambda x: x.number == 3, **arguments)
-    with monkeypatch.context() as patch, pytest.raises(ValueError, match="has changed"):
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(ValueError, match=r"changed|version") as info,
+    ):
         patch.setattr(THIS_MODULE, name, 0.25)
         gx.solve(ONE_POLE, out=tmp_path, **arguments)
     assert gx.load_run(tmp_path).result == stopped
-    assert gx.solve(ONE_POLE, out=tmp_path, **arguments) == gx.solve(ONE_POLE, **arguments)
+    version = get_version(name, "".join(re.findall(r"code_version='(\w+)'", str(info.value))))
+    assert gx.solve(ONE_POLE, out=tmp_path, **arguments, **version) == gx.solve(
+        ONE_POLE, **arguments
+    )
 
 
-def test_optimizer_inside_tuned_is_identified(tmp_path, monkeypatch):
+def test_call_without_version_names_the_stored_one(tmp_path, caplog, simulated_seeds):
+    def run_sweep(**arguments):
+        caplog.clear(), simulated_seeds.clear()
+        agents, grid = [GlobalGeneratorSearch, "random"], {"gravity": [9.0, 9.8]}
+        return gx.sweep(ONE_POLE, agents, grid, [1], max_evaluations=1, out=tmp_path, **arguments)
+
+    first = run_sweep()
+    assert "code_version" not in caplog.text and len(simulated_seeds) == 4
+    run_sweep()
+    assert len(simulated_seeds) == 2  # The built-in agent's runs are reused.
+    (version,) = re.findall(r"code_version='(\w+)'", caplog.text)
+    assert run_sweep(code_version=version) == first and not simulated_seeds and not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("agent", "version", "message"),
+    [("cmaes", "1", "this call has none")]
+    + [(GlobalGeneratorSearch, x, "an integer or a string") for x in ("", True, 1.5)],
+)
+def test_invalid_code_version_is_rejected(agent, version, message):
+    for function in (gx.solve, gx.study, gx.sweep):
+        with pytest.raises(ValueError, match=message):
+            function(ONE_POLE, agent, code_version=version)
+
+
+def test_optimizer_inside_tuned_has_version_and_reaches_workers(tmp_path, monkeypatch):
     monkeypatch.setitem(registry._AGENTS, "own", registry.AgentSpec("own", GlobalGeneratorSearch))
     arguments = {"seeds": range(4), "optimizer": "own", "max_evaluations": 30}
     before = gx.study(ONE_POLE, "tuned", out=tmp_path, **arguments)
     monkeypatch.setattr(THIS_MODULE, "STD", 0.25)
-    after = gx.study(ONE_POLE, "tuned", out=tmp_path, **arguments)
-    assert after == gx.study(ONE_POLE, "tuned", **arguments) and after.results != before.results
-
-
-def test_unidentified_code_is_never_reused(tmp_path):
-    def read_fitness(episodes):
-        return episodes.step_counts * float((tmp_path / "factor").read_text())
-
-    arguments = {"fitness_function": read_fitness, "max_evaluations": 15, "max_steps": 5}
-    for factor in (1, 2):
-        (tmp_path / "factor").write_text(str(factor))
-        study = gx.study(ONE_POLE, seeds=[1], out=tmp_path / "study", **arguments)
-        assert study.results[0].fitness == 5 * factor
-    gx.solve(ONE_POLE, out=tmp_path / "run", **arguments)
-    with pytest.raises(ValueError, match="reads outside data with read_text"):
-        gx.solve(ONE_POLE, out=tmp_path / "run", **arguments)
+    after = gx.study(ONE_POLE, "tuned", out=tmp_path, workers=2, **arguments)
+    assert after.results == gx.study(ONE_POLE, "tuned", **arguments).results != before.results
 
 
 def test_sweep_over_closures_and_budgets_is_reread_without_simulation(tmp_path, simulated_seeds):
     functions = [lambda episodes, k=k: k * episodes.step_counts for k in (1, 2)]
     grid = {"fitness_function": functions, "max_evaluations": [15, 30, 45]}
-    studies = gx.sweep(ONE_POLE, "cmaes", grid, [1, 2], max_steps=5, out=tmp_path)
+    arguments = {"max_steps": 5, "out": tmp_path, "code_version": "1"}
+    studies = gx.sweep(ONE_POLE, "cmaes", grid, [1, 2], **arguments)
     assert [study.results[0].fitness for study in studies] == [5] * 3 + [10] * 3
     assert len({study.label for study in studies}) == 6
     simulated_seeds.clear()
-    assert gx.sweep(ONE_POLE, "cmaes", grid, [1, 2], max_steps=5, out=tmp_path) == studies
+    assert gx.sweep(ONE_POLE, "cmaes", grid, [1, 2], **arguments) == studies
     assert not simulated_seeds
 
 
@@ -143,30 +171,48 @@ def test_optimizer_draws_what_it_would_alone():
         assert generation.best.weights.tolist() in candidates.tolist()
 
 
-def test_workers_get_values_assigned_to_imported_module(tmp_path):
-    module = """
-        import threading, types
-        BONUS, LOCK = 0, threading.Lock()
+PACKAGE = {
+    "__init__.py": "from . import objectives",
+    "config.py": "BONUS = 0",
+    "helper.py": "SIGMA = 0",
+    "objectives.py": """
+        import types
+        from . import config
+        lazy import absent_package
         class Settings:
             factor, options = 1, types.SimpleNamespace(offset=0)
         def compute_cost():
             return 0
         def compute_fitness(episodes):
-            with LOCK:
-                offset = BONUS + Settings.options.offset + compute_cost()
-            return Settings.factor * episodes.step_counts + offset
-    """
+            from pkg import helper
+            offset = config.BONUS + Settings.options.offset + compute_cost() + helper.SIGMA
+            return Settings.factor * episodes.step_counts + offset if offset else absent_package.x
+    """,
+}
+
+
+def test_workers_get_values_assigned_to_imported_modules(tmp_path):
     script = """
-        import gx_cartpole as gx, objectives
-        objectives.BONUS, objectives.Settings.factor = 50, 2
+        import cloudpickle, gx_cartpole as gx
+        from pkg import config, helper, objectives
+        config.BONUS, objectives.Settings.factor, helper.SIGMA = 50, 2, 1000
         objectives.compute_cost, objectives.Settings.options.offset = lambda: 30, 20
         settings = {"fitness_function": objectives.compute_fitness, "max_steps": 3}
         settings |= {"workers": 2, "max_evaluations": 1}
         study = gx.study("GomezCartPole-v0", "random", [1, 2], **settings)
-        print(*(result.fitness for result in study.results))
+        print(*(x.fitness for x in study.results), cloudpickle.list_registry_pickle_by_value())
+        config.LOG = open("log", "w")
+        try:
+            gx.study("GomezCartPole-v0", "random", [1, 2], **settings)
+        except ValueError as error:
+            print(error)
     """
-    (tmp_path / "objectives.py").write_text(textwrap.dedent(module))
-    assert run_python("-c", textwrap.dedent(script), cwd=tmp_path).stdout == "106.0 106.0\n"
+    (tmp_path / "pkg").mkdir()
+    for name, source in PACKAGE.items():
+        (tmp_path / "pkg" / name).write_text(textwrap.dedent(source))
+    values, error = run_python("-c", textwrap.dedent(script), cwd=tmp_path).stdout.splitlines()
+    assert values == "1106.0 1106.0 set()"
+    assert re.match(r"cannot send .*config -> LOG to a worker", error)
 
 
 EDITED_MODULE = """
@@ -184,25 +230,14 @@ class Optimizer:
 """
 
 
-def test_workers_run_imported_code_after_its_file_is_edited(tmp_path):
-    script = f"""
-        import pathlib, sys
-        import gx_cartpole as gx
-        sys.dont_write_bytecode, path, source = True, pathlib.Path("edited.py"), {EDITED_MODULE!r}
-        path.write_text(source.replace("COUNT", "1"))
-        import edited
-        for text in (source, source.replace("count_rows", "renamed")):
-            path.write_text(text.replace("COUNT", "4"))
-            try:
-                settings = dict(workers=2, max_evaluations=12)
-                study = gx.study("GomezCartPole-v0", edited.Optimizer, [1, 2], **settings)
-                print(*(result.generations for result in study.results))
-            except ValueError as error:
-                print(error)
-    """
-    counts, error = run_python("-c", textwrap.dedent(script), cwd=tmp_path).stdout.splitlines()
-    assert counts == "4 4"
-    assert "count_rows" in error and "reload it" in error
+def test_sent_code_does_not_read_its_edited_file(tmp_path, monkeypatch):
+    (tmp_path / "edited.py").write_text(EDITED_MODULE.replace("COUNT", "1"))
+    monkeypatch.syspath_prepend(tmp_path)
+    optimizer = importlib.import_module("edited").Optimizer
+    content = pickle.dumps(resolve_config(ONE_POLE, optimizer, 12, {}))
+    del sys.modules["edited"]
+    (tmp_path / "edited.py").write_text("raise SystemError")
+    assert len(pickle.loads(content).agent.factory(gx.Mlp([4, 1]), 0).ask()) == 3
 
 
 def test_workers_seed_methods_of_global_generators():
@@ -226,7 +261,7 @@ def test_fitness_function_with_state_is_not_replayed(run_search, tmp_path):
             return episodes.step_counts + rng.normal(0, 5, episodes.step_counts.shape)
 
         settings = {"fitness_function": add_noise, "max_steps": 50, "stop_on_success": False}
-        return run_search(ONE_POLE, **settings, **arguments)
+        return run_search(ONE_POLE, code_version="1", **settings, **arguments)
 
     run_with_new_generator(max_evaluations=45, out=tmp_path)
     expected = run_with_new_generator(max_evaluations=90)

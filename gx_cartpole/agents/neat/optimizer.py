@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,7 +21,7 @@ from ...utils.validation import (
     validate_positive,
 )
 from ..initialization import validate_population
-from ..protocols import AgentHooks, Exhausted
+from ..protocols import AgentHooks, Exhausted, read_declared_settings
 from .champions import ChampionQueue
 from .config_file import ConfigFile
 from .conversion import stack_genomes
@@ -28,13 +29,6 @@ from .genome import PaperGenome
 from .randomness import RedirectedRandom
 from .reproduction import PaperReproduction
 from .species import PaperSpeciesSet
-
-_PAPER_SETTINGS = (
-    *("population", "recurrent", "weight_coefficient", "threshold"),
-    *("new_link", "new_node", "stagnation"),
-    *("mutation_power", "mutation_noise", "survival", "bias_input"),
-    *("weight_limit", "tests_champions"),
-)
 
 
 class _Reporters(neat.reporting.ReporterSet):
@@ -71,6 +65,13 @@ def _validate_reporters(reporters: Any) -> tuple[Any, ...]:
     if not (is_list and all(isinstance(x, neat.reporting.BaseReporter) for x in reporters or ())):
         raise ValueError(f"reporters must list neat-python reporters, not be {reporters!r}")
     return tuple(reporters or ())
+
+
+@functools.cache
+def _list_paper_settings() -> list[str]:
+    """Return the settings that a config file replaces."""
+    names = read_declared_settings(Neat).defaults
+    return [name for name in names if name not in ("config_path", "reporters")]
 
 
 class Neat(AgentHooks):
@@ -148,9 +149,13 @@ class Neat(AgentHooks):
 
     @staticmethod
     def validate_given_settings(settings: Mapping[str, Any]) -> None:
-        conflicts = [name for name in _PAPER_SETTINGS if name in settings]
+        conflicts = [name for name in _list_paper_settings() if name in settings]
         if conflicts and settings.get("config_path") is not None:
             raise ValueError(f"with config_path, set {conflicts[0]} in that file")
+
+    @staticmethod
+    def list_unused_settings(settings: Mapping[str, Any], has_one_test: bool) -> dict[str, str]:
+        return {} if has_one_test else {"tests_champions": 'unless the fitness is "damping"'}
 
     @staticmethod
     def resolve_settings(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -164,7 +169,7 @@ class Neat(AgentHooks):
     def serialize_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
         """Return the settings that affect a result, with a config file as its name and digest."""
         if (file := settings["config_path"]) is None:
-            return {name: settings[name] for name in _PAPER_SETTINGS}
+            return {name: settings[name] for name in _list_paper_settings()}
         return {"config_path": f"{file.path.name}#{file.compute_digest()}"}
 
     @staticmethod

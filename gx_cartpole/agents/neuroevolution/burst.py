@@ -7,10 +7,10 @@ from ...policies.base import Network
 from ...utils.validation import FloatArray, validate_integer, validate_positive
 from ..initialization import validate_population
 from .neurons import get_neuron_layout
-from .operators import Operators
+from .operators import MutatingAgent, Operators
 
 
-class BurstSearch(ABC):
+class BurstSearch(MutatingAgent, ABC):
     """A search restarts around its best network after `stagnation` generations without gain.
 
     Such a restart is called burst mutation. A subclass sets `_population`, with a member per row.

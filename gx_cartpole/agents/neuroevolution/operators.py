@@ -1,6 +1,7 @@
 """These operators act on chromosomes, which lie along an array's last axis."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ...utils.validation import (
     validate_positive,
 )
 from ..initialization import validate_bound
+from ..protocols import AgentHooks
 
 # Cauchy draws beyond this are drawn again.
 _MAX_NOISE = 10.0
@@ -21,6 +23,14 @@ _NEGATION_PROBABILITY = 1 / 21
 def rank_by_fitness(fitness: FloatArray) -> IntArray:
     """Return the indices along the first axis, with the fittest first."""
     return np.argsort(-fitness, axis=0, stable=True)
+
+
+class MutatingAgent(AgentHooks):
+    """An agent that has the settings `mutation_rate` and `mutation_scale`."""
+
+    @staticmethod
+    def list_unused_settings(settings: Mapping[str, Any], has_one_test: bool) -> dict[str, str]:
+        return {} if settings["mutation_rate"] else {"mutation_scale": "with mutation_rate=0"}
 
 
 class Operators:

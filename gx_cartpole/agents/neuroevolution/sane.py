@@ -6,7 +6,7 @@ from ...policies.base import Network
 from ...utils.validation import FloatArray, IntArray, validate_integer
 from ..initialization import MAX_POPULATION, validate_population
 from .neurons import get_neuron_layout
-from .operators import Operators, rank_by_fitness
+from .operators import MutatingAgent, Operators, rank_by_fitness
 
 # A neuron's fitness is the sum over this many of its best networks.
 _COUNTED_NETWORKS = 5
@@ -16,7 +16,7 @@ _CHILD_POINTER_RATE, _RANDOM_POINTER_RATE = 0.5, 0.01
 _INITIAL_STD = 2.0
 
 
-class Sane:
+class Sane(MutatingAgent):
     """SANE evolves neurons, and their combinations (Moriarty and Miikkulainen 1997).
 
     There is one `population` of neurons, and one of `blueprints`: lists of the neurons that make
