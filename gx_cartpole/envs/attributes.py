@@ -1,6 +1,5 @@
 """A task's keywords as env attributes. An assignment takes effect, or raises AttributeError."""
 
-import dataclasses
 import difflib
 from typing import Any
 
@@ -21,11 +20,16 @@ _CARTPOLE_ATTRIBUTES = frozendict(
     tau=None,
     dt=None,
     kinematics_integrator=None,
+    max_episode_steps=None,
 )
+_CONSTRUCTOR_ARGUMENTS = frozenset({"state_in_info", "autoreset_mode", "num_envs"})
 
 
 def _is_parameter_name(name: str, task: CompiledTask) -> bool:
-    """Return whether `name` is, or misspells, a parameter. Libraries may set any other name."""
+    """Return whether `name` is, or misspells, a parameter. Libraries may set any other name.
+
+    Similarity never selects a parameter. It only turns an assignment without effect into an error.
+    """
     keywords = {keyword for other in (task, *TASKS.values()) for keyword in other.keywords}
     # The task's constants, such as step_seconds, count too.
     is_constant = name == "discrete" or not callable(getattr(task.spec.task_class, name, callable))
@@ -66,7 +70,10 @@ class KeywordAttributes:
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_plain = name[0] == "_" or hasattr(type(self), name)
-        if is_plain or not _is_parameter_name(name, self._task):
+        if name in _CONSTRUCTOR_ARGUMENTS and name in vars(self):
+            if value != getattr(self, name):
+                raise AttributeError(f"{name} cannot be assigned; pass it when the env is made")
+        elif is_plain or not _is_parameter_name(name, self._task):
             super().__setattr__(name, value)
         else:
             self._assign_keyword(name, value)
@@ -77,10 +84,3 @@ class KeywordAttributes:
         if is_assigned:
             setattr(self, name, value)
         return is_assigned
-
-
-def replace_spec_keyword(spec: Any, task: CompiledTask, keyword: str) -> Any:
-    """Return a copy of an env's spec, if it has one, that makes `task`."""
-    return spec and dataclasses.replace(
-        spec, kwargs=spec.kwargs | {keyword: task.keywords[keyword]}
-    )

@@ -103,9 +103,26 @@ def parse_reset_options(task: CompiledTask, options: Any, *rows: int) -> ResetOp
     return ResetOptions(state, scenario, state_range)
 
 
-def get_initial_info(task: CompiledTask, keys: np.ndarray) -> dict[str, Any]:
-    """Return the `info` of resets as an array per name, with an entry per key."""
-    return {"scenario": keys} if "scenario" in task.spec.reset_options else {}
+def has_scenario(task: CompiledTask) -> bool:
+    return "scenario" in task.spec.reset_options
+
+
+def make_info_placeholders(task: CompiledTask, state_in_info: bool) -> dict[str, bool | float]:
+    """Return what `info` has for each name of `get_final_info`, until the episode's last step.
+
+    Zero could be taken for a result, and Gymnasium's `check_env` rejects NaN.
+    """
+    if not task.has_final_info:
+        return {}
+    columns = task.compute_final_info(np.empty((0, task.dynamics.env_state_size)))
+    if taken := columns.keys() & {"parameters", "state" if state_in_info else None}:
+        raise ValueError(f"get_final_info of {task.id} cannot use the reserved names {taken}")
+    return {name: False if x.dtype == bool else np.inf for name, x in columns.items()}
+
+
+def is_final_step(task: CompiledTask, step_count: Any) -> Any:
+    """An assignment can move the horizon to before the current step."""
+    return step_count >= task.max_steps if task.has_horizon else step_count == task.max_steps
 
 
 def validate_started(has_started: bool, method: str) -> None:

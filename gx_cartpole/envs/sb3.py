@@ -17,28 +17,41 @@ if TYPE_CHECKING:
 else:
     VecEnv = import_extra("stable_baselines3.common.vec_env", "sb3").VecEnv
 
-_FORWARDED_ATTRIBUTES = frozenset({"np_random", "max_episode_steps", "state"})
+_FORWARDED_ATTRIBUTES = frozenset(
+    {"np_random", "max_episode_steps", "state", "render_force", "state_in_info"}
+)
 
 
-def _select_env_info(info: dict[str, Any], env: int) -> dict[str, Any]:
-    """Return one env's part of a vector `info`."""
-    names = (name for name in info if not name.startswith(("_", "final_")))
-    selected = {}
-    for name in (name for name in names if info[f"_{name}"][env]):
-        if isinstance(info[name], dict):
-            selected[name] = _select_env_info(info[name], env)
+def _split_info(info: dict[str, Any], envs: IntArray) -> list[dict[str, Any]]:
+    """Return the part of a vector `info` that belongs to each of `envs`."""
+    parts: list[dict[str, Any]] = [{} for _ in range(len(envs))]
+    for name, column in info.items():
+        if f"_{name}" not in info or name in ("final_obs", "final_info"):
+            continue
+        if isinstance(column, dict):
+            values = _split_info(column, envs)
         else:
-            selected[name] = info[name][env] if info[name].ndim > 1 else info[name][env].item()
-    return selected
+            values = (
+                list(column[envs])
+                if column.ndim > 1 or name == "scenario"
+                else column[envs].tolist()
+            )
+        for part, value, is_present in zip(
+            parts, values, info[f"_{name}"][envs].tolist(), strict=True
+        ):
+            if is_present:
+                part[name] = value
+    return parts
 
 
 class Sb3VecEnv(KeywordAttributes, VecEnv):
-    """It behaves as a `DummyVecEnv` over copies of `gym.make(env_id, **keywords)`.
+    """A `VecEnv` that behaves as a `DummyVecEnv` over copies of `gym.make(env_id, **keywords)`.
 
     Args:
         env_id: A registered env id.
         n_envs: The number of envs.
-        **keywords: The task's keywords, `max_episode_steps`, `render_mode` and `render_force`.
+        **keywords: The task's keywords, `max_episode_steps`, `render_mode`, `render_force` and
+            `state_in_info`.
 
     Raises:
         ValueError: If an argument is unknown or has an invalid value.
@@ -70,6 +83,11 @@ class Sb3VecEnv(KeywordAttributes, VecEnv):
     def _assign_keyword(self, name: str, value: Any) -> None:
         setattr(self.env, name, value)
 
+    def __getattr__(self, name: str) -> Any:
+        return (
+            getattr(self.env, name) if name in _FORWARDED_ATTRIBUTES else super().__getattr__(name)
+        )
+
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _FORWARDED_ATTRIBUTES:
             setattr(self.env, name, value)
@@ -86,11 +104,14 @@ class Sb3VecEnv(KeywordAttributes, VecEnv):
         for mask, options in resets:
             options = {**options, "reset_mask": mask}
             observations, info = self.env.reset(seed=self._seeds, options=options)
-            for env in np.flatnonzero(mask).tolist():
-                self.reset_infos[env] = _select_env_info(info, env)
+            self._store_reset_infos(info, np.flatnonzero(mask))
         self._reset_seeds()
         self._reset_options()
         return observations
+
+    def _store_reset_infos(self, info: dict[str, Any], envs: IntArray) -> None:
+        for env, part in zip(envs.tolist(), _split_info(info, envs), strict=True):
+            self.reset_infos[env] = part
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
@@ -100,12 +121,16 @@ class Sb3VecEnv(KeywordAttributes, VecEnv):
         dones = terminated | truncated
         timed_out = (truncated & ~terminated).tolist()
         infos: list[dict[str, Any]] = [{"TimeLimit.truncated": flag} for flag in timed_out]
-        has_reset_info = any(not name.startswith(("_", "final_")) for name in info)
-        for env in dones.nonzero()[0].tolist():
+        (ended,) = dones.nonzero()
+        sources = [(info, (~dones).nonzero()[0])] if self.env._has_info else []
+        if len(ended):
+            sources.append((info["final_info"], ended))
+            self._store_reset_infos(info, ended)
+        for source, envs in sources:
+            for env, part in zip(envs.tolist(), _split_info(source, envs), strict=True):
+                infos[env] |= part
+        for env in ended.tolist():
             infos[env]["terminal_observation"] = info["final_obs"][env]
-            if info["final_info"]:
-                infos[env] |= _select_env_info(info["final_info"], env)
-            self.reset_infos[env] = _select_env_info(info, env) if has_reset_info else {}
         return observations, rewards.astype(np.float32), dones, infos
 
     def close(self) -> None:

@@ -2,8 +2,6 @@
 
 import copy
 import functools
-import gc
-import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,8 +15,9 @@ from ..tasks.registry import resolve_task
 from ..tasks.typed_keywords import EnvKeywords, Unpack
 from ..utils.validation import FloatArray, validate_boolean
 from . import interface, kernels
-from .attributes import KeywordAttributes, replace_keyword, replace_spec_keyword
+from .attributes import KeywordAttributes, replace_keyword
 from .drawing import draw_frame
+from .specs import SpecAttribute
 from .window import Window
 
 _SINGLE_ENV_INDICES = np.zeros(1, np.int64)
@@ -30,37 +29,36 @@ _TRANSIENT_ATTRIBUTES = frozenset(
 
 @dataclass(slots=True)
 class _EpisodeStatus:
-    """It changes in each step, so it is apart from the env, whose `__setattr__` is slow."""
+    """The fields that each step changes. They are not the env's, whose `__setattr__` is slow."""
 
     step_count: int = 0
     is_running: bool = False
     is_terminated: bool = False
     has_started: bool = False
+    scenario: np.uint64 = np.uint64(0)  # noqa: RUF009 (it is immutable)
+    parameters: Any = None  # the drawn keywords
 
     def start_episode(self) -> None:
         self.step_count, self.is_running, self.has_started = 0, True, True
 
 
-def _clear_cached_specs(env: gym.Env) -> None:
-    """Wrappers cache a copy of the spec, and an env has no reference to its wrappers."""
-    for wrapper in gc.get_objects():
-        is_wrapper = issubclass(type(wrapper), gym.Wrapper) and "env" in vars(wrapper)
-        if is_wrapper and wrapper.unwrapped is env:
-            wrapper._cached_spec = None
-
-
-class CartPoleEnv(KeywordAttributes, gym.Env):
+class CartPoleEnv(KeywordAttributes, SpecAttribute, gym.Env):
     """Any registered task as a Gymnasium env. docs/tasks.md specifies the built-in ones.
 
     An action has shape (1,), and is clipped to ±1; a discrete task takes 0 (left) or 1 (right).
-    The reset seed matters only with a random start, a distribution or noise, and the reset's
-    `info["parameters"]` has the drawn keywords. Every task takes the reset option "state".
-    Balancing also takes "low" and "high", as CartPole-v1 does, and swing-up takes "scenario".
+    The reset seed matters only with a random start, a distribution or noise. Every task takes the
+    reset option "state". Balancing also takes "low" and "high", as CartPole-v1 does, and swing-up
+    takes "scenario".
+
+    `info` has the same keys at each reset and step: "parameters" with the drawn keywords,
+    swing-up's "scenario", and those of the task's `get_final_info`, which are infinite or False
+    until the episode's last step.
 
     Args:
         task: An env id, or a policy's `task`.
         render_mode: "rgb_array", "human" or None.
         render_force: Whether frames have the arrow of the force, which reveals the last action.
+        state_in_info: Whether `info["state"]` has the true, unscaled state.
         **keywords: The task's keywords. Each can also be read and assigned as an attribute.
 
     Raises:
@@ -72,32 +70,54 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
         "render_fps": 50,
     }
 
-    _spec: Any = None
-    _is_spec_cached = False
+    _window: Window | None = None
 
     def __init__(
         self,
         task: str | CompiledTask,
         render_mode: str | None = None,
         render_force: bool = True,
+        state_in_info: bool = False,
         **keywords: Unpack[EnvKeywords],
     ) -> None:
         self._task = resolve_task(task, keywords)
-        self.render_force = validate_boolean("render_force", render_force)
+        self.render_force = render_force
+        self.state_in_info = validate_boolean("state_in_info", state_in_info)
         self._state_extent = np.zeros(len(self.task.state_names))
         self.action_space = interface.make_action_space(self.task)
-        render_modes = self.metadata["render_modes"]
-        self.metadata = interface.make_metadata(self.task, render_modes, render_mode)
-        self.render_mode = render_mode
         self._is_discrete, self._dtype = self.task.discrete, np.dtype(self.task.dtype)
-        self._last_step = self.task.max_steps
         self._status = _EpisodeStatus()
+        self.render_mode = render_mode
         self._allocate_buffer()
+
+    @property
+    def render_mode(self) -> str | None:
+        return self._render_mode
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        self.metadata = interface.make_metadata(
+            self._task, type(self).metadata["render_modes"], mode
+        )
+        self._render_mode = mode
+        self._record_argument("render_mode", mode)
+        self.close()
         self._create_window()
+        self._configure_steps()
 
     @property
     def task(self) -> CompiledTask:
         return self._task
+
+    def _configure_steps(self) -> None:
+        task = self._task
+        self._placeholders = interface.make_info_placeholders(task, self.state_in_info)
+        self._has_scenario = interface.has_scenario(task)
+        has_info = self._placeholders or self._has_scenario or task.random_keywords
+        # Earlier steps have an empty info and no window, so `step` returns them directly.
+        self._first_general_step = (
+            0 if has_info or self.state_in_info or self._window else task.max_steps
+        )
 
     def _allocate_buffer(self) -> None:
         self._attach_buffer(np.zeros(kernels.get_single_env_layout(self.task.dynamics).size))
@@ -123,16 +143,6 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
         bounds = self.task.compute_observation_bounds(self._state_extent)
         return interface.make_observation_space(self.task, bounds)
 
-    @property
-    def spec(self) -> Any:
-        if sys._getframe(1).f_code.co_name == "spec":  # a wrapper's property
-            self._is_spec_cached = True
-        return self._spec
-
-    @spec.setter
-    def spec(self, spec: Any) -> None:
-        self._spec = spec
-
     def _assign_keyword(self, name: str, value: Any) -> None:
         old, task = self.task, replace_keyword(self.task, name, value)
         uses_key = np.array([old.uses_key])
@@ -146,10 +156,9 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
         self._allocate_buffer()
         self._run_reset_kernel(keys, states)
         self._snapshot[-1] = force
-        self._spec = replace_spec_keyword(self._spec, task, name)
-        if self._is_spec_cached:  # The search for wrappers takes milliseconds.
-            self._is_spec_cached = False
-            _clear_cached_specs(self)
+        self._record_argument(name, task.keywords[name])
+        self._configure_steps()
+        self._read_parameters()
         if self._status.is_running:
             self._extend_state_extent(self.state)
         vars(self).pop("observation_space", None)
@@ -157,18 +166,20 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
     def _copy_as_float32(self) -> np.ndarray:
         return self._observation.astype(self._dtype)
 
+    def __copy__(self) -> CartPoleEnv:
+        return copy.deepcopy(self)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: x for name, x in vars(self).items() if name not in _TRANSIENT_ATTRIBUTES}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._np_random, self._status = copy.deepcopy((self._np_random, self._status))
         self._attach_buffer(self._buffer.copy())
         self._create_window()
 
     @property
     def state(self) -> FloatArray:
-        """These are the unscaled entries of `task.state_names`. They can be assigned."""
+        """The unscaled entries of `task.state_names`, which can be assigned."""
         return interface.copy_read_only(self._snapshot[: len(self.task.state_names)])
 
     @state.setter
@@ -178,7 +189,7 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
 
     @property
     def snapshot(self) -> FloatArray:
-        """This is a copy of the whole env state, followed by the last force."""
+        """A copy of the whole env state, followed by the last force."""
         return self._snapshot.copy()
 
     def _extend_state_extent(self, state: FloatArray) -> None:
@@ -211,17 +222,34 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
         self._status.start_episode()
         if self._window:
             self.render()
-        info = {name: x[0] for name, x in interface.get_initial_info(self._task, keys).items()}
-        if names := self._task.random_keywords:
-            values = self._task.read_parameters(self.snapshot, names)
-            info["parameters"] = {name: x if x.ndim else x.item() for name, x in values.items()}
-        return self._copy_observation(), info
+        if self._has_scenario:
+            self._status.scenario = keys[0]
+        if self._task.random_keywords:
+            self._read_parameters()
+        return self._copy_observation(), self._make_info()
+
+    def _read_parameters(self) -> None:
+        values = self._task.read_parameters(self._snapshot, self._task.random_keywords)
+        self._status.parameters = {k: x.copy() if x.ndim else x.item() for k, x in values.items()}
+
+    def _make_info(self) -> dict[str, Any]:
+        info: dict[str, Any] = self._placeholders.copy()
+        if self._has_scenario:
+            info["scenario"] = self._status.scenario
+        if parameters := self._status.parameters:
+            info["parameters"] = {
+                name: x.copy() if type(x) is np.ndarray else x for name, x in parameters.items()
+            }
+        if self.state_in_info:
+            info["state"] = self._snapshot[: len(self._state_extent)].copy()
+        return info
 
     def start_from_state(self, env_state: FloatArray) -> np.ndarray:
         """Start an episode from an initial env state, and return its observation."""
         self._snapshot[:] = np.append(env_state, 0.0)
         self._run_reset_kernel(kernels.NO_KEYS, kernels.NO_STATES)
         self._status.start_episode()
+        self._read_parameters()
         return self._copy_observation()
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
@@ -237,18 +265,21 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
             return self._step_outside_episode()
         reward, terminated = self._step(self._buffer, value)
         status.step_count += 1
+        if not terminated and status.step_count < self._first_general_step:
+            return self._copy_observation(), reward, False, False, {}
         if self._window:
             self.render()
-        if terminated or status.step_count == self._last_step:
-            task, is_truncated = self._task, self._is_at_horizon()
+        task, info, is_truncated = self._task, self._make_info(), False
+        if terminated or interface.is_final_step(task, status.step_count):
+            is_truncated = self._is_at_horizon()
             status.is_running, status.is_terminated = not (terminated or is_truncated), terminated
-            info = task.compute_final_info(self._snapshot[None, :-1]) if task.has_final_info else {}
-            info = {name: values.item() for name, values in info.items()}
-            return self._copy_observation(), reward, terminated, is_truncated, info
-        return self._copy_observation(), reward, False, False, {}
+            if self._placeholders:
+                for name, values in task.compute_final_info(self._snapshot[None, :-1]).items():
+                    info[name] = type(info[name])(values.item())
+        return self._copy_observation(), reward, terminated, is_truncated, info
 
     def _is_at_horizon(self) -> bool:
-        return self._task.has_horizon and self._status.step_count == self._last_step
+        return self._task.has_horizon and self._status.step_count >= self._task.max_steps
 
     def _validate_action(self, action: Any) -> float:
         value = float(interface.validate_action_array(action, self.action_space.shape).item())
@@ -262,7 +293,8 @@ class CartPoleEnv(KeywordAttributes, gym.Env):
             "You are calling 'step()' even though this episode has ended. Call 'reset()' once you "
             "receive 'terminated = True' or 'truncated = True'; until then, steps change nothing."
         )
-        return self._copy_observation(), 0.0, self._status.is_terminated, self._is_at_horizon(), {}
+        flags = self._status.is_terminated, self._is_at_horizon()
+        return self._copy_observation(), 0.0, *flags, self._make_info()
 
     def render(self) -> Any:
         if self.render_mode is None:

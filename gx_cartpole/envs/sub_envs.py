@@ -16,7 +16,7 @@ _VECTOR_ARGUMENTS = ("num_envs", "vectorization_mode", "autoreset_mode", "max_ep
 def _make_specs(vector_env: CartPoleVectorEnv, envs: IntArray) -> list[Any]:
     given = vector_env.spec.kwargs if vector_env.spec else {}
     given = {name: x for name, x in given.items() if name not in _VECTOR_ARGUMENTS}
-    env = gym.make(vector_env.tasks.template.id, vector_env.max_episode_steps or -1, **given)
+    env = gym.make(vector_env.tasks.template.id, vector_env._limit_argument, **given)
     common, template = resolve_task(env).keywords, env.spec
     assert template
     changes = (

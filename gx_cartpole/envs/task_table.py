@@ -15,6 +15,14 @@ from .attributes import replace_keyword
 _MAX_COLUMNS = 6  # Each doubles the number of combinations that are validated.
 
 
+def _validate_equal_max_steps(name: str, tasks: Sequence[CompiledTask]) -> None:
+    if len(lengths := {task.max_steps for task in tasks}) > 1:
+        raise ValueError(
+            f"envs that run together need episodes of one length, but these values of {name} give "
+            f"{min(lengths)} to {max(lengths)} steps; assign one value to all envs"
+        )
+
+
 class TaskTable:
     """While the envs have one task, nothing is stored per env.
 
@@ -55,9 +63,6 @@ class TaskTable:
     def is_random(self, envs: IntArray) -> np.ndarray:
         return self._select_rows(self._flags[:, 0], envs)
 
-    def has_distribution(self, envs: IntArray) -> np.ndarray:
-        return self._select_rows(self._flags, envs)[:, 2:].any(1)
-
     def uses_key(self, envs: IntArray) -> np.ndarray:
         return self._select_rows(self._flags[:, 1], envs)
 
@@ -96,7 +101,8 @@ class TaskTable:
             return False
         columns = self._columns | {name: np.array(values, float)}
         try:
-            task = list_extreme_tasks(self.template, columns)[0]
+            task, *others = list_extreme_tasks(self.template, columns)
+            _validate_equal_max_steps(name, [task, *others])
         except ValueError:  # No env may have that combination. If one has, its task will say so.
             return False
         if np.ptp(columns[name]) == 0 or len(columns) > _MAX_COLUMNS:
@@ -135,7 +141,9 @@ class TaskTable:
         if is_complete and all(task == tasks[0] for task in tasks):
             self._set_common_task(tasks[0])
             return True
-        template, *tasks = share_dynamics([tasks[0] if is_complete else self.template, *tasks])
+        tasks = [tasks[0] if is_complete else self.template, *tasks]
+        _validate_equal_max_steps(name, tasks)
+        template, *tasks = share_dynamics(tasks)
         parameters = np.array([task.parameters for task in tasks])
         if self.is_uniform or is_complete or template.dynamics is not self.template.dynamics:
             self._expand_rows(template, is_complete)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -23,17 +23,25 @@ from ..utils.validation import (
     validate_mapping,
 )
 from . import interface, kernels, sub_envs
-from .attributes import KeywordAttributes, replace_spec_keyword
+from .attributes import KeywordAttributes
 from .drawing import draw_frame
 from .kernels import NO_KEYS, NO_STATES
 from .key_streams import KeyStreams
+from .specs import SpecAttribute
 from .task_table import TaskTable
 
 MAX_ENVS = 2**20
 _NO_LIMIT = 2**62
 
 
-class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
+class _FinalValues(NamedTuple):
+    """The results of `get_final_info`, with an entry for each of `envs`."""
+
+    envs: IntArray
+    columns: dict[str, np.ndarray]
+
+
+class CartPoleVectorEnv(KeywordAttributes, SpecAttribute, VectorEnv):
     """One compiled call steps many envs, with the results that `SyncVectorEnv` would give.
 
     Args:
@@ -41,8 +49,9 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         num_envs: The number of envs.
         max_episode_steps: The time limit. None is the task's own, and −1 is no limit.
         render_mode: "rgb_array" or None.
-        autoreset_mode: When an ended episode is reset, as in Gymnasium.
+        autoreset_mode: When an ended episode is reset. As in Gymnasium, the default is "NextStep".
         render_force: Whether frames have the arrow of the force, which reveals the last action.
+        state_in_info: Whether `info["state"]` has the true, unscaled states.
         **keywords: The task's keywords, which `set_attr` can change for each env.
 
     Raises:
@@ -63,6 +72,7 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_force: bool = True,
+        state_in_info: bool = False,
         **keywords: Unpack[EnvKeywords],
     ) -> None:
         self._task = task = resolve_task(task, keywords)
@@ -70,9 +80,10 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         self.tasks = TaskTable(task, n)
         self.max_episode_steps = max_episode_steps
         self.render_mode = render_mode
-        self.render_force = validate_boolean("render_force", render_force)
+        self.render_force = render_force
+        self.state_in_info = validate_boolean("state_in_info", state_in_info)
         self.autoreset_mode = AutoresetMode(autoreset_mode)
-        metadata = interface.make_metadata(task, self.metadata["render_modes"], render_mode)
+        metadata = interface.make_metadata(task, self.metadata["render_modes"], None)
         self.metadata = {**metadata, "autoreset_mode": self.autoreset_mode}
         self._state_extent = np.zeros(len(task.state_names))
         self.single_action_space = interface.make_action_space(task)
@@ -85,7 +96,18 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         self._ended_count = 0
         self._has_started = np.zeros(n, bool)
         self._is_ready = False
+        self._scenarios = np.zeros(n, np.uint64) if interface.has_scenario(task) else None
+        self._full_mask = np.ones(n, bool)
+        self._configure_info()
         self.key_streams = KeyStreams(n)
+
+    def _configure_info(self) -> None:
+        placeholders = interface.make_info_placeholders(self._task, self.state_in_info)
+        self._placeholders = {k: np.full(self.num_envs, x) for k, x in placeholders.items()}
+        has_scenario = self._scenarios is not None
+        self._has_info = any(
+            (placeholders, has_scenario, self.tasks.random_keywords, self.state_in_info)
+        )
 
     def _allocate_snapshots(self) -> None:
         # With an odd number of cache lines in a row, the rows do not compete for cache sets.
@@ -117,6 +139,18 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
     @max_episode_steps.setter
     def max_episode_steps(self, limit: int | None) -> None:
         self._step_limit = _resolve_step_limit(self._task, limit)
+        self._limit_argument = limit if limit is None else int(limit)
+        self._record_argument("max_episode_steps", limit)
+
+    @property
+    def render_mode(self) -> str | None:
+        return self._render_mode
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        interface.make_metadata(self._task, type(self).metadata["render_modes"], mode)  # validates
+        self._render_mode = mode
+        self._record_argument("render_mode", mode)
 
     @VectorEnv.np_random.setter  # type: ignore[attr-defined]
     def np_random(self, generator: np.random.Generator) -> None:
@@ -140,8 +174,10 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         used_key = self.tasks.uses_key(np.arange(self.num_envs))
         is_common = self.tasks.assign_keyword(name, envs, values)
         self._task = self.tasks.template
+        self._step_limit = _resolve_step_limit(self._task, self._limit_argument)
+        self._configure_info()
         if is_common:
-            self.spec = replace_spec_keyword(self.spec, self._task, name)
+            self._record_argument(name, self._task.keywords[name])
             self.metadata |= interface.make_metadata(
                 self._task, self.metadata["render_modes"], None
             )
@@ -191,7 +227,7 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
 
     @property
     def state(self) -> FloatArray:
-        """These are the unscaled states, with a row per env."""
+        """The unscaled states, with a row per env."""
         states = self._snapshots[: len(self._task.state_names), : self.num_envs].T
         return interface.copy_read_only(states)
 
@@ -212,11 +248,11 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
             self.key_streams.set_seeds(seeded_envs, seed_array[seeded_envs])
         observations = np.empty((self.num_envs, self._task.observation_size))
         self._run_reset_kernel(np.flatnonzero(~mask), NO_KEYS, NO_STATES, observations)
-        info = self._reset_envs(envs, observations, parsed)
+        self._reset_envs(envs, observations, parsed)
         self._has_ended[envs], self._step_counts[envs], self._has_started[envs] = False, 0, True
         self._ended_count = int(self._has_ended.sum())
         self._is_ready = bool(self._has_started.all())
-        return observations.astype(self._task.dtype, copy=False), info
+        return observations.astype(self._task.dtype, copy=False), self._make_info(mask)
 
     def _validate_mask(self, mask: Any) -> np.ndarray:
         if mask is None:
@@ -256,7 +292,7 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         envs: IntArray,
         observations: FloatArray,
         options: interface.ResetOptions | None = None,
-    ) -> dict[str, Any]:
+    ) -> None:
         state, scenario, state_range = options or (None, None, None)
         if scenario is not None:
             keys = np.full(len(envs), scenario, np.uint64)
@@ -276,34 +312,49 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
             self._extend_state_extent(states)
         masks = None if options else self.tasks.column_masks
         self._run_reset_kernel(envs, keys, states, observations, masks)
-        info = self._scatter_info(envs, interface.get_initial_info(self._task, keys))
-        if self.tasks.random_keywords:
-            info |= self._get_parameter_info(envs)
-        return info
+        if self._scenarios is not None:
+            self._scenarios[envs] = keys
 
-    def _get_parameter_info(self, envs: IntArray) -> dict[str, Any]:
-        if not self.tasks.is_uniform:
-            envs = envs[self.tasks.has_distribution(envs)]
-        is_reset, parameters = np.zeros(self.num_envs, bool), {}
-        is_reset[envs], masks = True, self.tasks.random_keywords
-        for name, values in self._task.read_parameters(self._snapshots.T, masks).items():
-            mask = is_reset.copy() if self.tasks.is_uniform else is_reset & masks[name]
-            if len(rows := envs if self.tasks.is_uniform else np.flatnonzero(mask)):
-                drawn = np.zeros((self.num_envs, *values.shape[1:]), values.dtype)
-                drawn[rows] = values[rows]
-                parameters[name], parameters[f"_{name}"] = drawn, mask
-        return {"parameters": parameters, "_parameters": is_reset} if parameters else {}
-
-    def _scatter_info(self, envs: IntArray, values: dict[str, Any]) -> dict[str, Any]:
-        """Return values for some envs in the form of a vector `info`."""
-        if not (values and len(envs)):
+    def _make_info(
+        self, mask: np.ndarray | None = None, final_values: _FinalValues | None = None
+    ) -> dict[str, Any]:
+        """Return the `info` of the envs in `mask`, or of all, as `SyncVectorEnv` joins it."""
+        if not self._has_info or (mask is not None and not mask.any()):
             return {}
-        info, mask = {}, np.zeros(self.num_envs, bool)
-        mask[envs] = True
-        for name, column in values.items():
-            info[name] = scattered = np.zeros(self.num_envs, column.dtype)
-            scattered[envs], info[f"_{name}"] = column, mask.copy()
+        columns = {name: x.copy() for name, x in self._placeholders.items()}
+        if final_values:
+            for name, values in final_values.columns.items():
+                columns[name][final_values.envs] = values
+        if self._scenarios is not None:
+            columns["scenario"] = self._scenarios.copy()
+        if self.state_in_info:
+            columns["state"] = self._snapshots[: len(self._state_extent), : self.num_envs].T.copy()
+        info: dict[str, Any] = {}
+        for name, column in columns.items():
+            self._add_column(info, name, column, mask)
+        if self.tasks.random_keywords:
+            info |= self._make_parameter_info(mask)
         return info
+
+    def _add_column(
+        self, info: dict[str, Any], name: str, column: np.ndarray, mask: np.ndarray | None
+    ) -> None:
+        if mask is not None:
+            column[~mask] = 0
+        info[name], info[f"_{name}"] = column, (self._full_mask if mask is None else mask).copy()
+
+    def _make_parameter_info(self, mask: np.ndarray | None) -> dict[str, Any]:
+        parameters: dict[str, Any] = {}
+        is_random, states = self.tasks.random_keywords, self._snapshots.T[: self.num_envs]
+        reported = self._full_mask if mask is None else mask
+        for name, values in self._task.read_parameters(states, is_random).items():
+            if self.tasks.is_uniform:
+                self._add_column(parameters, name, values.copy(), mask)
+            elif (has_value := reported & is_random[name]).any():
+                self._add_column(parameters, name, values.copy(), has_value)
+        if not self.tasks.is_uniform:
+            reported = reported & np.any([*is_random.values()], 0)
+        return {"parameters": parameters, "_parameters": reported.copy()} if parameters else {}
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         task, n, mode = self._task, self.num_envs, self.autoreset_mode
@@ -331,26 +382,23 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
             terminated, truncated = terminated[:n], truncated[:n]
         if ended_count != self._ended_count:
             self._ended_count = ended_count
-        info: dict[str, Any] = {}
-        final_info: dict[str, Any] = {}
+        final_values = None
         # With a longer time limit, step `max_steps` has the final info and ends no episode.
-        if task.has_final_info and (ended_count or self._step_limit != task.max_steps):
-            has_info = terminated | (self._step_counts == task.max_steps)
-            if mode is AutoresetMode.SAME_STEP:
-                final_info = self._get_final_info(has_info & self._has_ended)
-                has_info &= ~self._has_ended
-            info = self._get_final_info(has_info)
-        if resetting_envs is not None:
-            info |= self._reset_envs(resetting_envs, observations)
-        elif ended_count and mode is AutoresetMode.SAME_STEP:
-            info |= self._reset_in_same_step(observations, final_info)
+        if self._placeholders and (ended_count or self._step_limit != task.max_steps):
+            final_values = self._compute_final_values(terminated)
+        if ended_count and mode is AutoresetMode.SAME_STEP:
+            info = self._reset_in_same_step(observations, final_values)
+        else:
+            if resetting_envs is not None:
+                self._reset_envs(resetting_envs, observations)
+            info = self._make_info(None, final_values) if self._has_info else {}
         return observations.astype(task.dtype, copy=False), rewards, terminated, truncated, info
 
-    def _get_final_info(self, mask: np.ndarray) -> dict[str, Any]:
-        (envs,) = mask.nonzero()
+    def _compute_final_values(self, terminated: np.ndarray) -> _FinalValues | None:
+        (envs,) = (terminated | interface.is_final_step(self._task, self._step_counts)).nonzero()
         if not len(envs):
-            return {}
-        return self._scatter_info(envs, self._task.compute_final_info(self._get_env_states(envs)))
+            return None
+        return _FinalValues(envs, self._task.compute_final_info(self._get_env_states(envs)))
 
     def _get_env_states(self, envs: IntArray) -> FloatArray:
         columns: Any = self._snapshots[:-1].take(envs, axis=1)
@@ -361,7 +409,7 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
         return columns.T
 
     def _reset_in_same_step(
-        self, observations: FloatArray, final_info: dict[str, Any]
+        self, observations: FloatArray, final_values: _FinalValues | None
     ) -> dict[str, Any]:
         envs = self._has_ended.nonzero()[0]
         final_observations = np.empty(self.num_envs, object)
@@ -371,9 +419,15 @@ class CartPoleVectorEnv(KeywordAttributes, VectorEnv):
             "final_obs": final_observations,
             "_final_obs": self._has_ended.copy(),
         }
+        final_info = self._make_info(self._has_ended, final_values)
         info |= {"final_info": final_info, "_final_info": self._has_ended.copy()}
+        if final_values:
+            rows = ~self._has_ended[final_values.envs]
+            columns = {name: x[rows] for name, x in final_values.columns.items()}
+            final_values = _FinalValues(final_values.envs[rows], columns)
         self._has_ended[envs], self._step_counts[envs], self._ended_count = False, 0, 0
-        return info | self._reset_envs(envs, observations)
+        self._reset_envs(envs, observations)
+        return info | self._make_info(None, final_values)
 
     def render(self) -> Any:
         return self.render_envs(np.arange(self.num_envs))

@@ -38,11 +38,11 @@ def get_transitions(env):
 )
 def test_assigned_keyword_persists_in_copies_and_specs(make_env, keywords):
     env, expected = make_env(), make_env(**keywords)
-    old_spec = env.spec  # Wrappers cache it.
+    old_json = env.spec.to_json()  # Wrappers cache the spec.
     for name, value in keywords.items():
         setattr(env.unwrapped, name, value)
     make_from_spec = gym.make if isinstance(env, gym.Env) else gym.make_vec
-    assert env.spec != old_spec
+    assert env.spec.to_json() != old_json
     for actual in (
         env,
         copy.deepcopy(env),
