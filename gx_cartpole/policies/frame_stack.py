@@ -13,7 +13,7 @@ from .wiring import NO_WEIGHT, Layer, Wiring
 
 @dataclass(frozen=True)
 class FrameStack(Network):
-    """This `Mlp` with biases reads the last `frames` observations, the oldest first.
+    """An `Mlp` with biases that reads the last `frames` observations, oldest first.
 
     Each observation entry is first multiplied by a weight, added to a bias, and passed through
     `input_activation`. Frames before the episode's start are zero after that layer. The weights

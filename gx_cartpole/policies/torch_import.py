@@ -1,19 +1,22 @@
-"""This module imports PyTorch and Stable-Baselines3 models as compiled policies."""
+"""The import of PyTorch and Stable-Baselines3 models as compiled policies."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+lazy from torch import nn
 
+from ..tasks.wrappers import find_classes
 from ..utils.validation import FloatArray
 from .base import Network, Policy
 from .frame_stack import FrameStack
 from .mlp import Mlp
 from .torch_cells import CELL_MODULES, Cell, convert_tensor, read_cells
-from .training_envs import Normalization, Stacking, read_training_env
+from .torch_tracing import Affine, Scaling, trace_modules
+from .training_envs import Normalization, Stacking, is_sb3_model, read_training_env
 
-# By class name: the activation, and the attributes that the module must have for it.
+# By the name in `torch.nn`: the activation, and the attributes that the module must have for it.
 _ACTIVATIONS: frozendict[str, tuple[str, dict[str, float]]] = frozendict(
     Tanh=("tanh", {}),
     ReLU=("relu", {}),
@@ -24,9 +27,13 @@ _ACTIVATIONS: frozendict[str, tuple[str, dict[str, float]]] = frozendict(
 )
 _CLIPPING_MODULES = ("Hardtanh", "ReLU6")
 _IDENTITY_MODULES = ("Identity", "Flatten", "Dropout")
-_ACTOR_CRITIC_POLICIES = (
-    "ActorCriticPolicy",
-    "sb3_contrib.common.recurrent.policies.RecurrentActorCriticPolicy",
+_SB3_CLASSES = frozendict(
+    ActorCriticPolicy="stable_baselines3.common.policies",
+    RecurrentActorCriticPolicy="sb3_contrib.common.recurrent.policies",
+    SACPolicy="stable_baselines3.sac.policies",
+    TD3Policy="stable_baselines3.td3.policies",
+    DQNPolicy="stable_baselines3.dqn.policies",
+    FlattenExtractor="stable_baselines3.common.torch_layers",
 )
 
 
@@ -112,15 +119,16 @@ class _NetworkBuilder:
         return network.policy(np.concatenate([matrix.ravel() for matrix in ordered]))
 
 
-def _get_class_name(value: Any, package: str) -> str:
-    """Return the class name, qualified unless it is from `package`, since subclasses can differ."""
-    name, module = type(value).__name__, type(value).__module__
-    return name if module.startswith(f"{package}.") else f"{module}.{name}"
+def _get_torch_name(value: Any) -> str:
+    """Return the name of the class in `torch.nn`, or "" for any other, since subclasses differ."""
+    name = type(value).__name__
+    return name if type(value) is getattr(nn, name, None) else ""
 
 
-def _is_sequence(value: Any) -> bool:
-    name = _get_class_name(value, "torch")
-    return isinstance(value, list | tuple) or name in ("Sequential", "ModuleList")
+def _get_sb3_name(value: Any) -> str:
+    """Return the name of the class in `_SB3_CLASSES`, or "" for any other."""
+    name = type(value).__name__
+    return name if type(value) in find_classes(_SB3_CLASSES.get(name, ""), name) else ""
 
 
 def _flatten_modules(module: Any) -> Iterator[Any]:
@@ -129,19 +137,43 @@ def _flatten_modules(module: Any) -> Iterator[Any]:
             f"cannot import a {type(module).__name__} with a forward hook, such as weight_norm "
             "adds; remove the hook"
         )
-    if _is_sequence(module):
+    name = _get_torch_name(module)
+    if isinstance(module, list | tuple) or name in ("Sequential", "ModuleList"):
         for child in module:
             yield from _flatten_modules(child)
-    else:
+    elif name == "Linear":
+        bias = 0.0 if module.bias is None else convert_tensor(module.bias)
+        yield Affine(convert_tensor(module.weight), bias)
+    elif name:
         yield module
+    elif isinstance(module, find_classes("stable_baselines3.common.policies", "BasePolicy")):
+        raise ValueError("pass the model, not its policy, which lacks the model's VecNormalize")
+    elif callable(module):
+        yield from trace_modules(module)
+    else:
+        raise ValueError(
+            "expected a PyTorch module, a list of modules, a function of a tensor or a "
+            f"Stable-Baselines3 model, not {type(module).__name__}"
+        )
+
+
+def _get_input_size(modules: list[Any]) -> int:
+    for module in modules:
+        if isinstance(module, Affine):
+            return module.matrix.shape[1]
+        if isinstance(module, nn.RNNBase | nn.RNNCellBase):
+            return module.input_size
+    raise ValueError("the model has no Linear module")
 
 
 def _add_module(builder: _NetworkBuilder, module: Any) -> None:
-    name = _get_class_name(module, "torch")
+    name = _get_torch_name(module)
     activation, attributes = _ACTIVATIONS.get(name, ("", {}))
-    if name == "Linear":
-        bias = 0.0 if module.bias is None else convert_tensor(module.bias)
-        builder.add_affine(convert_tensor(module.weight), bias)
+    if isinstance(module, Affine):
+        builder.add_affine(module.matrix, module.bias)
+    elif isinstance(module, Scaling):
+        if np.any(module.factor != 1) or np.any(module.offset):
+            builder.add_scaling(module.factor, module.offset)
     elif name in CELL_MODULES:
         for cell in read_cells(module, name):
             builder.add_cell(cell)
@@ -161,8 +193,8 @@ def _add_module(builder: _NetworkBuilder, module: Any) -> None:
 
 def _get_sb3_actor(policy: Any) -> tuple[list[Any], str | None]:
     """Return the modules of the deterministic action, and the activation that bounds it."""
-    match name := _get_class_name(policy, "stable_baselines3"):
-        case _ if name in _ACTOR_CRITIC_POLICIES:
+    match _get_sb3_name(policy):
+        case "ActorCriticPolicy" | "RecurrentActorCriticPolicy":
             extractor, cells = policy.pi_features_extractor, getattr(policy, "lstm_actor", [])
             modules = [cells, policy.mlp_extractor.policy_net, policy.action_net]
             bound = "tanh" if policy.squash_output else "clip"
@@ -175,12 +207,12 @@ def _get_sb3_actor(policy: Any) -> tuple[list[Any], str | None]:
             extractor, modules, bound = policy.q_net.features_extractor, [policy.q_net.q_net], ""
         case _:
             raise ValueError(
-                "expected a torch.nn.Sequential or a list of modules, a Stable-Baselines3 PPO, "
-                "A2C, SAC, TD3 or DQN model with an MlpPolicy, or a RecurrentPPO with an "
-                f"MlpLstmPolicy; not {name}. gx.verify also takes any callable"
+                "expected a Stable-Baselines3 PPO, A2C, SAC, TD3 or DQN model with an MlpPolicy, "
+                f"or a RecurrentPPO with an MlpLstmPolicy; not {type(policy)}. gx.verify also "
+                "takes any callable"
             )
-    if (name := _get_class_name(extractor, "stable_baselines3")) != "FlattenExtractor":
-        raise ValueError(f"cannot import the features extractor {name}")
+    if _get_sb3_name(extractor) != "FlattenExtractor":
+        raise ValueError(f"cannot import the features extractor {type(extractor).__name__}")
     space = policy.action_space
     if space == spaces.Discrete(2):
         return modules, None
@@ -224,43 +256,34 @@ def _prepend_frame_stack(head: Policy, frames: int, normalization: Normalization
 
 
 def import_torch_policy(model: Any, *, vec_normalize: Any = None, env: Any = None) -> Policy:
-    """Compile a copy of a sequence of PyTorch modules, or of a Stable-Baselines3 model's actor.
+    """Compile a copy of a PyTorch module or function, or of a Stable-Baselines3 model's actor.
 
     The policy computes in float64 what the model does in evaluation mode, or with
     `deterministic=True`. Of two outputs the larger wins: the first gives the action −1 (left), and
-    the second 1 (right).
+    the second 1 (right). An `env` with a continuous action requires one output.
 
     Args:
-        model: A `torch.nn.Sequential`, or a list of modules in the order in which they apply. It
+        model: A module or a function that maps observations to deterministic actions, or a list of
+            them in the order in which they apply. A `forward` or a function is traced. The list
             may have a `GRU`, an `LSTM` or their cells, whose state starts as zeros. Otherwise a
             PPO, A2C, SAC, TD3 or DQN model with an `MlpPolicy`, or sb3-contrib's `RecurrentPPO`.
         vec_normalize: The `VecNormalize` of a loaded model, or False if it had none.
-        env: The training env, with its wrappers. The default is the model's own env.
+        env: The training env or vector env, with its wrappers. The default is the model's own.
 
     Returns:
         A policy that takes the observation of the env without wrappers. It includes what the
-        training env's `NormalizeObservation`, `VecNormalize` and `VecFrameStack` do.
+        training env's `NormalizeObservation`, `VecNormalize` and `VecFrameStack` do, and a
+        `TransformObservation` that clips.
 
     Raises:
         ValueError: The model has an unsupported module or action space, the training env has a
             wrapper of unknown effect, or the statistics of a normalization are missing.
     """
-    modules, bound = [model], None
-    if not (_is_sequence(model) or _get_class_name(model, "torch") in CELL_MODULES):
-        modules, bound = _get_sb3_actor(getattr(model, "policy", model))
-        if not hasattr(model, "policy"):
-            raise ValueError("pass the model, not its policy, which lacks the model's VecNormalize")
+    modules, bound = _get_sb3_actor(model.policy) if is_sb3_model(model) else ([model], None)
     modules = list(_flatten_modules(modules))
-    sizes = [
-        getattr(x, name)
-        for x in modules
-        for name in ("in_features", "input_size")
-        if hasattr(x, name)
-    ]
-    if not sizes:
-        raise ValueError("the model has no Linear module")
-    builder = _NetworkBuilder(sizes[0])
-    transforms, task = read_training_env(model, env, vec_normalize)
+    builder = _NetworkBuilder(_get_input_size(modules))
+    training_env = read_training_env(model, env, vec_normalize)
+    transforms, task = training_env.transforms, training_env.task
     stacking = next((x for x in transforms if isinstance(x, Stacking)), None)
     before_stacking: Any = None
     if stacking:
@@ -272,10 +295,16 @@ def import_torch_policy(model: Any, *, vec_normalize: Any = None, env: Any = Non
             builder.add_scaling(before_stacking.limit)
     for transform in transforms:
         _add_normalization(builder, transform)
-    has_softmax = _get_class_name(modules[-1], "torch") in ("Softmax", "LogSoftmax")
+    has_softmax = _get_torch_name(modules[-1]) in ("Softmax", "LogSoftmax")
     for module in modules[: len(modules) - has_softmax]:
         _add_module(builder, module)
     if builder.output_size == 2:
+        if training_env.action_space not in (None, spaces.Discrete(2)):
+            raise ValueError(
+                "the model has 2 outputs, but the env's action space is "
+                f"{training_env.action_space}, not Discrete(2). For a Gaussian head, pass a "
+                "function that selects the mean, such as lambda x: model(x)[..., :1]"
+            )
         builder.add_affine(np.array([[-1.0, 1.0]]), 0.0)
         bound = "sign"
     elif builder.output_size != 1 or has_softmax:

@@ -42,10 +42,6 @@ def is_passive_wrapper(wrapper: Any) -> bool:
     return any(type(wrapper) in find_classes(k, *names) for k, names in _PASSIVE_WRAPPERS.items())
 
 
-def format_class_name(value: Any) -> str:
-    return f"{type(value).__module__}.{type(value).__name__}"
-
-
 def unwrap_env(env: Any) -> Any:
     """Return the innermost env, or raise ValueError if a wrapper might change an episode."""
     *wrappers, inner = iterate_wrappers(env)
