@@ -171,6 +171,17 @@ def test_config_of_release_0_92_runs_until_task_is_solved():
     assert [result.reason for result in study.results] == ["solved"] * 3
 
 
+def test_config_for_either_release_must_set_what_differs(tmp_path):
+    text = OLD_CONFIG.read_text().replace("[NEAT]", "[NEAT]\nno_fitness_termination = False")
+    (path := tmp_path / "config").write_text(text)
+    with pytest.raises(ValueError, match=r"single_structural_mutation .* and min_species_size"):
+        gx.solve(ONE_POLE, "neat", config_path=path)
+    text = text.replace("[DefaultGenome]", "[DefaultGenome]\nsingle_structural_mutation = false")
+    path.write_text(f"{text}min_species_size = 2\n")
+    actual, expected = (gx.solve(ONE_POLE, "neat", config_path=x) for x in (path, OLD_CONFIG))
+    assert (actual.evaluations, actual.policy) == (expected.evaluations, expected.policy)
+
+
 @pytest.mark.parametrize("threshold", ["1.0", "0.2"])
 def test_config_with_many_small_species_keeps_running(tmp_path, threshold):
     text = OLD_CONFIG.read_text().replace("threshold = 3.0", f"threshold = {threshold}")

@@ -19,11 +19,29 @@ _TERMINATION_DEFAULTS = frozendict(
     fitness_criterion="max", fitness_threshold=str(math.inf), no_fitness_termination="false"
 )
 _SECTIONS = ("NEAT", *(x.__name__ for x in STOCK_TYPES))
-# The defaults of release 0.92 that differ in release 2.0.
+# The defaults of release 0.92 that differ in release 2.0, and their values there.
 _OLD_DEFAULTS = frozendict(
     DefaultGenome={"single_structural_mutation": "false"},
     DefaultReproduction={"min_species_size": "2"},
 )
+_NEW_DEFAULTS = frozendict(single_structural_mutation="true", min_species_size="1")
+
+
+def _validate_unambiguous(path: Path, parser: configparser.ConfigParser) -> None:
+    """Reject a file that both releases can read, and that would mean something else in each."""
+    if not parser.has_option("NEAT", "no_fitness_termination"):  # Release 2.0 rejects this file.
+        return
+    missing = [
+        f"{key} in [{section}] ({value} in 0.92, {_NEW_DEFAULTS[key]} in 2.0)"
+        for section, defaults in _OLD_DEFAULTS.items()
+        for key, value in defaults.items()
+        if not parser.has_option(section, key)
+    ]
+    if missing:
+        raise ValueError(
+            f"{path} omits settings whose defaults depend on the release of neat-python; set "
+            f"{' and '.join(missing)}"
+        )
 
 
 @dataclass(frozen=True)
@@ -44,9 +62,7 @@ class ConfigFile:
         except (configparser.Error, UnicodeError) as error:
             raise ValueError(f"cannot read {path} as a neat-python config: {error}") from None
         sections = {}
-        # Release 2.0 requires this key, so a file without it was written for an earlier one.
-        is_old = not parser.has_option("NEAT", "no_fitness_termination")
-        defaults = {"NEAT": _TERMINATION_DEFAULTS, **(_OLD_DEFAULTS if is_old else {})}
+        defaults = {"NEAT": _TERMINATION_DEFAULTS, **_OLD_DEFAULTS}
         for name in _SECTIONS:
             if name not in parser:
                 raise ValueError(f"the neat-python config {path} has no section [{name}]")
@@ -56,6 +72,7 @@ class ConfigFile:
                 **defaults.get(name, {}),
                 **{key: " ".join(x) for key, x in values.items()},
             }
+        _validate_unambiguous(path, parser)
         return cls(path, sections)
 
     def compute_digest(self) -> str:
