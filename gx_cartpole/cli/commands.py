@@ -19,7 +19,7 @@ from ..tasks.compiled import CompiledTask
 from ..tasks.registry import TASKS, format_task_label, resolve_task
 from ..utils import storage
 from ..utils.labels import format_label
-from .metrics import format_fields, format_metrics
+from .metrics import format_fields, format_metrics, list_validation_metrics
 from .parser import get_given_values, get_search_settings
 lazy from ..planning.planner import Planner
 lazy from ..planning.planner import load as load_planner
@@ -31,7 +31,7 @@ def _format_outcome(solved: bool) -> str:
     return "solved" if solved else "not solved"
 
 
-def _get_search_metrics(result: Result) -> dict[str, Any]:
+def _get_search_metrics(task: CompiledTask, result: Result) -> dict[str, Any]:
     network = result.policy.network
     metrics: dict[str, Any] = {"evaluations": result.evaluations}
     if result.evaluations_to_success:
@@ -39,15 +39,13 @@ def _get_search_metrics(result: Result) -> dict[str, Any]:
     metrics |= {"generations": result.generations, **result.uncounted}
     if isinstance(network, Graph):
         metrics |= {"hidden_nodes": len(network.hidden), "enabled_connections": network.n_weights}
-    if result.validation:
-        metrics |= {
-            f"validation_{key}": result.validation[key] for key in ("score", "success_rate")
-        }
+    if (validation_metrics := list_validation_metrics(task)) and result.validation:
+        metrics |= {x.name: result.validation[key] for key, x in validation_metrics.items()}
         metrics["success_rate"] = result.success_rate
         metrics["success_interval"] = result.success_interval
-    elif result.policy.task:
+    else:
         # Unlike `verify`, this also describes a search whose poles swing freely.
-        evaluator = create_evaluator(result.policy.task, result.seed)
+        evaluator = create_evaluator(task, result.seed)
         metrics |= evaluator.verify_policy(result.policy).get_metrics()
     if result.holdout_success_rate is not None:
         metrics["holdout_success_rate"] = result.holdout_success_rate
@@ -76,7 +74,7 @@ def run_solve(arguments: Namespace) -> int:
         label = format_label(agent, find_changed_settings(config.serialize()))
         title = f"{label} on {format_task_label(config.task)}, seed {result.seed}"
         print(f"{title}: {_format_outcome(result.solved)}{reason}")
-        print(format_metrics(_get_search_metrics(result)))
+        print(format_metrics(config.task, _get_search_metrics(config.task, result)))
         if out:
             print(f"  saved in {out}")
         all_solved &= result.solved
@@ -97,7 +95,7 @@ def run_verify(arguments: Namespace) -> int:
     task, policy = _load_task_and_policy(arguments)
     verification = verify(task, policy, seed=arguments.seed or 0)
     print(f"{format_task_label(task)}: {_format_outcome(verification.solved)}")
-    print(format_metrics(verification.get_metrics()))
+    print(format_metrics(task, verification.get_metrics()))
     return 0 if verification.solved else 1
 
 

@@ -1,44 +1,38 @@
 """This module formats the metrics that `solve` and `verify` print."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-# By metric, the label and the value's format, where they differ from the defaults.
-_FORMATS = frozendict(
-    tests=("tests (outside budget)", "{:,}"),
-    test_steps=("test steps (outside budget)", "{:,}"),
-    monitor_rollouts=("progress episodes (outside budget)", "{:,}"),
-    validation_rollouts=("validation episodes (outside budget)", "{:,}"),
-    steps=("steps survived", "{:,}"),
-    max_position=("max position", "{:.4g} m"),
-    max_angle_degrees=("max angle", "{:.4g} degrees"),
-    generalization=("generalization", "{:,} of 625 starts"),
-    seed=("reset seed", "{}"),
-    starts=("test episodes", "{:,}"),
-    score=("score", "{:.3f} (lower is better)"),
-    validation_score=("validation score", "{:.3f} (lower is better)"),
-    mean_loss=("mean loss", "{:.3f}"),
-    worst_fifth_loss=("mean loss of the worst fifth", "{:.3f}"),
-    success_rate=("test success rate", "{:.1%}"),
-    holdout_success_rate=("held-out success rate", "{:.1%}"),
-    mean_steps=("mean steps", "{:,.1f}"),
-    rms_force=("RMS force", "{:.3g} N"),
-)
+from ..evaluation.metrics import SUCCESS_RATE
+from ..evaluation.registry import EVALUATORS
+from ..tasks.compiled import CompiledTask
+from ..utils.metrics import Metric
 
 
-def format_metrics(metrics: Mapping[str, Any]) -> str:
-    """Return an indented line per metric, with the values in one column."""
+def list_validation_metrics(task: CompiledTask) -> dict[str, Metric]:
+    """Return the printed metrics of a search's validation, by their keys in it."""
+    if (metric := EVALUATORS[task.evaluator_name].validation_metric) is None:
+        return {}
+    return {
+        x.name: dataclasses.replace(x, name=f"validation_{x.name}", label="")
+        for x in (metric, SUCCESS_RATE)
+    }
+
+
+def format_metrics(task: CompiledTask, values: Mapping[str, Any]) -> str:
+    """Return an indented line per value, in one column. A value without a metric is a count."""
+    declared = EVALUATORS[task.evaluator_name].list_metrics(task)
+    metrics = {x.name: x for x in (*declared, *list_validation_metrics(task).values())}
     texts = {}
-    for name, value in metrics.items():
+    for name, value in values.items():
         if name == "success_interval":
             continue
-        default_format = "{:,}" if isinstance(value, int) else "{:,.6g}"
-        if name.endswith("_rate"):
-            default_format = "{:.1%}"
-        label, value_format = _FORMATS.get(name, (name.replace("_", " "), default_format))
-        texts[label] = value_format.format(value)
-        if name == "success_rate" and (interval := metrics.get("success_interval")):
-            texts[label] += f" (95% interval: {interval[0]:.1%} to {interval[1]:.1%})"
+        metric = metrics.get(name) or Metric(name, format=",")
+        texts[metric.label] = metric.format_quantity(value)
+        if metric is SUCCESS_RATE and (interval := values.get("success_interval")):
+            low, high = map(metric.format_value, interval)
+            texts[metric.label] += f" (95% interval: {low} to {high})"
     return format_fields(texts)
 
 

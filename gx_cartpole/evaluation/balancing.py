@@ -13,6 +13,7 @@ from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
 from ..tasks.compiled import CompiledTask
 from ..tasks.kernels import get_first_keys, get_seeded_state, sample_initial_states
+from ..utils.metrics import Metric
 from ..utils.validation import FloatArray, IntArray
 from .backends import DEFAULT_BACKEND
 from .base import (
@@ -68,6 +69,14 @@ def _run_with_damping_window(batch: EpisodeBatch, limits: IntArray | int) -> Job
 
 
 class BalancingEvaluator(Evaluator):
+    metrics = (
+        Metric("steps", "steps survived", format=",", direction="maximize"),
+        Metric("max_position", unit="m", format=".4g"),
+        Metric("max_angle_degrees", "max angle", "degrees", ".4g"),
+        Metric("generalization", unit="of 625 starts", format=",", direction="maximize"),
+        Metric("seed", "reset seed", format=""),
+        Metric("starts", "test episodes", format=","),
+    )
     allows_short_episodes = True
 
     @classmethod

@@ -4,7 +4,7 @@ import math
 import statistics
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,9 +22,11 @@ from ..tasks.kernels import (
     get_seeded_state,
     sample_initial_states,
 )
+from ..utils.metrics import Metric
 from ..utils.validation import FloatArray, validate_integer
 from .backends import DEFAULT_BACKEND, run_job_in_jax
 from .episodes import AnyPolicy, Episodes, get_successes, run_policies, run_policy
+from .metrics import COMMON_METRICS, get_task_metrics
 lazy from .objectives import CustomFitness
 
 # The fraction of the test episodes that must succeed, on a task with random episodes.
@@ -60,6 +62,7 @@ class Verification:
         success_interval: The 95% interval of `success_rate`.
         mean_steps: For the randomized swing-up, the mean length of an episode.
         rms_force: For the randomized swing-up, the mean of each episode's RMS force in newtons.
+        task_metrics: For a task of your own, the value of each of its `metrics`, by name.
     """
 
     solved: bool
@@ -77,13 +80,15 @@ class Verification:
     success_interval: tuple[float, float] | None = None
     mean_steps: float | None = None
     rms_force: float | None = None
+    task_metrics: Mapping[str, float] = frozendict()
 
     def __bool__(self) -> bool:
         return self.solved
 
     def get_metrics(self) -> dict[str, Any]:
         """Return the metrics that apply, by name."""
-        return {name: x for name, x in vars(self).items() if x is not None and name != "solved"}
+        values = vars(self) | {"solved": None, "task_metrics": None, **self.task_metrics}
+        return {name: value for name, value in values.items() if value is not None}
 
     def __repr__(self) -> str:
         metrics = "".join(f", {name}={x!r}" for name, x in self.get_metrics().items())
@@ -104,6 +109,10 @@ class Evaluator(ABC):
     Whatever an evaluator simulates outside the budget, it counts in `uncounted`.
     """
 
+    # What `verify_policy` reports and `uncounted` counts, besides `COMMON_METRICS`.
+    metrics: Sequence[Metric] = ()
+    # The metric of `run_validation` by which runs are ranked, and which their curves follow.
+    validation_metric: Metric | None = None
     # The record of the settings that `solve` passes to the evaluator, with their defaults.
     settings_class: Any = _NoSettings
     # Whether a search tests candidates against the criterion, and so can end early.
@@ -131,6 +140,11 @@ class Evaluator(ABC):
         self.last_success_rate: float | None = None
         # Selects from a generation's fitness values, where only one candidate is tested.
         self.nominate_candidate: Callable[[FloatArray], int] = lambda x: int(x.argmax())
+
+    @classmethod
+    def list_metrics(cls, task: CompiledTask) -> list[Metric]:
+        """Return each metric that a search or a verification can report on `task`."""
+        return [*COMMON_METRICS, *cls.metrics, *get_task_metrics(task)]
 
     @classmethod  # noqa: B027 (an optional hook)
     def validate_solvable(cls, task: CompiledTask) -> None:
@@ -229,6 +243,10 @@ class Evaluator(ABC):
         """Return the metrics on the seed's validation set, for a task that has one."""
         return None
 
+    def measure_task_metrics(self, policy: Policy) -> Mapping[str, float]:
+        """Return the values of the metrics that the task declares."""
+        return self.verify_policy(policy).task_metrics if get_task_metrics(self.task) else {}
+
     def measure_holdout_rate(self, policy: Policy) -> float | None:
         """Return the success rate on other episodes than the tests that can end a search."""
         return None
@@ -257,7 +275,10 @@ class RandomStartEvaluator(Evaluator):
 
 
 def compute_rate_interval(rate: float, count: int) -> tuple[float, float]:
-    """Return Wilson's 95% interval of a success rate over `count` episodes."""
+    """Return Wilson's 95% interval of a success rate over `count` episodes.
+
+    SciPy has it too, but importing `scipy.stats` would add a second to each command.
+    """
     spread = statistics.NormalDist().inv_cdf(0.975) ** 2 / count
     half_width = math.sqrt(spread * (rate * (1 - rate) + spread / 4))
     low, high = ((rate + spread / 2 + sign * half_width) / (1 + spread) for sign in (-1, 1))

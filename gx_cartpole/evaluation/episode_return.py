@@ -1,11 +1,16 @@
 """The default evaluators: fitness is the episode's return, and the task defines success."""
 
+from typing import Any
+
 import numpy as np
 
 from ..policies.base import Policy
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
-from ..utils.validation import FloatArray
+from ..tasks.compiled import CompiledTask
+from ..tasks.kernels import get_seeded_state
+from ..utils.metrics import Metric
+from ..utils.validation import FloatArray, validate_number
 from .base import (
     SOLVED_SUCCESS_RATE,
     Evaluator,
@@ -15,11 +20,28 @@ from .base import (
     average_per_policy,
 )
 from .episodes import AnyPolicy, Episodes, get_successes, validate_returns
+from .metrics import get_task_metrics
 
 _FIRST_TEST_COUNT = 16
 
 
 class ReturnEvaluator(Evaluator):
+    metrics = (Metric("mean_return", direction="maximize"),)
+
+    def __init__(self, task: CompiledTask, seed: int, **settings: Any) -> None:
+        super().__init__(task, seed, **settings)
+        if get_task_metrics(task):  # A missing entry must not come to light only after a search.
+            self._read_task_metrics(get_seeded_state(task, seed))
+
+    @np.errstate(all="ignore")
+    def _read_task_metrics(self, env_states: FloatArray) -> dict[str, float]:
+        """Return the mean of each declared entry of `get_final_info` over the `env_states`."""
+        names = [metric.name for metric in get_task_metrics(self.task)]
+        info = self.task.compute_final_info(env_states) if names else {}
+        for name in (name for name in names if name not in info):
+            raise ValueError(f"{self.task.id} has the metric {name}, which get_final_info lacks")
+        return {name: float(np.mean(info[name])) for name in names}
+
     def compute_fitness(self, episodes: Episodes, episode_count: int) -> FloatArray:
         return average_per_policy(validate_returns(self.task, episodes), episode_count)
 
@@ -51,7 +73,12 @@ class ReturnEvaluator(Evaluator):
         env_states = self.get_test_states() if env_states is None else env_states
         episodes = self.run_policy(policy, env_states)
         mean_return = float(validate_returns(self.task, episodes).mean())
-        return Verification(**self.summarize_successes(episodes), mean_return=mean_return)
+        values = self._read_task_metrics(episodes.env_states).items()
+        return Verification(
+            **self.summarize_successes(episodes),
+            mean_return=mean_return,
+            task_metrics=frozendict({k: validate_number(f"the metric {k}", x) for k, x in values}),
+        )
 
 
 class RandomReturnEvaluator(RandomStartEvaluator, ReturnEvaluator):

@@ -10,6 +10,7 @@ from ..policies.base import Policy
 from ..tasks.compiled import CompiledTask
 from ..tasks.kernels import sample_initial_states
 from ..tasks.swing_up import unpack_state
+from ..utils.metrics import Metric
 from ..utils.validation import FloatArray, validate_choice, validate_integer
 from .base import Evaluator, Verification
 from .episodes import AnyPolicy, Episodes
@@ -30,6 +31,16 @@ class _SwingUpSettings(NamedTuple):
 class SwingUpEvaluator(Evaluator):
     """The seed is the root of every set of scenarios."""
 
+    validation_metric = Metric("score", format=".3f", direction="minimize")
+    metrics = (
+        validation_metric,
+        Metric("mean_loss", format=".3f"),
+        Metric("worst_fifth_loss", "mean loss of the worst fifth", format=".3f"),
+        Metric("mean_steps", format=",.1f"),
+        Metric("rms_force", "RMS force", "N", ".3g"),
+        Metric("monitor_rollouts", "progress episodes (outside budget)", format=","),
+        Metric("validation_rollouts", "validation episodes (outside budget)", format=","),
+    )
     settings_class = _SwingUpSettings
     tests_candidates = False  # The published protocols spend the whole budget.
     uses_monitor = True

@@ -7,15 +7,17 @@ from typing import Any
 
 import matplotlib.figure
 import numpy as np
+from matplotlib import ticker
 
 from ..utils import storage
 from ..utils.labels import format_value
 from ..utils.validation import FloatArray, validate_integer
-from .ticks import set_value_ticks
 
 MAX_LINES = 60
 _DPI = 110
 _LEGEND_ROWS = 20
+# Swept values are the ticks if they are at least this fraction of the axis apart.
+_MIN_TICK_FRACTION = 0.14
 
 
 class Figure(matplotlib.figure.Figure):
@@ -82,6 +84,31 @@ def move_legend_below(figure: Figure) -> None:
         figure.set_size_inches(figure.get_figwidth() - width, figure.get_figheight() + height)
 
 
+class _LogLocator(ticker.LogLocator):
+    """Matplotlib's locator, with the multiples 2 and 5 of each decade where those fit."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        decade_count, space = abs(np.log10(vmax / vmin)), self.axis.get_tick_space()  # type: ignore[union-attr]
+        if decade_count < 0.7:
+            return ticker.MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(vmin, vmax)
+        has_room = 3.5 * decade_count <= space
+        self.set_params(subs=(1, 2, 5) if has_room else (1,), numticks=max(space, 2))
+        return super().tick_values(vmin, vmax)
+
+
+def _format_log_tick(value: float, _: int | None) -> str:
+    if 1e6 <= value < 1e9:
+        return f"{value / 1e6:g}M"
+    return f"{value / 1e3:g}k" if 1e4 <= value < 1e6 else f"{value:,g}"
+
+
+def set_log_ticks(axis: Any) -> None:
+    """Label a logarithmic `axis` with plain numbers, and leave its minor ticks unlabelled."""
+    axis.set_major_locator(_LogLocator())
+    axis.set_major_formatter(_format_log_tick)
+    axis.set_minor_formatter(ticker.NullFormatter())
+
+
 def configure_axis(axes: Any, letter: str, name: str, values: list[Any]) -> FloatArray:
     """Label an axis, and return the positions: `values` if distinct numbers, or else indices."""
     axes.set(**{f"{letter}label": escape_text(name, 40)})
@@ -89,6 +116,10 @@ def configure_axis(axes: Any, letter: str, name: str, values: list[Any]) -> Floa
         labels = [escape_text(format_value(value), 16) for value in values]
         getattr(axes, f"set_{letter}ticks")(range(len(values)), labels)
         return np.arange(len(values), dtype=float)
-    if len(values) <= 6:
-        set_value_ticks(getattr(axes, f"{letter}axis"), values)
+    axis = getattr(axes, f"{letter}axis")
+    positions = np.sort(axis.get_transform().transform(np.array(values, float)))
+    if np.all(np.diff(positions) >= _MIN_TICK_FRACTION * np.ptp(positions)):
+        axis.set_ticks(values, [f"{value:.3g}" for value in values])
+    elif axis.get_scale() == "linear" and all(isinstance(value, int) for value in values):
+        axis.set_major_locator(ticker.MaxNLocator("auto", integer=True))
     return np.array(values, float)

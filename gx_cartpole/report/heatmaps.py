@@ -6,8 +6,7 @@ import numpy as np
 from matplotlib.colors import LogNorm, Normalize
 
 from ..utils.validation import FloatArray
-from .figures import Figure, configure_axis, escape_text
-from .ticks import set_log_ticks
+from .figures import Figure, configure_axis, escape_text, set_log_ticks
 
 _MAX_LABELLED_CELLS = 10
 

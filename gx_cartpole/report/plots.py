@@ -11,10 +11,9 @@ from ..tasks.compiled import CompiledTask
 from ..tasks.registry import format_task_label
 from ..utils.labels import format_label
 from ..utils.validation import validate_integer
-from .figures import Figure, add_legend, escape_text, make_styles, save
+from .figures import Figure, add_legend, escape_text, make_styles, save, set_log_ticks
 from .quantities import get_force_quantity, list_state_quantities, unwrap_angle
 from .sweeps import INCOMPLETE_SUFFIX, plot_sweep
-from .ticks import set_log_ticks
 
 __all__ = ["learning_curves", "plot_episode", "plot_solved_fraction", "plot_sweep", "save"]
 
@@ -99,27 +98,28 @@ def learning_curves(studies: Sequence[Study]) -> Figure:
 
     is_positive = all(
         y > 0
-        for s in studies
-        for r in s.results
-        if not r.validation
-        for _, y in r.improvements or r.curve
+        for study in studies
+        if not study.validation_metric
+        for result in study.results
+        for _, y in result.improvements or result.curve
     )
 
     def draw_study(axes: Any, study: Study, style: dict) -> None:
-        # A swing-up run has a monitor's curve, and older results have only that of generations.
-        points = (x.curve if x.validation else x.improvements or x.curve for x in study.results)
+        # With a validation metric, the curve is the monitor's. Otherwise it is the coarser record.
+        metric = study.validation_metric
+        points = (x.curve if metric else x.improvements or x.curve for x in study.results)
         curves = [np.array(curve).T for curve in points]
         first, last = max(x[0] for x, _ in curves), max(r.evaluations for r in study.results)
         grid = np.geomspace(first, last, 200).clip(first, last)
         values = [y[np.searchsorted(x, grid, side="right") - 1] for x, y in curves]
         low, median, high = np.percentile(values, [25, 50, 75], axis=0)
-        if study.results[0].validation:
+        if metric:
             grid *= study.setup["settings"]["rollouts"]
-            low, median, high = -high, -median, -low  # The curve stores minus the score.
+            low, median, high = metric.sign * np.array([low, median, high])  # A curve is maximized.
         axes.fill_between(grid, low, high, alpha=0.15, linewidth=0, **style)
         axes.plot(grid, median, marker="o", markevery=[-1], markersize=3, **style)
-        if study.results[0].validation:
-            axes.set(xlabel="training episodes", xscale="linear", ylabel="score (lower is better)")
+        if metric:
+            axes.set(xlabel="training episodes", xscale="linear", ylabel=metric.axis_label)
         else:
             axes.set(ylabel="best fitness so far", yscale="log" if is_positive else "linear")
 

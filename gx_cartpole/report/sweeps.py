@@ -1,5 +1,6 @@
 """This module plots a sweep's results against one of its values."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -8,18 +9,12 @@ import numpy as np
 from matplotlib.transforms import offset_copy
 
 from ..studies.study import Study
+from ..studies.summary import ERT, EVALUATIONS
 from ..utils.labels import find_common_items, format_changes, format_label, format_value
 from ..utils.validation import FloatArray, validate_choice
-from .figures import Figure, add_legend, configure_axis, escape_text, make_styles
-from .ticks import set_log_ticks
+from .figures import Figure, add_legend, configure_axis, escape_text, make_styles, set_log_ticks
 
-# By key of the summary: the prefix of its interval's keys, the axis label, and the axis scale.
-_METRICS = frozendict(
-    ert=("ert", "expected running time (evaluations)", "log"),
-    mean_evaluations=("evaluations", "mean evaluations", "log"),
-    mean_score=("score", "score (lower is better)", "linear"),
-    mean_success_rate=("success_rate", "success rate", "linear"),
-)
+_COST_METRICS = (ERT, EVALUATIONS)
 _MISSING: Any = object()
 INCOMPLETE_SUFFIX = ": seeds missing, not drawn"
 
@@ -76,8 +71,8 @@ def plot_sweep(studies: Sequence[Study], name: str, metric: str | None = None) -
     Args:
         studies: The studies of the sweep.
         name: The keyword or setting on the horizontal axis.
-        metric: "ert", "mean_evaluations", "mean_success_rate" or "mean_score". The default is
-            "mean_score" for swing-up, and otherwise "ert".
+        metric: A key of the studies' `metrics`, such as "ert", "mean_evaluations" or
+            "mean_success_rate". The default is "mean_score" for swing-up, and otherwise "ert".
 
     Returns:
         A Matplotlib figure.
@@ -87,9 +82,15 @@ def plot_sweep(studies: Sequence[Study], name: str, metric: str | None = None) -
     """
     names = dict.fromkeys(k for study in studies for k in study.named_values)
     validate_choice("keyword or setting", name, names)
-    available = [key for key in _METRICS if all(key in study.summary() for study in studies)]
-    metric = metric or ("mean_score" if "mean_score" in available else "ert")
-    prefix, label, scale = _METRICS[validate_choice("metric", metric, available)]
+    available = find_common_items(study.metrics for study in studies)
+    if metric is None:
+        ranking = studies[0].validation_metric
+        metric = next((key for key, x in available.items() if x == ranking), "ert")
+    metric = validate_choice("metric", metric, available)
+    shown, scale = available[metric], "linear"
+    if shown in _COST_METRICS:  # A cost's label needs no remark that lower is better.
+        shown, scale = dataclasses.replace(shown, direction=None), "log"
+    prefix, label = shown.name, escape_text(shown.axis_label, 44)
     title, lines = _group_into_lines(studies, name)
     styles, handles = make_styles(lines), dict[str, Any]()
     figure = Figure(figsize=(5.6, 4), layout="constrained")

@@ -12,21 +12,12 @@ from typing import Any
 
 from ..search.serialization import serialize_result
 from ..studies.blocks import Block, build_blocks
+from ..studies.columns import NETWORK, SETTINGS
+from ..studies.notes import list_notes
 from ..studies.study import Study
 from ..utils.validation import validate_keywords
 
-_LATEX_COLUMNS = (
-    "agent",
-    "network",
-    "settings",
-    "protocol",
-    "solved",
-    "ERT",
-    "median",
-    "score",
-    "success",
-    "held out",
-)
+_TEXT_NAMES = (NETWORK.name, SETTINGS.name)
 _MAX_UNWRAPPED_LENGTH = 20
 _GREEK_ESCAPES = {
     letter: f"$\\{name.capitalize() if letter.isupper() else name}$"
@@ -45,7 +36,7 @@ _LATEX_ESCAPES = str.maketrans(
 
 
 def _is_left_aligned(index: int, name: str) -> bool:
-    return index == 0 or name in ("network", "settings")
+    return index == 0 or name in _TEXT_NAMES
 
 
 def format_aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -75,9 +66,9 @@ def text(studies: Sequence[Study]) -> str:
     Returns:
         A block of aligned text per env, followed by the notes.
     """
-    blocks, notes = build_blocks(studies)
-    parts = [f"{title}\n{format_aligned([names, *rows])}" for title, names, rows in blocks]
-    return "\n\n".join([*parts, "\n".join(x.text for x in notes)]).rstrip()
+    blocks = build_blocks(studies)
+    parts = [f"{x.title}\n{format_aligned([x.names, *x.list_cells(x.columns)])}" for x in blocks]
+    return "\n\n".join([*parts, "\n".join(list_notes(blocks))]).rstrip()
 
 
 def _escape_markdown(value: str) -> str:
@@ -93,14 +84,14 @@ def format_markdown(studies: Sequence[Study]) -> str:
     Returns:
         A titled table per env, followed by the notes.
     """
-    blocks, notes = build_blocks(studies)
-    parts = []
-    for title, names, rows in blocks:
+    blocks, parts = build_blocks(studies), []
+    for block in blocks:
+        title, names, rows = block.title, block.names, block.list_cells(block.columns)
         lines = [" | ".join(map(_escape_markdown, row)) for row in (names, *rows)]
         rule = ("---" if _is_left_aligned(*column) else "--:" for column in enumerate(names))
         lines.insert(1, " | ".join(rule))
         parts += [f"**{_escape_markdown(title)}**", "\n".join(f"| {line} |" for line in lines)]
-    return "\n\n".join([*parts, *(_escape_markdown(x.text) for x in notes)]) + "\n"
+    return "\n\n".join([*parts, *map(_escape_markdown, list_notes(blocks))]) + "\n"
 
 
 def _escape_latex(value: str) -> str:
@@ -109,8 +100,8 @@ def _escape_latex(value: str) -> str:
 
 def _select_latex_alignment(blocks: Sequence[Block], index: int, name: str) -> str:
     """A long network or list of settings is wrapped, so that the table fits a page."""
-    cells = [row[x.names.index(name)] for x in blocks if name in x.names for row in x.rows]
-    if name in ("network", "settings") and max(map(len, cells), default=0) > _MAX_UNWRAPPED_LENGTH:
+    cells = [x for block in blocks for row in block.rows for k, x in row.items() if k.name == name]
+    if name in _TEXT_NAMES and max(map(len, cells), default=0) > _MAX_UNWRAPPED_LENGTH:
         return r"p{0.18\linewidth}"
     return "l" if _is_left_aligned(index, name) else "r"
 
@@ -128,23 +119,28 @@ def format_latex(studies: Sequence[Study], columns: Sequence[str] | None = None)
     Raises:
         ValueError: `columns` has an unknown name.
     """
-    blocks, notes = build_blocks(studies, is_compact=True)
-    available = list(dict.fromkeys(name for block in blocks for name in block.names))
+    blocks = build_blocks(studies, is_compact=True)
     columns = [columns] if isinstance(columns, str) else columns
-    validate_keywords("column", columns or (), dict.fromkeys([*available, *_LATEX_COLUMNS]))
-    names = list(columns or (name for name in _LATEX_COLUMNS if name in available))
+    ranks = {
+        x.name: x.latex_rank for block in blocks for x in block.columns if x.latex_rank is not None
+    }
+    names = sorted(ranks, key=ranks.__getitem__) if columns is None else list(columns)
+    known = dict.fromkeys(x.name for block in blocks for row in block.rows for x in row)
+    validate_keywords("column", names, known)
+    if not names:
+        raise ValueError("a LaTeX table needs at least one study and one column")
     alignment = "".join(_select_latex_alignment(blocks, *column) for column in enumerate(names))
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", _format_latex_row(names)]
     for block in blocks:
         title = rf"\multicolumn{{{len(names)}}}{{l}}{{\emph{{{_escape_latex(block.title)}}}}} \\"
-        cells = (dict(zip(block.names, row, strict=True)) for row in block.rows)
+        cells = ({column.name: cell for column, cell in row.items()} for row in block.rows)
         lines += [
             r"\hline",
             title,
             *(_format_latex_row([x.get(k, "") for k in names]) for x in cells),
         ]
     lines += [r"\hline", r"\end{tabular}"]
-    if footnotes := [rf"{_escape_latex(x.text)}\par" for x in notes if x.explains(names)]:
+    if footnotes := [rf"{_escape_latex(x)}\par" for x in list_notes(blocks, names)]:
         lines += [r"\par\smallskip{\footnotesize\raggedright", *footnotes, "}"]
     return "\n".join(lines) + "\n"
 

@@ -279,6 +279,7 @@ class Search:
             improvements=self.improvements,
             success_rate=success_rate,
             holdout_success_rate=holdout_rate,
+            task_metrics=dict(evaluator.measure_task_metrics(policy)),
             versions=get_versions(),
             reporters=self._hooks.reporters,
         )

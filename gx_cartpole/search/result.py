@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..evaluation.base import compute_rate_interval
+from ..evaluation.metrics import get_task_metrics
 from ..evaluation.registry import EVALUATORS
 from ..policies.base import Policy
 from ..tasks.registry import format_task_label
 from ..utils.display import format_html_fields
+from ..utils.metrics import Metric
 
 # A search that ended for one of these reasons can be continued with the same budget.
 PARTIAL_REASONS = ("interrupted", "error", "callback")
@@ -58,10 +60,11 @@ class Result:
         success_rate: With random episodes, the rate that `verify` gives; otherwise None.
         versions: The versions of Python and of the packages that produced the result.
         improvements: The evaluation number and the fitness of each candidate that beat all before
-            it. It is None in results that releases up to 0.2.0 saved.
+            it. It is None if the result's file lacks them.
         holdout_success_rate: The success rate on the reset seeds 1,000 to 1,199. A search ends once
             `success_rate` is high enough, so only this rate is unbiased. It is None if no episode
-            is random, for the randomized swing-up, and in results that releases up to 0.2.0 saved.
+            is random, for the randomized swing-up, and if the result's file lacks it.
+        task_metrics: For a task of your own, the value of each of its `metrics` for `policy`.
         reporters: The neat-python reporters that observed the search. Files do not hold them.
     """
 
@@ -86,10 +89,20 @@ class Result:
     improvements: list[list[float]] | None = field(default=None, repr=False)
     reporters: Sequence[Any] = field(default=(), compare=False, repr=False)
     holdout_success_rate: float | None = None
+    task_metrics: dict[str, float] = field(default_factory=dict)
+
+    def list_task_metrics(self) -> list[tuple[Metric, float]]:
+        """Pair the task's own metrics with their values.
+
+        Returns:
+            The `Metric` and the value of each entry of `task_metrics` that the task declares.
+        """
+        metrics = get_task_metrics(self.policy.task) if self.policy.task else ()
+        return [(x, self.task_metrics[x.name]) for x in metrics if x.name in self.task_metrics]
 
     @property
     def success_interval(self) -> tuple[float, float] | None:
-        """This is the 95% interval of `success_rate`, or None if there is no such rate."""
+        """The 95% interval of `success_rate`, or None if there is no such rate."""
         if self.success_rate is None or self.policy.task is None:
             return None
         count = EVALUATORS[self.policy.task.evaluator_name].test_episode_count
@@ -111,6 +124,7 @@ class Result:
             "fitness": f"{self.fitness:,.6g}",
             "success rate": success,
             "held-out success rate": None if holdout is None else f"{holdout:.1%}",
+            **{metric.label: metric.format_quantity(x) for metric, x in self.list_task_metrics()},
             "network": self.policy.network.format_summary(),
             "time": f"{self.seconds:.3g} s",
         }

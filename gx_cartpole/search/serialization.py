@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ..evaluation.registry import EVALUATORS
 from ..policies.registry import deserialize_policy
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import (
@@ -37,6 +38,7 @@ def serialize_result(result: Result) -> dict[str, Any]:
         "seconds": result.seconds,
         "success_rate": result.success_rate,
         "holdout_success_rate": result.holdout_success_rate,
+        "task_metrics": result.task_metrics,
         "versions": dict(result.versions),
     }
 
@@ -55,9 +57,11 @@ def deserialize_result(document: dict[str, Any], default_versions: Mapping[str, 
     def read_rate(key: str) -> float | None:
         return None if document[key] is None else validate_number(key, document[key], 0, 1)
 
-    validation = document["validation"]
-    for key in ("score", "success_rate") if validation is not None else ():
+    policy, validation = deserialize_policy(document["policy"]), document["validation"]
+    metric = policy.task and EVALUATORS[policy.task.evaluator_name].validation_metric
+    for key in (metric.name, "success_rate") if metric else ():
         validate_number(key, validate_mapping("validation", validation)[key])
+    task_metrics = validate_mapping("task_metrics", document["task_metrics"]).items()
     validate_array("curve", document["curve"], None, 2)
     if document["improvements"] is not None:
         validate_array("improvements", document["improvements"], None, 2)
@@ -75,14 +79,15 @@ def deserialize_result(document: dict[str, Any], default_versions: Mapping[str, 
         restarts=read_count("restarts"),
         steps=read_count("steps"),
         fitness=validate_number("fitness", document["fitness"]),
-        policy=deserialize_policy(document["policy"]),
+        policy=policy,
         uncounted=validate_uncounted(document["uncounted"]),
-        validation=validation,
+        validation=validation if metric else None,
         curve=document["curve"],
         improvements=document["improvements"],
         seconds=validate_number("seconds", document["seconds"]),
         success_rate=read_rate("success_rate"),
         holdout_success_rate=read_rate("holdout_success_rate"),
+        task_metrics={name: validate_number(name, value) for name, value in task_metrics},
         versions={name: str(version) for name, version in versions.items()},
     )
 

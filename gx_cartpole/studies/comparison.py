@@ -138,7 +138,7 @@ def compare_studies(a: Study, b: Study) -> Comparison:
         interval, p_value = compare_by_bootstrap(first, second)
         pair_count = len(a.records) + len(b.records) - len(seeds)
         method = f"bootstrap, {pair_count:,} seeds paired" if pair_count else "bootstrap, unpaired"
-    if any(study.results[0].validation for study in (a, b)):
+    if any(not study.evaluator_class.tests_candidates for study in (a, b)):
         method += "; only final policies were tested, so an ERT is the budget per success"
     networks = a.network_label, b.network_label
     return Comparison(

@@ -16,8 +16,8 @@ def _list_points(result: Result, record: RunRecord) -> tuple[list[list[float]], 
     """Return a run's improvements and its evaluations. One that stopped counts to its success."""
     if result.improvements is None:
         raise ValueError(
-            f"seed {result.seed} was saved by a release that did not record each improvement; "
-            "run the study again in a new directory"
+            f"seed {result.seed} has no record of each improvement; run the study again in a "
+            "new directory"
         )
     evaluations = record.running_time if result.reason == "solved" else result.evaluations
     return [point for point in result.improvements if point[0] <= evaluations], evaluations

@@ -6,7 +6,7 @@ from ..search.result import Result
 
 
 class RunRecord(NamedTuple):
-    """This is what a run contributes to the statistics of its study."""
+    """A record is what a run contributes to the statistics of its study."""
 
     seed: int
     solved: bool  # whether any of its candidates, or its final policy, met the task's criterion

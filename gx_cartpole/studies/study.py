@@ -7,6 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, SupportsIndex, overload
 
+from ..agents.registry import AGENTS, AgentKind
+from ..evaluation.base import Evaluator
+from ..evaluation.metrics import HOLDOUT_SUCCESS_RATE, SUCCESS_RATE, get_task_metrics
+from ..evaluation.registry import EVALUATORS
 from ..presets import published
 from ..search.config import ConfigDocument, flatten_settings
 from ..search.result import Result
@@ -16,10 +20,11 @@ from ..tasks.compiled import CompiledTask
 from ..tasks.registry import deserialize_task, get_changed_keywords, serialize_keywords
 from ..utils import storage
 from ..utils.labels import format_label, format_value
+from ..utils.metrics import Metric
 from ..utils.validation import import_extra
 from .records import RunRecord, create_record
-from .summary import compare_with_published, summarize_records, summarize_results
-lazy from .blocks import format_html
+from .summary import ERT, EVALUATIONS, compare_with_published, summarize_records, summarize_results
+lazy from .html_tables import format_html
 lazy from .iohprofiler import export_iohprofiler
 
 # A study with other values of these still has a published mean.
@@ -75,18 +80,47 @@ class Study:
 
     @functools.cached_property
     def task(self) -> CompiledTask:
-        """This is the task of the runs, with its keywords."""
+        """The task of the runs, with its keywords."""
         return deserialize_task(self.setup["env"])
 
     @property
+    def evaluator_class(self) -> type[Evaluator]:
+        """The class that defines the task's fitness, success criterion and metrics."""
+        return EVALUATORS[self.task.evaluator_name]
+
+    @property
+    def validation_metric(self) -> Metric | None:
+        """The metric that ranks the runs if each spends its whole budget, and otherwise None."""
+        return self.evaluator_class.validation_metric
+
+    @property
+    def task_metrics(self) -> Sequence[Metric]:
+        """The metrics that a task of your own declares."""
+        return get_task_metrics(self.task)
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        """The metric of each estimate that has an interval, by its key in `summary`."""
+        rate = dataclasses.replace(SUCCESS_RATE, label="success rate")
+        means = EVALUATIONS, self.validation_metric, rate, HOLDOUT_SUCCESS_RATE, *self.task_metrics
+        metrics = {"ert": ERT} | {f"mean_{metric.name}": metric for metric in means if metric}
+        return {key: metric for key, metric in metrics.items() if key in self._summary}
+
+    @property
+    def learns_model(self) -> bool:
+        """Whether the agent learns from transitions, so that its counts are not comparable."""
+        agent = AGENTS.get(self.setup["agent"])
+        return agent is not None and agent.kind is AgentKind.MODEL
+
+    @property
     def versions(self) -> dict[str, str]:
-        """This maps each package to its version, or to several if the results differ in it."""
+        """The version of each package, or several if the results differ in it."""
         merged = merge_versions(result.versions for result in self.results)
         return {name: ", ".join(versions) for name, versions in merged.items()}
 
     @functools.cached_property
     def named_values(self) -> dict[str, Any]:
-        """This maps each keyword of the env, and each setting of the search, to its value."""
+        """The value of each keyword of the env, and of each setting of the search."""
         return dict(self.task.keywords) | flatten_settings(self.setup)
 
     def get_value(self, name: str, default: Any = None) -> Any:
@@ -104,13 +138,13 @@ class Study:
 
     @functools.cached_property
     def changed_keywords(self) -> dict[str, Any]:
-        """These are the env's keywords that are swept, or differ from the id's defaults."""
+        """The env's keywords that are swept, or differ from the id's defaults."""
         swept = {name: x for name, x in self.task.keywords.items() if name in self.swept_names}
         return get_changed_keywords(self.task) | swept
 
     @functools.cached_property
     def changed_settings(self) -> dict[str, Any]:
-        """These are the search's settings that are swept, or differ from their defaults."""
+        """The search's settings that are swept, or differ from their defaults."""
         swept = {k: x for k, x in flatten_settings(self.setup).items() if k in self.swept_names}
         origin = {
             name: value
@@ -122,17 +156,17 @@ class Study:
 
     @property
     def env_label(self) -> str:
-        """This is the env's id, followed by `changed_keywords`."""
+        """The env's id, followed by `changed_keywords`."""
         return format_label(self.setup["env"]["id"], self.changed_keywords)
 
     @property
     def agent_label(self) -> str:
-        """This is `custom_label`, or else the agent's name followed by `changed_settings`."""
+        """The `custom_label`, or else the agent's name followed by `changed_settings`."""
         return self.custom_label or format_label(self.setup["agent"], self.changed_settings)
 
     @property
     def network_label(self) -> str:
-        """This gives the shape and the size of the network whose weights are searched."""
+        """The shape and the size of the network whose weights are searched."""
         if self.setup["network"] is None:
             return "its own"
         network = self.results[0].policy.network
@@ -140,12 +174,12 @@ class Study:
 
     @property
     def label(self) -> str:
-        """This joins `agent_label` and `env_label`."""
+        """The `agent_label`, followed by the `env_label`."""
         return f"{self.agent_label} on {self.env_label}"
 
     @property
     def counts_to_success(self) -> bool:
-        """This is true if the mean stops at a run's first success, not at its generation's end."""
+        """Whether the mean stops at a run's first success, not at its generation's end."""
         return self.task.keywords.get("counting") == "first_success"
 
     def has_defaults(self, *exceptions: str) -> bool:
@@ -173,7 +207,7 @@ class Study:
 
     @functools.cached_property
     def records(self) -> list[RunRecord]:
-        """This lists the success and the cost of each run, which all statistics use."""
+        """The success and the cost of each run, which all statistics use."""
         return [create_record(result, not self.counts_to_success) for result in self.results]
 
     def format_solved_count(self, template: str = "{}/{}") -> str:
@@ -209,7 +243,8 @@ class Study:
     @functools.cached_property
     def _summary(self) -> dict[str, Any]:
         records, budget = self.records, self.setup["max_evaluations"]
-        estimates = summarize_records(records) | summarize_results(self.results)
+        estimates = summarize_records(records)
+        estimates |= summarize_results(self.results, self.validation_metric, self.task_metrics)
         if self.missing_seeds:
             estimates = dict.fromkeys(estimates)
         elif cell := self._find_published_cell():
@@ -283,7 +318,8 @@ class StudyList(list[Study]):
             ModuleNotFoundError: pandas is not installed.
         """
         names = dict.fromkeys(k for x in self for k in x.changed_keywords | x.changed_settings)
-        rows = []
+        rows, metrics = [], [y for x in self for y in (x.validation_metric, *x.task_metrics) if y]
+        run_names = {*_RECORD_COLUMNS, *_RESULT_COLUMNS, *(metric.name for metric in metrics)}
         for study in self:
             columns: dict[str, Any] = {
                 "env_id": study.task.id,
@@ -293,17 +329,18 @@ class StudyList(list[Study]):
             for name in names:
                 value = study.get_value(name, study.changed_settings.get(name))
                 is_scalar = value is None or isinstance(value, int | float | str)
-                is_taken = name in (*_RECORD_COLUMNS, *_RESULT_COLUMNS, *columns, "score")
+                is_taken = name in run_names or name in columns
                 columns[f"setting_{name}" if is_taken else name] = (
                     value if is_scalar else format_value(value)
                 )
             if study.missing_seeds:
                 columns["missing_runs"] = len(study.missing_seeds)
             for result, record in zip(study.results, study.records, strict=True):
-                score = {"score": result.validation["score"]} if result.validation else {}
                 run_columns = {name: getattr(record, name) for name in _RECORD_COLUMNS}
                 run_columns |= {name: getattr(result, name) for name in _RESULT_COLUMNS}
-                rows.append(columns | run_columns | score)
+                if (metric := study.validation_metric) and result.validation:
+                    run_columns[metric.name] = result.validation[metric.name]
+                rows.append(columns | run_columns | result.task_metrics)
         return import_extra("pandas", "pandas").DataFrame(rows)
 
     def _repr_html_(self) -> str:

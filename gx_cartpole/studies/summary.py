@@ -8,8 +8,12 @@ import numpy as np
 
 from ..presets.published import PublishedCell
 from ..search.result import Result
+from ..utils.metrics import Metric
 from .records import RunRecord
 from .statistics import Sample, compute_bootstrap_interval, compute_ert, compute_ert_interval
+
+ERT = Metric("ert", "expected running time", "evaluations", ",.1f", "minimize")
+EVALUATIONS = Metric("evaluations", "mean evaluations", format=",.1f", direction="minimize")
 
 
 def convert_to_sample(records: Sequence[RunRecord]) -> Sample:
@@ -43,16 +47,22 @@ def summarize_records(records: Sequence[RunRecord]) -> dict[str, Any]:
     }
 
 
-def summarize_results(results: Sequence[Result]) -> dict[str, Any]:
+def summarize_results(
+    results: Sequence[Result], validation_metric: Metric | None, task_metrics: Sequence[Metric]
+) -> dict[str, Any]:
     """Summarize what results hold besides their success and their evaluations."""
     summary: dict[str, Any] = {
         "mean_steps": float(np.mean([result.steps for result in results])),
         "mean_test_steps": float(np.mean([x.uncounted.get("test_steps", 0) for x in results])),
     }
     rates = [result.success_rate for result in results if result.success_rate is not None]
-    if validations := [result.validation for result in results if result.validation]:
-        summary |= _summarize_mean("score", [x["score"] for x in validations])
+    if validation_metric:
+        name, validations = validation_metric.name, [x.validation for x in results if x.validation]
+        summary |= _summarize_mean(name, [x[name] for x in validations])
         rates = [x["success_rate"] for x in validations]
+    for name in (metric.name for metric in task_metrics):
+        if all(name in result.task_metrics for result in results):
+            summary |= _summarize_mean(name, [result.task_metrics[name] for result in results])
     holdout_rates: list[Any] = [result.holdout_success_rate for result in results]
     if None not in holdout_rates:
         summary |= _summarize_mean("holdout_success_rate", holdout_rates)

@@ -45,6 +45,11 @@ class Metric:
         object.__setattr__(self, "label", self.label or self.name.replace("_", " "))
 
     @property
+    def sign(self) -> int:
+        """The factor that makes higher values better."""
+        return -1 if self.direction == "minimize" else 1
+
+    @property
     def remark(self) -> str:
         """The unit, and a remark if lower values are better, which readers would not assume."""
         parts = self.unit, "lower is better" * (self.direction == "minimize")

@@ -168,6 +168,8 @@ def _convert_digests(setup: Document) -> None:
 
 
 def _migrate_version_3(kind: str, document: Document) -> None:
+    if kind in ("result", "run"):
+        document.get("result", document)["task_metrics"] = {}
     # A setup with "release" equals no current one, so its results are never merged with new ones.
     for setup in _list_setups(kind, document):
         release = setup.pop("saved_by", "0.3.0")

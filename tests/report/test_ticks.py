@@ -8,8 +8,7 @@ from helpers import ONE_POLE, load_controller
 
 import gx_cartpole as gx
 from gx_cartpole.report import plots
-from gx_cartpole.report.figures import Figure
-from gx_cartpole.report.ticks import set_log_ticks
+from gx_cartpole.report.figures import Figure, set_log_ticks
 
 
 def assert_legible_ticks(figure):

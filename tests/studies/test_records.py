@@ -205,5 +205,5 @@ def test_iohinspector_reads_each_improvement_at_its_evaluation(batched_studies, 
 
 def test_result_without_improvements_is_not_exported(tmp_path):
     (study,) = gx.load_studies(ROOT / "tests/fixtures/version-2-features/study_setup")
-    with pytest.raises(ValueError, match="did not record each improvement"):
+    with pytest.raises(ValueError, match="has no record of each improvement"):
         study.export_iohprofiler(tmp_path)

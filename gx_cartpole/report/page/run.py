@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...evaluation.episodes import AnyPolicy, adopt_policy_scale
+from ...evaluation.registry import EVALUATORS
 from ...policies.base import Policy
 from ...search.result import Generation, Result
 from ...search.run_directory import Run
@@ -14,6 +15,7 @@ from ...search.settings import find_changed_settings
 from ...tasks.compiled import CompiledTask
 from ...tasks.registry import EnvLike, format_task_label, resolve_task
 from ...utils.labels import format_label
+from ...utils.metrics import Metric
 from ..descriptions import describe_stop_reason
 from .document import format_document, format_script, read_asset
 from .episode import MAX_STATE_ENTRIES, EpisodeSerializer
@@ -31,7 +33,7 @@ _SCRIPTS = (
 
 
 class _EpisodeTable:
-    """This collects the episodes of a page. Equal policies share one."""
+    """A table collects the episodes of a page. Equal policies share one."""
 
     def __init__(self, serializer: EpisodeSerializer) -> None:
         self.episodes: list[dict[str, Any]] = []
@@ -94,15 +96,17 @@ def _serialize_generation(generation: Generation, episode_index: int) -> dict[st
     }
 
 
-def _describe_saved_policy(result: Result) -> str:
+def _describe_saved_policy(result: Result, validation_metric: Metric | None) -> str:
     metrics = []
     if interval := result.success_interval:
         low, high = interval
         metrics.append(f"test success rate {result.success_rate:.1%} ({low:.1%}–{high:.1%})")
     if result.holdout_success_rate is not None:
         metrics.append(f"{result.holdout_success_rate:.1%} on held-out episodes")
-    if result.validation:
-        metrics.append(f"validation score {result.validation['score']:.3f} (lower is better)")
+    if (metric := validation_metric) and result.validation:
+        value = metric.format_quantity(result.validation[metric.name])
+        metrics.append(f"validation {metric.label} {value}")
+    metrics += (f"{x.label} {x.format_quantity(value)}" for x, value in result.list_task_metrics())
     return ", ".join(metrics) or f"training fitness {result.fitness:,.6g}"
 
 
@@ -132,11 +136,12 @@ def format_run_page(
     task = adopt_policy_scale(task, result.policy)
     serializer = EpisodeSerializer(task, steps, result.seed if seed is None else seed)
     table = _EpisodeTable(serializer)
+    validation_metric = EVALUATORS[trained_task.evaluator_name].validation_metric
     saved = {
         "key": "saved",
         "name": "Saved policy",
         "shortName": "saved",
-        "caption": _describe_saved_policy(result),
+        "caption": _describe_saved_policy(result, validation_metric),
     }
     saved_episode = table.add_policy(result.policy)
     selected = _select_generations(generations, table)
@@ -160,7 +165,7 @@ def format_run_page(
         policies=[*policies, saved | {"episode": saved_episode}],
         episodes=table.episodes,
         curve=[_serialize_point(generations[index]) for index in curve_indices],
-        hasScore=bool(result.validation),
+        hasScore=validation_metric is not None,
     )
 
 

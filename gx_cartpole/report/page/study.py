@@ -7,11 +7,13 @@ import html
 import io
 from collections.abc import Callable, Sequence
 
+from ...evaluation.metrics import HOLDOUT_SUCCESS_RATE, SUCCESS_RATE
 from ...search.result import Result
 from ...studies.records import RunRecord
 from ...studies.study import Study
 from ...utils.display import format_html_table
 from ...utils.labels import format_value
+from ...utils.metrics import Metric
 from .. import plots
 from ..descriptions import describe_stop_reason
 from ..figures import Figure, move_legend_below
@@ -53,7 +55,10 @@ def _format_figure(title: str, create_figure: Callable[[], Figure]) -> str:
     return f'{heading}<div class="scroll" tabindex="0">{image}</div>'
 
 
-def _get_run_cells(result: Result, record: RunRecord) -> dict[str, object]:
+def _get_run_cells(study: Study, result: Result, record: RunRecord) -> dict[str, object]:
+    values = {**(result.validation or {}), **result.task_metrics}
+    values |= {x.name: getattr(result, x.name) for x in (SUCCESS_RATE, HOLDOUT_SUCCESS_RATE)}
+    metrics = study.validation_metric, SUCCESS_RATE, HOLDOUT_SUCCESS_RATE, *study.task_metrics
     return {
         "seed": result.seed,
         "outcome": "solved" if record.solved else "not solved",
@@ -61,15 +66,13 @@ def _get_run_cells(result: Result, record: RunRecord) -> dict[str, object]:
         "evaluations": f"{result.evaluations:,}",
         "generations": f"{result.generations:,}",
         "training fitness": f"{result.fitness:,.6g}",
-        "score (lower is better)": f"{result.validation['score']:.3f}" if result.validation else "",
-        "test success rate": _format_rate(result.success_rate),
-        "held-out success rate": _format_rate(result.holdout_success_rate),
+        **{x.axis_label: _format_cell(x, values.get(x.name)) for x in metrics if x},
         "stopped because": "" if record.solved else describe_stop_reason(result.reason),
     }
 
 
-def _format_rate(rate: float | None) -> str:
-    return "" if rate is None else f"{rate:.1%}"
+def _format_cell(metric: Metric, value: float | None) -> str:
+    return "" if value is None else metric.format_value(value)
 
 
 def _format_runs(studies: Sequence[Study]) -> str:
@@ -77,7 +80,7 @@ def _format_runs(studies: Sequence[Study]) -> str:
     remaining_count = MAX_LISTED_RUNS
     for study in studies:
         pairs = zip(study.results[:remaining_count], study.records, strict=False)
-        if not (rows := [_get_run_cells(*pair) for pair in pairs]):
+        if not (rows := [_get_run_cells(study, *pair) for pair in pairs]):
             break
         remaining_count -= len(rows)
         names = [name for name in rows[0] if any(row[name] != "" for row in rows)]
