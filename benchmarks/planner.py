@@ -13,14 +13,10 @@ from gx_cartpole import planning
 OPEN_LOOP = {"feedback": False, "horizon": 35, "samples": 256, "elites": 24, "iterations": 4}
 TRIAL_SEEDS, TRIAL_STEPS = range(1, 101), 1000
 NOISE_AND_DELAY = {"observation_noise": 0.01, "action_delay": 1}
-LABORATORY = NOISE_AND_DELAY | {
-    "motor_time_constant": 0.03,
-    "observation_resolution": [1e-4, 0, 2 * np.pi / 4096, 0],
-}
 PLANTS = {
     "two poles": (TWO_POLES, {}),
     "one pole with noise and a delay": (ONE_POLE, NOISE_AND_DELAY),
-    "the same with a motor lag and encoders": (ONE_POLE, LABORATORY),
+    "the same with a motor lag": (ONE_POLE, NOISE_AND_DELAY | {"motor_time_constant": 0.03}),
 }
 
 

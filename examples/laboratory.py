@@ -1,4 +1,4 @@
-"""Compare four controllers on a rig with a slow motor, a delay, noise and encoders."""
+"""Compare four controllers on a rig with a slow motor, a delay, and only encoders."""
 
 from dataclasses import dataclass
 
@@ -10,46 +10,67 @@ import gx_cartpole as gx
 from gx_cartpole import planning
 from gx_cartpole.report import plots
 
-RIG = {
-    "motor_time_constant": 0.03,
-    "action_delay": 1,
-    "observation_noise": 0.005,
-    "observation_resolution": [1e-4, 0, 2 * np.pi / 4096, 0],
-}
+STEP_SECONDS = 0.02
+ACTUATOR = {"step_seconds": STEP_SECONDS, "motor_time_constant": 0.03, "action_delay": 1}
+ENCODER_STEPS = np.array([1e-4, 2 * np.pi / 4096])  # m and rad
 # Each controller is made for the nominal plant, and then meets these others.
 GRID = {"half_length": np.geomspace(0.125, 4, 6), "cart_mass": np.geomspace(0.25, 4, 5)}
 
 
 @dataclass(frozen=True)
 class Pid(gx.Controller):
-    """It leans the pole towards the track's centre, with a PID loop on the error of that lean."""
+    """A PID loop on the pole's lean, whose target points towards the track's centre."""
 
     proportional: float = 1.0
     integral: float = 0.1
     derivative: float = 0.5
     position_gain: float = 0.2
     velocity_gain: float = 0.2
-    memory_size = 1
+    memory_size = 4
 
     def compute_action(self, observation, memory):
-        position, velocity, angle, angular_velocity = observation
+        (position, angle), (total, *previous, has_previous) = observation, memory
+        velocity, angular_velocity = (
+            has_previous * (x - y) / STEP_SECONDS
+            for x, y in zip(observation, previous, strict=True)
+        )
         error = angle + self.position_gain * position + self.velocity_gain * velocity
-        total = memory[0] + 0.02 * error
+        total = total + STEP_SECONDS * error
         action = self.proportional * error + self.integral * total
-        return action + self.derivative * angular_velocity, [total]
+        return action + self.derivative * angular_velocity, [total, position, angle, 1.0]
 
 
-env = gym.make("GomezCartPole-v0", **RIG)
-scale = planning.observation_scale(env)
+class EncoderPlanner:
+    """A planner needs velocities, so this policy takes them from the differences of readings."""
+
+    def __init__(self):
+        resolution = np.kron(ENCODER_STEPS, [1, 1 / STEP_SECONDS])
+        model = planning.TrueModel(
+            "GomezCartPole-v0", **ACTUATOR, observation_resolution=resolution
+        )
+        self.planner, self.previous = planning.Planner(model, np.ones(4)), None
+
+    def reset(self):
+        self.planner.reset()
+        self.previous = None
+
+    def __call__(self, observation):
+        change = 0 * observation if self.previous is None else observation - self.previous
+        self.previous = observation.copy()
+        return self.planner(np.column_stack([observation, change / STEP_SECONDS]).ravel())
+
+
+sensors = {"observation_resolution": ENCODER_STEPS, "observation_scale": 1}
+env = gym.make("GomezCartPoleNoVelocity-v0", **ACTUATOR, **sensors)
 controllers = {
     "PID": gx.solve(env, network=Pid(), seed=1).policy,
     "LQG": gx.design_lqg(env),
-    "planner": planning.Planner(planning.fit(planning.record(env, scale)), scale),
+    "planner": EncoderPlanner(),
     "evolved network": gx.solve(env, seed=1).policy,
 }
 figure = Figure(figsize=(9, 7), layout="constrained")
 for axes, (name, controller) in zip(figure.subplots(2, 2).flat, controllers.items(), strict=True):
-    robustness = gx.map_robustness(env, controller, max_steps=500, seeds=range(4), **GRID)
+    robustness = gx.map_robustness(env, controller, max_steps=500, **GRID)
     print(f"{name}: lasts 10 s in {robustness.success_rate.mean():.0%} of the map's episodes")
     robustness.plot(axes=axes)
     axes.set_title(name)

@@ -15,6 +15,7 @@ from .tasks.spec import SearchDefaults
 lazy from .agents.neat.conversion import convert_to_genome
 lazy from .agents.protocols import Exhausted, Optimizer
 lazy from .agents.registry import register_agent
+lazy from .analysis.loop import linearize_loop
 lazy from .analysis.robustness import RobustnessMap, map_robustness
 lazy from .control.linearization import linearize_dynamics
 lazy from .control.lqg import design_lqg
@@ -82,6 +83,7 @@ __all__ = [
     "evaluate_genomes",
     "import_torch_policy",
     "linearize_dynamics",
+    "linearize_loop",
     "load",
     "load_run",
     "load_studies",

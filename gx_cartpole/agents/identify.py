@@ -19,6 +19,9 @@ _EARLY_FAILURE_STEPS = 30
 # Noise biases a fit on one observation, and the earlier ones average it out. Velocities that are
 # not observed need more of them. Both were chosen on seeds from 10,000 up.
 _NOISE_HISTORY, _NOISE_HISTORY_WITHOUT_VELOCITIES = 2, 8
+# A shorter step changes the state less against the noise, so the history keeps its duration. The
+# limit bounds the size of the model.
+_REFERENCE_STEP_SECONDS, _MAX_NOISE_HISTORY = 0.02, 32
 
 
 class Identify(AgentHooks):
@@ -59,7 +62,9 @@ class Identify(AgentHooks):
         history += bool(task.motor_time_constant)
         if not (task.observation_noise or task.observation_resolution):
             return {"history": history}
-        history += _NOISE_HISTORY if task.observes_velocities else _NOISE_HISTORY_WITHOUT_VELOCITIES
+        count = _NOISE_HISTORY if task.observes_velocities else _NOISE_HISTORY_WITHOUT_VELOCITIES
+        scaled_count = round(count * _REFERENCE_STEP_SECONDS / task.step_seconds)
+        history += min(max(count, scaled_count), _MAX_NOISE_HISTORY)
         # Transitions near upright are mostly noise, so they must not dominate the fit.
         return {"history": history, "linear_range": 1.0}
 

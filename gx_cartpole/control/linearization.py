@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..math import Numbers
 from ..perturbations.base import Stage
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import EnvLike, resolve_task
@@ -56,12 +57,14 @@ def linearize_plant(task: CompiledTask, step: float = _STEP) -> LinearPlant:
     return LinearPlant.from_jacobian(jacobian)
 
 
+def compute_observation(task: CompiledTask, state: Numbers) -> FloatArray:
+    """Return the observation of the named state entries, without any perturbation."""
+    unnamed = list(task.definition.sample_initial_state(np.uint64(0)))[len(state) :]
+    return np.array(task.definition.get_observation([*state, *unnamed]), float)
+
+
 def linearize_observation(task: CompiledTask) -> tuple[FloatArray, FloatArray]:
     """Return C and the observation of the zero state, without any perturbation."""
-    definition, origin = task.definition, np.zeros(len(task.state_names))
-    unnamed = list(definition.sample_initial_state(np.uint64(0)))[len(origin) :]
-
-    def get_observation(state: FloatArray) -> FloatArray:
-        return np.array(definition.get_observation([*state, *unnamed]), float)
-
-    return compute_jacobian(get_observation, origin, _STEP), get_observation(origin)
+    origin = np.zeros(len(task.state_names))
+    c = compute_jacobian(lambda x: compute_observation(task, x), origin, _STEP)
+    return c, compute_observation(task, [*origin])

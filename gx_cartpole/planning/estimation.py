@@ -5,21 +5,31 @@ from collections import deque
 import numpy as np
 
 from ..control.gains import compute_kalman_gain
+from ..control.keywords import compute_force_gain, compute_sensor_deviations, get_keyword
 from ..control.linear_plant import LinearPlant
 from ..perturbations.distributions import Uniform
+from ..tasks.compiled import CompiledTask
 from ..utils.validation import FloatArray
+from .plant import REFERENCE_STEP_SECONDS, get_step_seconds
 from .simulation import Simulator
 
-# The filter's allowance in each step for an unknown force, as a fraction of the force limit, and
-# for the model's error, as a fraction of the sensor's.
+# The filter's allowance in each reference step for an unknown force, as a fraction of the force
+# limit, and for the model's error, as a fraction of the sensor's.
 _FORCE_DEVIATION, _MODEL_DEVIATION = 0.05, 0.2
 _MIN_SENSOR_DEVIATION = 1e-6
 
 
-def _design_filter(plant: LinearPlant, variances: FloatArray) -> FloatArray | None:
+def _design_filter(
+    task: CompiledTask, plant: LinearPlant, variances: FloatArray
+) -> FloatArray | None:
     """Return the steady-state Kalman gain, for a measurement of the plant's whole state."""
-    sensor, disturbance = np.diag(variances), _FORCE_DEVIATION * plant.b
-    process = disturbance @ disturbance.T + _MODEL_DEVIATION**2 * sensor
+    force_variance = _FORCE_DEVIATION**2
+    if (force_noise := get_keyword(task, "force_noise")) and (gain := compute_force_gain(task)):
+        force_variance += (force_noise / gain) ** 2
+    # A model's error grows with the length of its step, as the effect of a force does.
+    model_deviation = _MODEL_DEVIATION * get_step_seconds(task) / REFERENCE_STEP_SECONDS
+    sensor = np.diag(variances)
+    process = force_variance * plant.b @ plant.b.T + model_deviation**2 * sensor
     return compute_kalman_gain(plant.a, np.eye(len(sensor)), process, sensor)
 
 
@@ -32,17 +42,21 @@ class StateEstimator:
 
     def __init__(
         self,
+        task: CompiledTask | None,
         simulator: Simulator,
         plant: LinearPlant,
-        sensor_deviations: FloatArray,
+        scale: FloatArray,
         delay: int | Uniform,
     ) -> None:
         low, high = (delay.low, delay.high) if isinstance(delay, Uniform) else (delay, delay)
         # Until the predictions differ, the first is used.
         self._delays = sorted(range(int(low), int(high) + 1), key=lambda x: abs(2 * x - low - high))
         self._simulator = simulator
-        self._variances = np.maximum(sensor_deviations, _MIN_SENSOR_DEVIATION) ** 2
-        self._gain = _design_filter(plant, self._variances) if sensor_deviations.any() else None
+        deviations = compute_sensor_deviations(task, scale)
+        self._variances = np.maximum(deviations, _MIN_SENSOR_DEVIATION) ** 2
+        self._gain = (
+            _design_filter(task, plant, self._variances) if task and deviations.any() else None
+        )
         self.reset()
 
     def reset(self) -> None:

@@ -1,6 +1,7 @@
 """This module fits a model to transitions."""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ..control.keywords import has_sensor_error
 from ..utils.validation import validate_array
@@ -48,5 +49,7 @@ def fit(transitions: Transitions, features: Features = physics_features) -> Mode
     coefficients[is_fitted] = np.linalg.lstsq(terms[:, is_fitted], next_states - states)[0]
     model = Model(features, coefficients, task)
     if has_sensor_error(task):
-        return minimize_output_error(model, Transitions(states, forces, next_states), is_fitted)
+        # On a busy machine, BLAS threads make these many small factorizations far slower.
+        with threadpool_limits(1, "blas"):
+            return minimize_output_error(model, Transitions(states, forces, next_states), is_fitted)
     return model

@@ -13,11 +13,12 @@ import numpy as np
 from ..utils.validation import FloatArray
 from .features import compute_terms
 from .model import Model
+from .plant import count_steps
 from .transitions import Transitions
 
 # A longer simulation of an unstable plant is too sensitive to start from the regression.
-_MAX_SEQUENCE_STEPS = 20
-_MAX_SEQUENCES = 1000  # It bounds the memory.
+_MAX_SEQUENCE_SECONDS = 0.4
+_MAX_TOTAL_STEPS = 20_000  # bounds the memory
 _MAX_ITERATIONS = 20
 _STEP_SIZES = 0.5 ** np.arange(8)
 _TOLERANCE = 1e-4  # of the logarithm of the error
@@ -34,14 +35,14 @@ class _Sequences(NamedTuple):
     is_recorded: np.ndarray  # for each observation
 
 
-def _split_sequences(transitions: Transitions) -> _Sequences:
+def _split_sequences(transitions: Transitions, max_steps: int) -> _Sequences:
     states, forces, next_states = transitions
     breaks = 1 + np.flatnonzero((states[1:] != next_states[:-1]).any(1))
     chains = np.split(np.arange(len(states)), breaks)
-    parts = [
-        x for rows in chains for x in np.array_split(rows, -(-len(rows) // _MAX_SEQUENCE_STEPS))
-    ]
-    firsts, lengths = np.array([(rows[0], len(rows)) for rows in parts[:_MAX_SEQUENCES]]).T
+    parts = [x for rows in chains for x in np.array_split(rows, -(-len(rows) // max_steps))]
+    firsts, lengths = np.array(
+        [(rows[0], len(rows)) for rows in parts[: max(1, _MAX_TOTAL_STEPS // max_steps)]]
+    ).T
     steps = np.arange(lengths.max() + 1)[:, None]
     rows = firsts + np.minimum(steps[:-1], lengths - 1)
     observations = np.concatenate([states[None, firsts], next_states[rows]])
@@ -97,7 +98,7 @@ def minimize_output_error(model: Model, transitions: Transitions, is_fitted: np.
 
     Only the coefficients of the terms in the mask `is_fitted` change.
     """
-    sequences = _split_sequences(transitions)
+    sequences = _split_sequences(transitions, count_steps(model.task, _MAX_SEQUENCE_SECONDS))
 
     def compute_loss(states: FloatArray) -> float:
         return float(np.log(_compute_variances(states, sequences)).sum())

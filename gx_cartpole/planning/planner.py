@@ -4,13 +4,13 @@ import functools
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..compiler.tracing import trace_function
-from ..control.keywords import compute_sensor_deviations, compute_task_lag
+from ..control.keywords import compute_task_lag
 from ..control.linear_plant import LinearPlant
 from ..perturbations.action_delay import MAX_ACTION_DELAY
 from ..tasks.balancing import Balancing
@@ -32,15 +32,30 @@ from .estimation import StateEstimator
 from .feedback import MODEL_STEP, design_regulator
 from .files import deserialize_arguments, serialize_planner, validate_functions
 from .model import Model
+from .plant import REFERENCE_STEP_SECONDS, count_steps, get_track_limit
+from .recovery import FallDetector, design_cart_gain
 from .sampling import compile_refit, compile_sampler
 from .simulation import MAX_LANES, PlanCost, compile_cost_kernel
 from .true_model import TrueModel
 
 MAX_DRAWS = 10**7
 _DEFAULT_SAMPLES, _SAMPLES_PER_ELITE = 32, 8
-_TAIL_STEPS = 40
+_HORIZON_SECONDS, _TAIL_SECONDS = 0.4, 0.8
+# The fraction of the track that plans around the cart's regulator use, to allow for model errors.
+_RECOVERY_EXTENT = 0.9
 # The multiples of the final mean from which a plan is chosen. They include 0 and 1.
 _MEAN_FACTORS = np.arange(MAX_LANES) / (MAX_LANES * 0.75)
+
+
+class _Objective(NamedTuple):
+    """The feedback `gain @ state + bias` around which plans are sampled, and their costs."""
+
+    gain: FloatArray
+    bias: float
+    parameters: FloatArray  # of the cost kernel
+    # Without these final steps of the feedback alone, a plan could stay on the track by letting the
+    # poles fall, or the cart run on, just after its end.
+    tail_step_count: int
 
 
 class Planner:
@@ -53,7 +68,7 @@ class Planner:
     Args:
         model: The model on which plans are simulated, from `fit` or `TrueModel`.
         scale: The factors that convert an observation to the model's state.
-        horizon: The number of steps in a plan.
+        horizon: The number of steps in a plan. The default lasts 0.4 s.
         samples: The number of plans that an iteration draws. The default is 32, or 8 × `elites`
             if that is more.
         elites: The number of cheapest plans to which the distribution is refitted. The default is
@@ -67,8 +82,9 @@ class Planner:
             the step's cost. It replaces `state_costs` and `effort`.
         terminal_cost: A formula of a plan's last state, which returns the cost of all later steps.
             The default is the regulator's cost-to-go, or zero without `feedback`.
-        track_limit: The distance from the track's centre that a plan must not exceed, if any.
-            With `feedback`, each plan then ends with 40 more steps of the regulator alone.
+        track_limit: The distance from the track's centre that a plan must not exceed, by default
+            that of the model's env. If it is given, then with `feedback` each plan ends with 0.8 s
+            of the regulator alone.
         feedback: Whether to sample around the regulator. Without it, the offsets are the actions.
         seed: The seed of the samples, which each `reset` applies again.
         action_delay: The number of steps until an action takes effect, by default that of the
@@ -85,7 +101,7 @@ class Planner:
         model: Model | TrueModel,
         scale: ArrayLike,
         *,
-        horizon: int = 20,
+        horizon: int | None = None,
         samples: int | None = None,
         elites: int | None = None,
         iterations: int = 2,
@@ -106,6 +122,7 @@ class Planner:
         if action_delay is not None:
             action_delay = validate_integer("action_delay", action_delay, 0, MAX_ACTION_DELAY)
         self.action_delay = action_delay
+        horizon = count_steps(self.task, _HORIZON_SECONDS) if horizon is None else horizon
         self.horizon = validate_integer("horizon", horizon, 1, 10_000)
         if samples is None:
             elite_count = 1 if elites is None else validate_integer("elites", elites, 1, 10**5)
@@ -116,6 +133,7 @@ class Planner:
         self.iterations = validate_integer("iterations", iterations, 1, 1000)
         draw_count = self.horizon * self.samples * self.iterations
         validate_integer("horizon × samples × iterations", draw_count, 1, MAX_DRAWS)
+        self._hold_step_count = count_steps(self.task, REFERENCE_STEP_SECONDS)
         self.spread = validate_positive("spread", spread)
         self.seed = validate_integer("seed", seed, 0, MAX_SEED)
         self.feedback = validate_boolean("feedback", feedback)
@@ -133,13 +151,12 @@ class Planner:
             if x is not None
         }
         plant, force_gain = model._linearize(MODEL_STEP)
-        self._design_objective(
+        self._design_objectives(
             plant.add_actuator(compute_task_lag(self.task)).scale_input(force_gain)
         )
         delay = self.task.action_delay if self.task and action_delay is None else action_delay or 0
-        deviations = compute_sensor_deviations(self.task, self.scale)
         self._estimator = StateEstimator(
-            self._simulator, plant.scale_input(force_gain), deviations, delay
+            self.task, self._simulator, plant.scale_input(force_gain), self.scale, delay
         )
         self.reset()
 
@@ -172,18 +189,17 @@ class Planner:
         costs = [validate_number("each of state_costs", x, 0) for x in state_costs]
         return np.array([*costs, validate_number("effort", 0.01 if effort is None else effort, 0)])
 
-    def _design_objective(self, plant: LinearPlant) -> None:
-        """Set the feedback, and the operations and the parameters of the cost kernel."""
+    def _design_objectives(self, plant: LinearPlant) -> None:
+        """Set the cost kernel's operations, and the objectives for upright and fallen poles."""
         traces = {keyword: cost.get_trace() for keyword, cost in self._user_costs.items()}
         step = traces["cost_function"] if self.costs is None else trace_weighted_squares(self.costs)
-        self._gain, self._bias = np.zeros(len(plant.a)), 0.0
-        terminal, limit = trace_function(lambda: 0.0, 0), self.track_limit or math.inf
-        # The regulator's set point must also lie on the env's own track.
-        extent = min(
-            limit, getattr(self.task and self.task.definition, "track_limit", Balancing.track_limit)
-        )
-        if self.feedback and (regulator := design_regulator(plant, step, extent)):
-            self._gain, self._bias = regulator.gain, regulator.bias
+        gain, bias, terminal = np.zeros(len(plant.a)), 0.0, trace_function(lambda: 0.0, 0)
+        env_limit = get_track_limit(self.task)
+        limit = self.track_limit or env_limit
+        if self.feedback and (
+            regulator := design_regulator(plant, step, limit or Balancing.track_limit)
+        ):
+            gain, bias = regulator.gain, regulator.bias
             terminal = trace_quadratic(regulator.matrix, regulator.vector)
         elif self.feedback:
             self.feedback = False
@@ -191,9 +207,22 @@ class Planner:
             warnings.warn(message, stacklevel=3)
         terminal = traces.get("terminal_cost", terminal)
         self._plan_cost = PlanCost(len(self.scale), step.operations, terminal.operations)
-        self._parameters = np.array(
-            [*self._gain, self._bias, limit, *step.constants, *terminal.constants]
-        )
+
+        def create_objective(gain: FloatArray, bias: float, limit: float, tail: int) -> _Objective:
+            parameters = np.array([*gain, bias, limit, *step.constants, *terminal.constants])
+            return _Objective(gain, bias, parameters, tail)
+
+        tail = count_steps(self.task, _TAIL_SECONDS)
+        has_tail = bool(self.feedback and self.track_limit)
+        self._balancing = create_objective(gain, bias, limit or math.inf, tail * has_tail)
+        self._recovery: tuple[FallDetector, _Objective] | None = None
+        if not (self.task and self.feedback and env_limit and limit):
+            return
+        if (cart_gain := design_cart_gain(plant, limit)) is not None:
+            self._recovery = (
+                FallDetector(self.task, self._simulator, gain, bias),
+                create_objective(cart_gain, 0.0, _RECOVERY_EXTENT * limit, tail),
+            )
 
     @functools.cached_property
     def _compute_costs(self) -> Callable[..., None]:
@@ -207,13 +236,19 @@ class Planner:
         """Start an episode: clear the plan, the estimate and the pending actions, and reseed."""
         self._estimator.reset()
         self._rng, self._mean = np.random.default_rng(self.seed), np.zeros(self.horizon)
+        self._objective = self._balancing
 
     def sample_noise(self) -> FloatArray:
         """Return one plan's standard normal noise, in antithetic pairs of samples.
 
-        Its shape is (iterations, horizon, samples).
+        Its shape is (iterations, horizon, samples). Steps shorter than 0.02 s share a draw for that
+        long, since the plant would average out faster noise.
         """
-        half = self._rng.standard_normal((self.iterations, self.horizon, -(-self.samples // 2)))
+        hold = self._hold_step_count
+        shape = self.iterations, -(-self.horizon // hold), -(-self.samples // 2)
+        half = self._rng.standard_normal(shape)
+        if hold > 1:
+            half = half.repeat(hold, axis=1)[:, : self.horizon]
         return np.concatenate([half, -half[:, :, : self.samples // 2]], axis=2)
 
     def plan(self, state: ArrayLike, mean: ArrayLike, noise: ArrayLike) -> FloatArray:
@@ -231,22 +266,21 @@ class Planner:
             ValueError: An argument has the wrong shape, or is not finite.
         """
         return self._optimize_offsets(
+            self._balancing,
             np.append(validate_array("state", state, len(self.scale)), 0.0),
             validate_array("mean", mean, self.horizon).copy(),
             validate_array("noise", noise, None, self.horizon, self.samples),
         )
 
     def _optimize_offsets(
-        self, start: FloatArray, mean: FloatArray, noise: FloatArray
+        self, objective: _Objective, start: FloatArray, mean: FloatArray, noise: FloatArray
     ) -> FloatArray:
         """Overwrite `mean`. The kernels check neither types nor bounds."""
         _, horizon, samples = noise.shape
         costs = np.empty(-(-samples // MAX_LANES) * MAX_LANES)
-        # Without these steps of the regulator alone, a plan could stay on the track by letting the
-        # poles fall just after its end.
-        step_count = horizon + _TAIL_STEPS * bool(self.feedback and self.track_limit)
+        step_count = horizon + objective.tail_step_count
         offsets, deviation = np.zeros((step_count, len(costs))), np.full(horizon, self.spread)
-        arguments = self._simulator.parameters, self._parameters, start
+        arguments = self._simulator.parameters, objective.parameters, start
         # An offset must be able to cancel a feedback that is far beyond the force limit.
         bound = math.inf if self.feedback else 1.0
         for draws in noise:
@@ -262,12 +296,33 @@ class Planner:
         self._compute_costs(*arguments, candidates, costs[:MAX_LANES])
         return mean * _MEAN_FACTORS[costs[:MAX_LANES].argmin()]
 
+    def _select_objective(self, state: FloatArray) -> _Objective:
+        balancing = self._balancing
+        # The prediction is slow, and a regulator that does not saturate is in its linear range.
+        if self._recovery and (
+            self._objective is not balancing or abs(balancing.gain @ state + balancing.bias) > 1
+        ):
+            detector, recovery = self._recovery
+            return recovery if detector.predict_fall(state) else balancing
+        return balancing
+
     def __call__(self, observation: ArrayLike) -> FloatArray:
-        """Plan from `observation`, and return the first action, of shape (1,)."""
+        """Plan from `observation`, and return the first action, of shape (1,).
+
+        Raises:
+            ValueError: `observation` has the wrong shape or is not finite, or the model diverges.
+        """
         measurement = validate_array("observation", observation, len(self.scale)) * self.scale
         state = self._estimator.estimate_state(measurement)
-        offsets = self._optimize_offsets(state, self._mean, self.sample_noise())
-        action = min(max(float(offsets[0] + self._bias + self._gain @ state), -1.0), 1.0)
+        if (objective := self._select_objective(state)) is not self._objective:
+            self._objective, self._mean[:] = objective, 0.0
+        offsets = self._optimize_offsets(objective, state, self._mean, self.sample_noise())
+        action = min(max(float(offsets[0] + objective.bias + objective.gain @ state), -1.0), 1.0)
+        if math.isnan(action):
+            raise ValueError(
+                f"the model's prediction diverged near the state {measurement.tolist()}; fit it to "
+                "more transitions, which cover that state"
+            )
         self._estimator.apply_action(action)
         self._mean[:-1], self._mean[-1] = offsets[1:], 0.0
         return np.array([action])

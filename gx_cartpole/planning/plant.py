@@ -3,6 +3,9 @@
 from ..tasks.balancing import Balancing
 from ..tasks.compiled import CompiledTask
 
+# The control period for which planning's constants were chosen, and that of an unknown plant.
+REFERENCE_STEP_SECONDS = 0.02
+
 
 def is_observed_balancing(task: CompiledTask) -> bool:
     """Return whether `task` balances poles on a cart, and observes the scaled state."""
@@ -11,5 +14,14 @@ def is_observed_balancing(task: CompiledTask) -> bool:
 
 
 def get_track_limit(task: CompiledTask | None) -> float | None:
-    """Return the env's `track_limit`, or None if the plant is not known to have one."""
-    return task.definition.track_limit if task and isinstance(task.definition, Balancing) else None
+    """Return the env's `track_limit`, or None unless the state is that of poles on a cart."""
+    return task.definition.track_limit if task and is_observed_balancing(task) else None
+
+
+def get_step_seconds(task: CompiledTask | None) -> float:
+    return task.step_seconds if task else REFERENCE_STEP_SECONDS
+
+
+def count_steps(task: CompiledTask | None, seconds: float) -> int:
+    """Return the number of steps, at least 1, whose duration is nearest to `seconds`."""
+    return max(1, round(seconds / get_step_seconds(task)))

@@ -11,8 +11,10 @@ from ..control.keywords import compute_task_lag, get_keyword, validate_perturbat
 from ..perturbations.motor_lag import step_lag
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import EnvLike, resolve_task
-from ..utils.validation import FloatArray, validate_array, validate_integer
-from .plant import is_observed_balancing
+from ..utils.validation import MAX_SEED, FloatArray, validate_array, validate_integer
+from .plant import REFERENCE_STEP_SECONDS, count_steps, is_observed_balancing
+
+_EPISODE_SECONDS = 0.8
 
 
 class _TransitionArrays(NamedTuple):
@@ -82,15 +84,17 @@ def _run_episode(
 
 
 def record(
-    env: gym.Env, scale: ArrayLike, *, episodes: int = 30, steps: int = 40, seed: int = 0
+    env: gym.Env, scale: ArrayLike, *, episodes: int = 30, steps: int | None = None, seed: int = 0
 ) -> Transitions:
     """Run short episodes of uniformly random actions.
+
+    With shorter steps, each action lasts 0.02 s, since the plant would average out faster noise.
 
     Args:
         env: The env, which is reset and stepped.
         scale: The factors that convert an observation to a state, as `observation_scale` gives.
         episodes: The number of episodes.
-        steps: The largest number of steps in an episode.
+        steps: The largest number of steps in an episode. The default lasts 0.8 s.
         seed: The seed of the actions and of the episodes' starts.
 
     Returns:
@@ -105,13 +109,14 @@ def record(
     task = task.remove_reward_function() if isinstance(task, CompiledTask) else None
     if task:
         validate_perturbations(task, "planning")
-    shape = (
-        validate_integer("episodes", episodes, 1, 10**5),
-        validate_integer("steps", steps, 1, 10**5),
-    )
+    episodes = validate_integer("episodes", episodes, 1, 10**5)
+    steps = count_steps(task, _EPISODE_SECONDS) if steps is None else steps
+    steps = validate_integer("steps", steps, 1, 10**5)
     validate_integer("the number of transitions", episodes * steps, 1, 10**7)
-    rng, rows = np.random.default_rng(seed), list[Any]()
-    for actions in rng.uniform(-1, 1, shape):
+    rng, rows = np.random.default_rng(validate_integer("seed", seed, 0, MAX_SEED)), list[Any]()
+    hold = count_steps(task, REFERENCE_STEP_SECONDS)
+    for draws in rng.uniform(-1, 1, (episodes, -(-steps // hold))):
+        actions = draws.repeat(hold)[:steps]
         rows += _run_episode(env, task, actions, int(rng.integers(2**63)))
     if not rows:
         raise ValueError("every recorded step has one of the env's impulses; record without them")

@@ -44,6 +44,11 @@ def test_identify_solves_under_observation_noise():
     assert max(result.evaluations for result in study.results) <= 10
 
 
+def test_identify_solves_under_observation_noise_with_short_steps():
+    keywords = {"observation_noise": 0.01, "step_seconds": 0.002, "max_evaluations": 10}
+    assert all(gx.study(ONE_POLE, "identify", range(20_000, 20_002), **keywords).results)
+
+
 def test_identify_does_not_select_by_uncounted_fitness():
     generations = []
     settings = {"observation_noise": 0.01, "history": 0, "linear_range": 0.02, "max_evaluations": 6}

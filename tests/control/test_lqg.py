@@ -95,6 +95,47 @@ def test_exported_controller_gives_same_forces(tmp_path):
         assert 10 * action.item() == pytest.approx(force)
 
 
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
+def test_weights_of_one_output_match_python_control(scale):
+    output = scale * np.array([100, 30, 300, 70])
+    weights, (a, b) = np.outer(output, output), gx.linearize_dynamics(ONE_POLE)
+    (expected,), _, _ = control.dlqr(a, b, weights, 1)
+    controller = gx.design_lqg(ONE_POLE, state_weights=weights)
+    np.testing.assert_allclose(controller.regulator_gain[:4], expected / 10, rtol=1e-5)
+
+
+@pytest.mark.parametrize("keywords", [{}, LABORATORY, {"step_seconds": 0.002}], ids=str)
+def test_weights_need_only_cart_position(keywords):
+    for weights in ([0, 0, 10, 0], [0, 1, 10, 1], 0):
+        with pytest.raises(ValueError, match=r"state_weights .* give x a weight"):
+            gx.design_lqg(ONE_POLE, state_weights=weights, **keywords)
+    controller = gx.design_lqg(ONE_POLE, state_weights=[1, 0, 0, 0], **keywords)
+    assert gx.evaluate(controller.task, controller, max_steps=5000) == 5000
+
+
+@pytest.mark.parametrize("integral_weight", [0, 1])
+def test_integral_weight_removes_steady_error(integral_weight):
+    env = gym.make(GOMEZ[1], force_floor=0, track_friction=0, motor_time_constant=0.03)
+    controller = gx.design_lqg(env, integral_weight=integral_weight, observation_noise=0.001)
+    observation, _ = env.reset()
+    for _ in range(1500):
+        # The angle's sensor and the motor each have an offset.
+        observation = env.step(controller(observation + np.array([0, 0.02])) + 0.01)[0]
+    position = abs(env.unwrapped.state[0])
+    assert position < 1e-6 if integral_weight else 0.01 < position < 1
+
+
+def test_integral_gain_matches_python_control(tmp_path):
+    a, b = gx.linearize_dynamics(ONE_POLE)
+    weights, controller = np.diag([1, 1, 1, 1, 3]), gx.design_lqg(ONE_POLE, integral_weight=3)
+    (gain,), _, _ = control.dlqr(a, b, weights, 1, integral_action=0.02 * np.eye(4)[:1])
+    np.testing.assert_allclose(controller.regulator_gain[:4], gain[:4] / 10, rtol=1e-6)
+    expected = [gain[4] / 10 * 0.02 * 2.4, 0, 0, 0]
+    np.testing.assert_allclose(controller.integral_gain, expected, rtol=1e-6, atol=1e-12)
+    controller.save(tmp_path / "lqg.json")
+    assert gx.verify(ONE_POLE, gx.load(tmp_path / "lqg.json"))
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -102,6 +143,8 @@ def test_exported_controller_gives_same_forces(tmp_path):
         ({"force_limit": 0, "force_floor": 0}, "cannot stabilize"),
         ({"state_weights": [1, 2]}, r"state_weights must have shape \(6,\)"),
         ({"state_weights": -np.eye(6)}, "positive semidefinite"),
+        ({"state_weights": [0, 0, 10, 0, 1, 0]}, "give x a weight"),
+        ({"integral_weight": -1}, "integral_weight must be from 0"),
         ({"force_weight": 0}, "force_weight must be above zero"),
     ],
 )

@@ -143,6 +143,39 @@ def test_planner_settles_on_each_plant(keywords, is_true):
     assert np.abs(actions[:, -50:]).mean() < 0.03
 
 
+@pytest.mark.parametrize("seconds", [0.002, 0.04])
+def test_defaults_balance_noisy_plant_at_any_period(seconds):
+    keywords = {"motor_time_constant": 0.03, "action_delay": 1, "observation_noise": 0.01}
+    env = gym.make(ONE_POLE, **keywords, step_seconds=seconds)
+    planner = create_planner(env)
+    assert planner.expected_step_seconds == seconds
+    assert planner.horizon * seconds == pytest.approx(0.4)
+    states, _ = run_planner(env, planner, round(2 / seconds))
+    assert np.abs(states[0, -1, ::2]).max() < 0.05
+
+
+def test_planner_of_unknown_plant_has_no_period():
+    _, scale, model = fit_model()
+    assert planning.Planner(model, scale).expected_step_seconds is None
+
+
+@pytest.mark.parametrize("is_true", [False, True])
+@pytest.mark.parametrize("angle", [1, np.pi])
+@pytest.mark.parametrize("track_limit", [0.8, 2.4])
+def test_planner_stays_on_track_far_from_upright(track_limit, angle, is_true):
+    env = gym.make(ONE_POLE, failure_angle=1000, start=[0, 0, angle, 0], track_limit=track_limit)
+    states, _ = run_planner(env, create_planner(env, is_true), 750)
+    if is_true:
+        assert np.abs(states[0, -1]).max() < 0.05
+
+
+def test_diverged_model_is_named():
+    model = planning.Model(planning.linear_features, 1e200 * np.eye(5, 4))
+    planner = planning.Planner(model, np.ones(4), feedback=False, action_delay=3)
+    with np.errstate(all="ignore"), pytest.raises(ValueError, match="prediction diverged"):
+        planner(np.ones(4))
+
+
 def test_state_estimate_reduces_effort_under_noise():
     env = gym.make(ONE_POLE, observation_noise=0.02)
     planners = (create_planner(x, is_true=True) for x in (env, gym.make(ONE_POLE)))

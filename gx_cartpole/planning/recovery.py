@@ -1,0 +1,56 @@
+"""This module keeps the cart on the track while the planner's regulator cannot hold the poles.
+
+Far from upright, that regulator saturates by more than any sampled offset can cancel, and so drives
+the cart off the track. Plans are then sampled around a regulator of the cart alone.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..control.gains import solve_lqr
+from ..control.linear_plant import LinearPlant
+from ..tasks.compiled import CompiledTask
+from ..utils.validation import FloatArray
+from .plant import count_steps
+from .simulation import Simulator
+
+# A regulator that holds the poles for this long has caught them.
+_CATCH_SECONDS = 1.5
+# The distance from the centre, as a fraction of the limit, that costs as much as the full force.
+_CART_EXTENT = 0.5
+_HORIZONTAL = math.pi / 2
+
+
+def design_cart_gain(plant: LinearPlant, track_limit: float) -> FloatArray | None:
+    """Return the feedback on the simulated state that centres the cart, and ignores the poles."""
+    entries = [0, 1, -1]  # the cart's position and velocity, and the motor's force
+    cart = LinearPlant(plant.a[np.ix_(entries, entries)], plant.b[entries])
+    weights = np.diag([(_CART_EXTENT * track_limit) ** -2, 0, 0])
+    if (solution := solve_lqr(cart, weights, np.eye(1))) is None:
+        return None
+    return -solution.gain[0] @ np.eye(len(plant.a))[entries]
+
+
+class FallDetector(NamedTuple):
+    """A detector simulates the regulator `gain @ state + bias` on the model of `task`."""
+
+    task: CompiledTask
+    simulator: Simulator
+    gain: FloatArray
+    bias: float
+
+    def predict_fall(self, state: FloatArray) -> bool:
+        """Return whether the regulator would drop a pole or leave the track, and should yield."""
+        definition = self.task.definition
+        # Where a fall ends the episode, any chance of a catch is better than staying on the track.
+        if np.abs(state[2:-1:2]).max() <= definition.failure_angle < _HORIZONTAL:
+            return False
+        for _ in range(count_steps(self.task, _CATCH_SECONDS)):
+            action = min(max(self.gain @ state + self.bias, -1.0), 1.0)
+            state = self.simulator.step_state(state, action)
+            is_on_track = abs(state[0]) <= definition.track_limit
+            if not (is_on_track and np.abs(state[2:-1:2]).max() < _HORIZONTAL):
+                return True
+        return False
