@@ -9,32 +9,34 @@ from episodes import NETWORK, sample_solutions
 from timing import ONE_POLE, Row, measure_best_times
 
 import gx_cartpole as gx
-from gx_cartpole.compiler.backend import create_scratch_memory
+from gx_cartpole.compiler import elementary
 from gx_cartpole.compiler.jit import get_register_lanes, kernel, make_output_type
 from gx_cartpole.compiler.lowering import Width, formula, load, store
+from gx_cartpole.compiler.tracing import trace_function
 from gx_cartpole.tasks.registry import TASKS
 
 CHAIN_COUNT, ITERATIONS = 12, 2_000_000  # enough independent chains to hide the latency
 
 
 def count_operations():
-    """The floating-point instructions of a step of a 4-8-1 network, without the rare branches."""
-    task, memory = TASKS[ONE_POLE], create_scratch_memory()
-    values = [memory.load(i, 2) for i in range(5)]  # Only vector instructions count.
-    parameters = [memory.load(i) for i in range(len(task.parameters))]
-    parameters[task.dynamics.parameter_layout.get_offset("substep_count")] = 2
-    activations = task.dynamics.get_observation(parameters, values[:4])
-    for size in NETWORK.sizes[1:]:
-        sums = [values[0]] * size
-        for source in activations:
-            sums = [gx.math.fma(values[1], source, total) for total in sums]
-        activations = [gx.math.tanh(total) for total in sums]
-    task.dynamics.step_state(parameters, values[:4], *activations)
-    blocks = (
-        x for x in memory.builder.function.blocks if ".if" not in x.name.rpartition("endif")[2]
-    )
-    vector = (x for block in blocks for x in block.instructions if str(x.type) == "<2 x double>")
-    return Counter(x.callee.name.split(".")[1] if x.opname == "call" else x.opname for x in vector)
+    """The floating-point operations of a step of a 4-8-1 network, without the rare branches."""
+    task = TASKS[ONE_POLE]
+
+    def take_step(weight, *state):
+        parameters = task.parameters.tolist()
+        activations = task.dynamics.get_observation(parameters, state)
+        for size in NETWORK.sizes[1:]:
+            # Each unit has its own first term, since a trace merges equal expressions.
+            sums = [float(unit) for unit in range(size)]
+            for source in activations:
+                sums = [gx.math.fma(weight, source, total) for total in sums]
+            activations = [elementary.tanh(total) for total in sums]
+        return task.dynamics.step_state(parameters, state, *activations)[0]
+
+    trace = trace_function(take_step, 5, has_list=True, is_task=True)
+    counts = Counter(name for name, *_ in trace.operations)
+    polynomials = trace_function(elementary.approximate_sin_cos, 1, has_list=True)
+    return counts + Counter([name for name, *_ in polynomials.operations] * counts["sin"])
 
 
 def compile_multiplications():
@@ -59,6 +61,6 @@ def generate_rows():
     evaluate = partial(gx.evaluate, ONE_POLE, NETWORK, weights, max_steps=20_000)
     seconds, peak_seconds = measure_best_times(evaluate, compile_multiplications())
     product_seconds = peak_seconds / (ITERATIONS * CHAIN_COUNT * get_register_lanes())
-    product_count = counts["fma"] + counts["fmul"]
-    label = f"a step of 64 lasting 4-8-1: {product_count} products, {counts['fdiv']} divisions"
+    product_count = counts["fma"] + counts["mul"]
+    label = f"a step of 64 lasting 4-8-1: {product_count} products, {counts['truediv']} divisions"
     yield Row(label, seconds / (64 * 20_000), "the products alone", product_count * product_seconds)

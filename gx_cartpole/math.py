@@ -1,8 +1,8 @@
 """A task's formulas use these functions, besides arithmetic and comparison operators.
 
-Each call goes to the back end of its operands. Compiled kernels pass symbolic values, for which
-`compiler.backend` emits instructions, and `jax.backend` has JAX's. Floats and NumPy arrays are
-computed eagerly, so a formula can also be run and debugged as plain Python.
+Each call goes to the back end of its operands: `compiler.nodes` records a trace,
+`compiler.backend` emits a kernel's instructions, and `jax.backend` computes in JAX. Floats and
+NumPy arrays are computed eagerly, so a formula can also be run and debugged as plain Python.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -39,14 +39,15 @@ _LOG_COEFFICIENTS = [
 ]  # fmt: skip
 
 
-def _repeat_eagerly(count: Number, body: Callable[[Numbers], Numbers], values: Numbers) -> Numbers:
+def unroll_loop(count: Number, body: Callable[[Numbers], Numbers], values: Numbers) -> Numbers:
+    """Do what `repeat` does, for a `count` that is a number or a NumPy array."""
     for iteration in range(1, int(np.max(count)) + 1):
         if np.ndim(count):  # Copies, since `body` may use += on its arguments.
             pairs = zip(body([*map(np.copy, values)]), values, strict=True)
             values = [np.where(count >= iteration, *pair) for pair in pairs]
         else:
-            values = body(values)
-    return values
+            values = body(list(values))
+    return list(values)
 
 
 # The primitives of a back end. Each is specified by the function of the same name below.
@@ -63,7 +64,7 @@ _NUMPY = SimpleNamespace(
     branch_if_any=lambda condition, compute, default, _: (
         list(compute()) if np.any(condition) else default
     ),
-    repeat=_repeat_eagerly,
+    repeat=unroll_loop,
     broadcast_like=lambda x, reference: np.broadcast_arrays(np.float64(x), reference)[0],
     round_to_float32=lambda x: np.float64(np.float32(x)),
     to_integer=lambda x: np.asarray(x, np.int64).view(np.uint64),

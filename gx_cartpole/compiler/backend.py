@@ -8,19 +8,9 @@ from typing import Any
 
 from llvmlite import ir
 
-from ..math import register_backend
+from ..math import register_backend, unroll_loop
 from . import elementary
-from .ir import (
-    BOOL,
-    FLOAT64,
-    INT64,
-    Memory,
-    Value,
-    Values,
-    call_intrinsic,
-    convert_operands,
-    may_be_negative,
-)
+from .ir import BOOL, FLOAT64, INT64, Value, Values, call_intrinsic, convert_operands
 from .symbolic import is_integer, is_integer_operation
 
 fma, sqrt, floor = (functools.partial(call_intrinsic, name) for name in ("fma", "sqrt", "floor"))
@@ -32,11 +22,7 @@ def where(condition: Any, if_true: Any, if_false: Any) -> Value:
     _, *choices = convert_operands(element_type, condition, if_true, if_false)
     reference = choices[0] if element_type == FLOAT64 else choices[0] & 0  # for the lane count
     mask = convert_operands(BOOL, condition, reference)[0]
-    result = mask.emit("select", mask.code, *(choice.code for choice in choices))
-    result.may_be_negative = element_type == INT64 and any(
-        map(may_be_negative, (if_true, if_false))
-    )
-    return result
+    return mask.emit("select", mask.code, *(choice.code for choice in choices))
 
 
 def fmod(dividend: Any, divisor: Any) -> Value:
@@ -66,18 +52,12 @@ def branch_if_any(
     for phi, if_skipped, if_taken in zip(merged, default, computed, strict=True):
         phi.code.add_incoming(if_skipped.code, entry_block)
         phi.code.add_incoming(if_taken.code, taken_block)
-        phi.may_be_negative = if_skipped.may_be_negative or if_taken.may_be_negative
     return merged
 
 
-def repeat(count: Any, body: Callable[[Values], Values], initial: Values) -> list[Value]:
-    if not isinstance(count, Value):  # A constant count is unrolled.
-        values = list(initial)
-        for _ in range(int(count)):
-            values = list(body(values))
-        return values
-    if any(isinstance(x, Value) and is_integer(x) for x in initial):
-        raise TypeError("repeat with a count that is not a constant takes floats, not a key")
+def repeat(count: Any, body: Callable[[Values], Values], initial: Values) -> Values:
+    if not isinstance(count, Value):
+        return unroll_loop(count, body, initial)
     count, initial = count.convert(FLOAT64), convert_operands(FLOAT64, count, *initial)[1:]
     builder, entry_block = count.builder, count.builder.block
     test_block, loop_block, exit_block = (builder.append_basic_block() for _ in range(3))
@@ -109,9 +89,7 @@ def round_to_float32(x: Value) -> Value:
 
 
 def to_integer(x: Value) -> Value:
-    result = Value(x.builder, x.convert(INT64).code)
-    result.may_be_negative = True
-    return result
+    return x.convert(INT64)
 
 
 def float_from_bits(bits: Value) -> Value:
@@ -120,13 +98,6 @@ def float_from_bits(bits: Value) -> Value:
 
 def float_to_bits(x: Value) -> Value:
     return x.cast("bitcast", INT64)
-
-
-def create_scratch_memory() -> Memory:
-    """Return memory in a new function that is never compiled, for tracing a formula."""
-    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), []), "trace")
-    builder = ir.IRBuilder(function.append_basic_block())
-    return Memory(builder, builder.alloca(FLOAT64))
 
 
 register_backend(Value, sys.modules[__name__])

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import pickle
 import sys
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from ..utils import storage
 from .codegen import get_cpu_target
 from .fingerprints import SOURCE_DIGEST_AT_IMPORT, Static, compute_source_digest
 
+MAX_DIRECTORY_BYTES = 32 * 2**20
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 _COMPILER_VERSIONS = sys.version, numba.__version__, llvmlite.__version__
 
@@ -43,13 +45,26 @@ def load_entry(path: Path | None) -> Any:
     with contextlib.suppress(OSError):
         content = path.read_bytes() if path else b""
         checksum, payload = content[:_CHECKSUM_SIZE], content[_CHECKSUM_SIZE:]
-        if hashlib.sha256(payload).digest() == checksum:
+        if path and hashlib.sha256(payload).digest() == checksum:
+            with contextlib.suppress(OSError):  # The directory may be read-only.
+                os.utime(path)
             return pickle.loads(payload)
     return None
+
+
+def _evict_entries(directory: Path) -> None:
+    """Delete the least recently used entries past `MAX_DIRECTORY_BYTES`."""
+    entries = [(path.stat(), path) for path in directory.glob(f"*_{'[0-9a-f]' * 20}.nbc")]
+    total_bytes = 0
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
+        if (total_bytes := total_bytes + status.st_size) > MAX_DIRECTORY_BYTES:
+            path.unlink()
 
 
 def save_entry(path: Path, entry: Any) -> None:
     """Write `entry` to `path`. If that fails, the next process compiles again."""
     payload = serialize.dumps(entry)
-    with contextlib.suppress(OSError), storage.atomic_write(path) as temporary_path:
-        temporary_path.write_bytes(hashlib.sha256(payload).digest() + payload)
+    with contextlib.suppress(OSError):
+        with storage.atomic_write(path) as temporary_path:
+            temporary_path.write_bytes(hashlib.sha256(payload).digest() + payload)
+        _evict_entries(path.parent)

@@ -56,7 +56,8 @@ def approximate_sin_cos(r: Number, term_count: int | None = None) -> list[Number
 
 def sin_cos(angle: Number) -> Numbers:
     def reduce_range() -> list[Number]:
-        shifted = fma(angle, 2 / math.pi, _ROUNDING_OFFSET)
+        # Past this size the reduction fails, and the polynomials would give any number.
+        shifted = where(abs(angle) < 2.0**50, fma(angle, 2 / math.pi, _ROUNDING_OFFSET), math.nan)
         quadrant, bits = shifted - _ROUNDING_OFFSET, float_to_bits(shifted)
         remainder = fma(quadrant, -_HALF_PI_ERROR, fma(quadrant, -math.pi / 2, angle))
         sin, cos = approximate_sin_cos(remainder)

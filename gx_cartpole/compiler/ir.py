@@ -1,7 +1,7 @@
 """Operations on these symbolic values and memories emit LLVM instructions.
 
-A formula is a plain Python function that runs on `Value`s while Numba compiles a kernel. A value
-holds one number or one per lane, so one formula gives the scalar and the SIMD code. Every
+A formula runs on `Value`s while a kernel is compiled. A value holds one number or one per lane, so
+one formula gives the scalar and the SIMD code. Every
 instruction is exactly rounded and none is reordered, so all widths and processors give the same
 bits.
 """
@@ -12,14 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from .symbolic import (
-    BITWISE_OPERAND_MESSAGE,
-    STATEFUL_FORMULA_MESSAGE,
-    Symbolic,
-    is_condition,
-    is_integer,
-    is_integer_operation,
-)
+from .symbolic import Symbolic, is_condition, is_integer, is_integer_operation
 
 FLOAT64, INT64, BOOL = ir.DoubleType(), ir.IntType(64), ir.IntType(1)
 _HIGH_WORD_BITS, _LOW_WORD_BITS = (1023 + 84) << 52, (1023 + 52) << 52  # of 2⁸⁴ and 2⁵²
@@ -30,27 +23,12 @@ def make_lane_type(element_type: ir.Type, lanes: int) -> ir.Type:
     return element_type if lanes == 1 else ir.VectorType(element_type, lanes)
 
 
-def may_be_negative(operand: Any) -> bool:
-    return operand.may_be_negative if isinstance(operand, Value) else operand < 0
-
-
-def _validate_unsigned(*operands: Any) -> None:
-    """Refuse an integer that is negative in Python, but near 2⁶⁴ in NumPy and in the kernels."""
-    if any(map(may_be_negative, operands)):
-        raise TypeError(
-            "a formula's integers are unsigned, and this one may be negative; use floats for all "
-            "but keys and counters: write key % 3 - 1.0, and x in place of to_integer(x)"
-        )
-
-
 def _make_arithmetic(for_floats: str, for_integers: str | None, is_reflected: bool = False) -> Any:
     def apply(self: Value, other: Any) -> Value:
         operands = (other, self) if is_reflected else (self, other)
-        if not (for_integers and is_integer_operation(*operands)):
-            return self.emit(for_floats, *(x.code for x in convert_operands(FLOAT64, *operands)))
-        result = self.emit(for_integers, *(x.code for x in convert_operands(INT64, *operands)))
-        result.may_be_negative = for_integers == "sub" or any(map(may_be_negative, operands))
-        return result
+        if for_integers and is_integer_operation(*operands):
+            return self.emit(for_integers, *(x.code for x in convert_operands(INT64, *operands)))
+        return self.emit(for_floats, *(x.code for x in convert_operands(FLOAT64, *operands)))
 
     return apply
 
@@ -58,8 +36,6 @@ def _make_arithmetic(for_floats: str, for_integers: str | None, is_reflected: bo
 def _make_bitwise(instruction: str) -> Any:
     def apply(self: Value, other: Any) -> Value:
         are_conditions = is_condition(self) and is_condition(other)
-        if not all(is_integer(x) or is_condition(x) for x in (self, other)):
-            raise TypeError(BITWISE_OPERAND_MESSAGE)
         left, right = convert_operands(BOOL if are_conditions else INT64, self, other)
         return self.emit(instruction, left.code, right.code)
 
@@ -67,9 +43,7 @@ def _make_bitwise(instruction: str) -> Any:
 
 
 def _make_shift(instruction: str) -> Any:
-    def shift(self: Value, count: Any) -> Value:
-        if isinstance(count, Value) or not (is_integer(self) and count in range(64)):
-            raise TypeError("<< and >> need a key or an integer, and a constant from 0 to 63")
+    def shift(self: Value, count: int) -> Value:
         result = self.emit(instruction, *(x.code for x in convert_operands(INT64, self, count)))
         result.fits_signed = instruction == "lshr" and count > 0
         return result
@@ -80,7 +54,6 @@ def _make_shift(instruction: str) -> Any:
 def _make_comparison(symbol: str) -> Any:
     def compare(self: Value, other: Any) -> Value:
         if is_integer_operation(self, other):
-            _validate_unsigned(self, other)
             instruction, element_type = "icmp_unsigned", INT64
         else:
             instruction = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"
@@ -94,7 +67,6 @@ def _make_comparison(symbol: str) -> Any:
 class Value(Symbolic):
     """A value holds a float64, a uint64 or a boolean per lane, and has Python's operators."""
 
-    may_be_negative = False  # An integer from a subtraction, a negative constant or a float.
     fits_signed = False  # An integer below 2⁶³, which has the cheaper signed conversion to float.
 
     def __init__(self, builder: ir.IRBuilder, code: ir.Value) -> None:
@@ -117,12 +89,10 @@ class Value(Symbolic):
         return 0 - self if is_integer(self) else self.emit("fneg", self.convert(FLOAT64).code)
 
     def __abs__(self) -> Value:
-        _validate_unsigned(self)
         return self if is_integer(self) else call_intrinsic("fabs", self)
 
     def divide_integer(self, divisor: int) -> tuple[Value, Value]:
         """Return the quotient and the remainder."""
-        _validate_unsigned(self)
         codes = [x.code for x in convert_operands(INT64, self, divisor)]
         return self.emit("udiv", *codes), self.emit("urem", *codes)
 
@@ -142,7 +112,6 @@ class Value(Symbolic):
             return self.cast("uitofp" if element_type == FLOAT64 else "zext", element_type)
         if element_type == INT64:
             return self.cast("fptosi", INT64)
-        _validate_unsigned(self)
         if self.lanes == 1:
             return self.cast("sitofp" if self.fits_signed else "uitofp", FLOAT64)
         # AVX2 converts lane by lane. These floats hold the two halves, and their sum rounds once.
@@ -191,15 +160,11 @@ def convert_operands(element_type: ir.Type, *operands: Any) -> list[Value]:
     """Convert `operands`, of which one must be a `Value`, to values of one type and width."""
     values = [operand for operand in operands if isinstance(operand, Value)]
     builder, lanes = values[0].builder, max(value.lanes for value in values)
-    if any(value.builder is not builder for value in values):  # One is from an earlier trace.
-        raise ValueError(STATEFUL_FORMULA_MESSAGE)
 
     def convert(operand: Any) -> Value:
         if isinstance(operand, Value):
             return operand.convert(element_type)
         number = float(operand) if element_type == FLOAT64 else int(operand)
-        if element_type == INT64 and not -(2**63) <= number < 2**64:
-            raise ValueError(f"a key or an integer has 64 bits, and cannot combine with {number}")
         return Value(builder, ir.Constant(element_type, number))
 
     return [convert(operand).broadcast(lanes) for operand in operands]

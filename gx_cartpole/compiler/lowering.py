@@ -11,7 +11,7 @@ from numba.core.imputils import lower_constant
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, models, register_model, type_callable, typeof_impl
 
-from .backend import create_scratch_memory
+from . import backend  # noqa: F401 (registers the primitives)
 from .fingerprints import Static
 from .ir import BOOL, FLOAT64, INT64, Memory, Value, Values
 
@@ -90,7 +90,8 @@ def formula(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     @functools.lru_cache(maxsize=16)
     def infer_return_type(*numba_types: Any) -> Any:
-        context, builder = cpu_target.target_context, create_scratch_memory().builder
+        unused = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), []), "unused")
+        context, builder = cpu_target.target_context, ir.IRBuilder(unused.append_basic_block())
         placeholders = (
             _unpack_argument(context, builder, x, context.get_constant_null(x)) for x in numba_types
         )

@@ -1,30 +1,90 @@
-"""Formulas must have no side effects, since a trace would record one call and repeat it."""
+"""Formulas must keep no state, since a trace would record one call and repeat it.
+
+Most state shows as a difference between two traces. A counter may not, so the variables with
+which the user's functions start are compared too.
+"""
 
 import contextlib
+import io
+import itertools
+import os
+import sys
+import sysconfig
 import traceback
+import types
+from collections import deque
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
-from .identity import inspect_code
-from .symbolic import STATEFUL_FORMULA_MESSAGE
+from .nodes import STATEFUL_FORMULA_MESSAGE
+from .symbolic import Symbolic
 from .tracing import Trace, trace_function
 
-_LIBRARY_MODULES = ("gx_cartpole.", "numpy.", "contextlib")
+_LIBRARY_PATHS = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    *(f"{Path(__file__).parents[1]}{os.sep}", "<frozen"),
+)
+_MAX_DEPTH, _MAX_CHECKED_TRACES = 8, 1024
+# By the identity of the user's function or class, and the trace's hash.
+_checked_traces: dict[tuple[int, int], Any] = {}
+
+
+def _copy_state(value: Any, names: tuple[str, ...], depth: int = _MAX_DEPTH) -> Any:
+    """Return `value` as plain data. Of a module or a class, only the attributes `names` count."""
+    if isinstance(value, int | float | str | bytes):
+        return repr(value)
+    if not depth or isinstance(value, Symbolic | types.FunctionType | io.IOBase | None):
+        return None
+    if isinstance(value, types.ModuleType | type):
+        parts: Any = [*map(vars(value).get, names)]
+    elif isinstance(value, dict | list | tuple | set | deque):
+        parts = [*value.items()] if isinstance(value, dict) else value
+    else:
+        try:
+            parts = type(value), *value.__reduce_ex__(4)[1:3]
+        except Exception:  # Each class has its own error for an object that cannot be pickled.
+            return repr(value) if isinstance(value, itertools.count) else None
+    return [_copy_state(part, names, depth - 1) for part in parts]
 
 
 @contextlib.contextmanager
-def forbid_side_effects(subject: Any, *, is_first_trace: bool) -> Iterator[None]:
-    """Raise ValueError if tracing the function or class `subject` changes what its code reads.
+def _record_variables() -> Iterator[dict[types.CodeType, Any]]:
+    """Yield the variables of each user's function that runs in the block, at its first call."""
+    variables: dict[types.CodeType, Any] = {}
 
-    The first trace may fill a cache, but may not leave a symbolic value behind.
-    """
-    before = None if is_first_trace else inspect_code(subject, includes_random_state=True)
+    def record_call(frame: types.FrameType, event: str, _: Any) -> None:
+        code = frame.f_code
+        if event != "call" or code.co_filename.startswith(_LIBRARY_PATHS) or code in variables:
+            return
+        values = [*frame.f_locals.values(), *map(frame.f_globals.get, code.co_names)]
+        variables[code] = _copy_state(values, code.co_names)
+
+    previous = sys.getprofile()
+    sys.setprofile(record_call)
     try:
-        yield
+        yield variables
     finally:
-        after = inspect_code(subject, includes_random_state=True)
-        if after.has_hidden_state or (before and before.digest != after.digest):
-            raise ValueError(STATEFUL_FORMULA_MESSAGE)
+        sys.setprofile(previous)
+
+
+def trace_without_state(subject: Any, record_trace: Callable[[], Trace]) -> Trace:
+    """Return the trace of the user's function or class `subject`, which must keep no state.
+
+    The first call may fill a cache. A trace that was checked before is not checked again.
+    """
+    trace = record_trace()
+    if (key := (id(subject), hash(trace))) not in _checked_traces:
+        calls = []
+        for _ in range(2):
+            with _record_variables() as variables:
+                calls.append((repr(record_trace()), variables))
+        if calls[0] != calls[1] or calls[0][0] != repr(trace):
+            raise ValueError(f"it differs between two calls; {STATEFUL_FORMULA_MESSAGE}")
+        if len(_checked_traces) == _MAX_CHECKED_TRACES:
+            _checked_traces.clear()
+        _checked_traces[key] = subject  # This keeps its identity from being used again.
+    return trace
 
 
 def trace_pure_function(
@@ -36,27 +96,16 @@ def trace_pure_function(
     has_list: bool = False,
 ) -> Trace:
     """Trace `function`, which calls the user's `subject`. An error has `label` and `usage`."""
-
-    def record_trace(is_first: bool) -> Trace:
-        with forbid_side_effects(subject, is_first_trace=is_first):
-            return trace_function(function, input_count, has_list)
-
     try:
-        trace, second_trace = map(record_trace, (True, False))
-        if repr(trace) != repr(second_trace):
-            raise ValueError(f"it differs between two calls; {STATEFUL_FORMULA_MESSAGE}")
+        return trace_without_state(subject, lambda: trace_function(function, input_count, has_list))
     except (TypeError, ValueError, AttributeError, IndexError) as error:
         raise ValueError(
             f"cannot compile {label}{_find_failing_line(error)}: {error}. {usage}"
         ) from error
-    return trace
 
 
 def _find_failing_line(error: Exception) -> str:
     """Return the innermost line of the traceback that is the user's, as a phrase."""
-    lines = [
-        traceback.FrameSummary(frame.f_code.co_filename, number, "").line
-        for frame, number in traceback.walk_tb(error.__traceback__)
-        if not str(frame.f_globals.get("__name__")).startswith(_LIBRARY_MODULES)
-    ]
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [x.line for x in frames if not x.filename.startswith(_LIBRARY_PATHS)]
     return f" at `{lines[-1]}`" if lines and lines[-1] else ""

@@ -9,14 +9,6 @@ import numpy as np
 
 from .. import math
 
-BITWISE_OPERAND_MESSAGE = (
-    "&, |, ^ and ~ need conditions or keys, not floats; put comparisons in parentheses, and write "
-    "a power with **"
-)
-STATEFUL_FORMULA_MESSAGE = (
-    "a formula must not keep a value between calls, or draw from np.random or random; in a task, "
-    "keep the value in the state, and draw with gx.math.uniform; in a controller, use the memory"
-)
 _MAX_EXPONENT = 16
 _EXPONENT_MESSAGE = (
     f"an exponent must be an integer from ±1 to ±{_MAX_EXPONENT}; for others use gx.math's sqrt, "

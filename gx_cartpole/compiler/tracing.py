@@ -1,35 +1,43 @@
-"""This module records a function of numbers as a list of operations and their constants.
+"""A trace records a formula as a list of operations and their constants.
 
-Unlike the function, the record cannot change, and it can be hashed, compared and pickled.
+Unlike the function, it cannot change, and it can be hashed, compared and pickled. Digests,
+dependencies and exports all derive from it: each is a table of operations for `run_operations`.
 """
 
 import functools
-import numbers
+import hashlib
 import operator
-import reprlib
-from collections.abc import Callable, Mapping
-from types import SimpleNamespace
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import math
-from .symbolic import BITWISE_OPERAND_MESSAGE, STATEFUL_FORMULA_MESSAGE, Symbolic
+from . import nodes
+from .nodes import Node, Recording
 
-MAX_OPERATIONS = 10_000
-
-# A name, then its operands as indices of earlier operations. For "input" and "constant", the one
-# operand indexes the inputs or the constants. The last operation is the result.
+# A name, then its operands as indices of earlier operations. The last operation is the result.
+# These names have one literal instead: "input" and "constant" an index, "integer" its value, and
+# "block" the operations of a loop's or a branch's body. The inputs of a body are the loop's
+# variables, and then the list that follows the block among the operands of its loop or branch.
 type Operations = tuple[tuple[Any, ...], ...]
+type Implementations = Mapping[str, Callable[..., Any]]
 
-_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
-_LOGICAL_OPERATORS = ("and_", "or_", "xor")
-_OPERATORS = ("add", "sub", "mul", "truediv", "neg", "abs", *_COMPARISONS, *_LOGICAL_OPERATORS)
-_FUNCTIONS = ("fma", "fmod", "where", "sqrt", "floor", "tanh", "exp", "log", "sin", "cos")
-_IMPLEMENTATIONS = frozendict(
+_OPERATORS = (
+    *(*nodes.ARITHMETIC, *nodes.COMPARISONS, *nodes.BITWISE_OPERATORS),
+    *("lshift", "rshift", "floordiv", "mod", "getitem"),
+)
+_CONVERSIONS = ("round_to_float32", "to_integer", "float_to_bits", "float_from_bits")
+_IMPLEMENTATIONS: Implementations = frozendict(
     {name: getattr(operator, name) for name in _OPERATORS},
-    **{name: getattr(math, name) for name in _FUNCTIONS},
+    **{name: getattr(math, name) for name in (*nodes.FUNCTIONS, *_CONVERSIONS, "where")},
     list=lambda *values: values,
+    repeat=lambda body, shared, count, initial: math.repeat(
+        count, lambda values: body([*values, *shared]), initial
+    ),
+    branch_if_any=lambda body, shared, condition, default: math.branch_if_any(
+        condition, lambda: body(shared), default
+    ),
 )
 
 
@@ -37,98 +45,125 @@ class Trace(NamedTuple):
     operations: Operations
     constants: tuple[float, ...]
 
-
-def _make_operator(name: str, is_reflected: bool = False) -> Any:
-    return lambda *operands: _create_node(name, *(operands[::-1] if is_reflected else operands))
-
-
-class Node(Symbolic):
-    """A node is an operation's result. A leaf's `value` is an input's index or a constant."""
-
-    def __init__(self, name: str, operands: tuple[Node, ...] = (), value: Any = None) -> None:
-        self.name, self.operands, self.value = name, operands, value
-        is_condition = name in _COMPARISONS or name in _LOGICAL_OPERATORS
-        self.dtype = np.dtype(np.bool_ if is_condition else np.float64)
-
-    __add__, __sub__, __mul__, __truediv__, __neg__, __abs__ = map(_make_operator, _OPERATORS[:6])
-    __radd__, __rsub__, __rmul__, __rtruediv__ = (_make_operator(x, True) for x in _OPERATORS[:4])
-    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_make_operator, _COMPARISONS)
-    __and__, __or__, __xor__ = map(_make_operator, _LOGICAL_OPERATORS)
-    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
+    def compute_digest(self) -> str:
+        """Return the hash that stored results have, so `repr` is a part of their format."""
+        return hashlib.sha256(repr(self).encode()).hexdigest()[:16]
 
 
-def _convert_to_node(operand: Any) -> Node:
-    if isinstance(operand, np.ndarray) and operand.ndim == 0:
-        operand = operand.item()
-    if isinstance(operand, Node):
-        return operand
-    if isinstance(operand, bool | np.bool_):
-        return Node("constant", value=float(operand)) != 0
-    if not isinstance(operand, numbers.Real):
-        raise TypeError(f"expected one number, not {reprlib.repr(operand)}")
-    return Node("constant", value=float(operand))
+def _list_operations(
+    result: Node, constants: list[float], start: int = -1, inputs: Sequence[Node] = ()
+) -> tuple[Operations, list[Node]]:
+    """List the operations behind `result` depth first, so the order of statements has no effect.
 
-
-def _create_node(name: str, *operands: Any) -> Node:
-    nodes = tuple(map(_convert_to_node, operands))
-    if name in _LOGICAL_OPERATORS and any(node.dtype != np.bool_ for node in nodes):
-        raise TypeError(BITWISE_OPERAND_MESSAGE)
-    return Node(name, nodes)
-
-
-class _Backend(SimpleNamespace):
-    def __getattr__(self, name: str) -> Any:
-        raise TypeError(f"gx.math.{name} is for a task's own formulas; see gx.register_task")
-
-
-math.register_backend(
-    Node,
-    _Backend(
-        **{name: functools.partial(_create_node, name) for name in _FUNCTIONS},
-        sin_cos=lambda angle: [_create_node("sin", angle), _create_node("cos", angle)],
-    ),
-)
-
-
-def trace_function(function: Callable[..., Any], input_count: int, has_list: bool = False) -> Trace:
-    """Record the operations behind `function(*inputs)`, a number or with `has_list` several."""
-    inputs = [Node("input", value=index) for index in range(input_count)]
-    result = function(*inputs)
-    stack = [_create_node("list", *result) if has_list else _convert_to_node(result)]
-    indices: dict[int, int] = {}  # of the recorded nodes, by identity
+    In a block, a node from before the position `start` is an input after its `inputs`. Those nodes
+    are returned too.
+    """
     operations: list[tuple[Any, ...]] = []
-    constants: list[float] = []
+    indices: dict[int, int] = {}  # by the node's identity
+    input_indices = {id(node): index for index, node in enumerate(inputs)}
+    shared: list[Node] = []
+    bodies: dict[int, tuple[Operations, Node]] = {}
+    stack = [result]
     while stack:
-        if pending := [x for x in stack[-1].operands if id(x) not in indices]:
-            stack.append(pending[0])
+        name, operands = (node := stack[-1]).name, node.operands
+        if id(node) in indices:
+            stack.pop()
             continue
-        node = stack.pop()
-        indices[id(node)] = len(operations)
-        if node.name == "constant":
-            operations.append((node.name, len(constants)))
+        if name == "constant":
+            operation: tuple[Any, ...] = name, len(constants)
             constants.append(node.value)
-        elif node.name == "input":
-            if not any(node is x for x in inputs):  # It is from an earlier trace.
-                raise ValueError(STATEFUL_FORMULA_MESSAGE)
-            operations.append((node.name, node.value))
+        elif id(node) in input_indices:
+            operation = "input", input_indices[id(node)]
+        elif node.position < start and name not in ("integer", "block"):
+            operation = "input", len(inputs) + len(shared)
+            shared.append(node)
+        elif name == "variable":  # It has left its loop.
+            raise ValueError(nodes.STATEFUL_FORMULA_MESSAGE)
+        elif name == "block":
+            operation = name, bodies[id(node)][0]
+        elif name in ("input", "integer"):
+            operation = name, node.value
         else:
-            operations.append((node.name, *(indices[id(x)] for x in node.operands)))
-        if len(operations) > MAX_OPERATIONS:
-            raise ValueError(f"it has more than the limit of {MAX_OPERATIONS:,} operations")
-    return Trace(tuple(operations), tuple(constants))
+            if operands and (block := operands[0]).name == "block":
+                if id(block) not in bodies:
+                    position, variables, body = block.value
+                    listed, outer = _list_operations(body, constants, position, variables)
+                    bodies[id(block)] = (
+                        listed,
+                        Node(node.recording, "list", (*outer,), None, body.dtype),
+                    )
+                operands = block, bodies[id(block)][1], *operands[1:]
+            if pending := [x for x in reversed(operands) if id(x) not in indices]:
+                stack += pending
+                continue
+            operation = name, *(indices[id(x)] for x in operands)
+        indices[id(stack.pop())] = len(operations)
+        operations.append(operation)
+    return tuple(operations), shared
+
+
+def trace_function(
+    function: Callable[..., Any], input_count: int, has_list: bool = False, is_task: bool = False
+) -> Trace:
+    """Record the operations behind `function(*inputs)`, a number or with `has_list` several.
+
+    With `is_task`, the function may use keys and loops, and is allowed more operations.
+    """
+    recording, constants = Recording(is_task), list[float]()
+    result = function(*(recording.add_leaf("input", index) for index in range(input_count)))
+    outputs = tuple(map(recording.convert_operand, result if has_list else [result]))
+    root = Node(recording, "list", outputs, None, nodes.FLOAT) if has_list else outputs[0]
+    return Trace(_list_operations(root, constants)[0], tuple(constants))
 
 
 def run_operations(
     operations: Operations,
     constants: math.Numbers,
     inputs: math.Numbers,
-    implementations: Mapping[str, Callable[..., Any]] = _IMPLEMENTATIONS,
+    implementations: Implementations = _IMPLEMENTATIONS,
 ) -> math.Number:
     """Compute a trace on the numbers of any back end, or with other `implementations`."""
-    leaves, values = {"input": inputs, "constant": constants}, []
+    leaves = {
+        "input": inputs.__getitem__,
+        "constant": constants.__getitem__,
+        "integer": int,
+        "block": lambda body: lambda x: run_operations(body, constants, x, implementations),
+    }
+    values: list[Any] = []
     for name, *operands in operations:
         if name in leaves:
-            values.append(leaves[name][operands[0]])
+            values.append(leaves[name](*operands))
         else:
-            values.append(implementations[name](*(values[i] for i in operands)))
+            values.append(implementations[name](*[values[i] for i in operands]))
     return values[-1]
+
+
+def _combine_dependencies(name: str, *operands: Any) -> Any:
+    """Compute on sets of input indices. An operand that is no set is a known number."""
+    sets = [x for x in operands if isinstance(x, frozenset)]
+    has_zero_factor = any(not isinstance(x, frozenset) and x == 0 for x in operands[:2])
+    if name in ("mul", "fma") and has_zero_factor:
+        return operands[2] if name == "fma" else 0.0
+    if name == "where" and not isinstance(operands[0], frozenset):
+        return operands[1] if operands[0] else operands[2]
+    return frozenset().union(*sets) if sets else _IMPLEMENTATIONS[name](*operands)
+
+
+def _combine_block_dependencies(body: Any, shared: Any, control: Any, values: Any) -> Any:
+    return [_combine_dependencies("", frozenset(), *shared, control, *values)] * len(values)
+
+
+@np.errstate(all="ignore")
+def list_dependencies(trace: Trace) -> list[frozenset[int]]:
+    """Return the indices of the inputs on which each entry of a traced list depends.
+
+    A term that a constant factor of zero switches off has no dependency.
+    """
+    table: dict[str, Any] = {
+        k: functools.partial(_combine_dependencies, k) for k in _IMPLEMENTATIONS
+    }
+    table |= {name: _IMPLEMENTATIONS[name] for name in ("list", "getitem")}
+    table |= dict.fromkeys(("repeat", "branch_if_any"), _combine_block_dependencies)
+    inputs: Any = {x[1]: frozenset(x[1:]) for x in trace.operations if x[0] == "input"}
+    results = run_operations(trace.operations, [*np.array(trace.constants)], inputs, table)
+    return [x if isinstance(x, frozenset) else frozenset() for x in results]

@@ -17,6 +17,7 @@ from ..utils.validation import FloatArray, IntArray
 
 type AnyPolicy = Callable[[np.ndarray], Any]
 _BLOCK_ROWS = 8192
+_POLICY_KEYWORDS = frozenset({"observation_scale", "step_seconds"})
 
 
 class EpisodeOutcomes(NamedTuple):
@@ -50,33 +51,40 @@ def validate_policy(task: CompiledTask, policy: AnyPolicy) -> None:
         )
 
 
-def adopt_policy_scale(task: CompiledTask, policies: Any) -> CompiledTask:
-    """Return `task` with the observation scale of a policy, or of a list of them.
+def _select_expected_value(name: str, policies: Any, own_value: Any) -> Any:
+    """Return the value of the keyword `name` that `policies` were made for."""
+    members = policies if isinstance(policies, Sequence) else [policies]
+    values = dict.fromkeys(getattr(x, f"expected_{name}", None) or own_value for x in members)
+    # A policy with another number of inputs is refused elsewhere, with that cause.
+    value, *others = [x for x in values if x == own_value or np.size(x) == np.size(own_value)] or [
+        own_value
+    ]
+    if others:
+        first, second = (np.array(x).tolist() for x in (value, others[0]))
+        raise ValueError(
+            f"the policies need different values of {name}, {first} and {second}; run them "
+            f"separately, or give one {name} for all"
+        )
+    return value
 
-    A scale that the caller gave is kept, and so is the task's for a policy that declares none.
+
+def adopt_policy_scale(task: CompiledTask, policies: Any) -> CompiledTask:
+    """Return `task` with the observation scale and the period of a policy, or of a list of them.
+
+    A value that the caller gave is kept, and so is the task's for a policy that declares none.
     """
     if isinstance(policies, (Network, StackedPolicies)):
         return task
-    if "observation_scale" not in task.spec.replaceable_names - task.given.keys():
-        return task
-    own_scale = task.definition.get_observation_scale()
-    members = policies if isinstance(policies, Sequence) else [policies]
-    scales: dict[Any, None] = dict.fromkeys(
-        getattr(x, "expected_observation_scale", None) or own_scale for x in members
-    )
-    # A policy with another number of inputs is refused elsewhere, with that cause.
-    scale, *others = [x for x in scales if len(x) == task.observation_size] or [own_scale]
-    if others:
-        raise ValueError(
-            f"the policies need different observation scales, {list(scale)} and {list(others[0])}; "
-            "run them separately, or give one observation_scale for all"
-        )
-    if scale == own_scale:
-        return task
-    # The noise is in scaled units, and its physical size belongs to the env.
-    noise = task.observation_noise * np.array(own_scale) / scale
-    changes = {"observation_noise": noise.tolist()} if noise.any() else {}
-    return task.replace_keywords(observation_scale=scale, **changes)
+    changes = {}
+    for name in task.spec.replaceable_names & _POLICY_KEYWORDS - task.given.keys():
+        value = _select_expected_value(name, policies, task.keywords[name])
+        if value != task.keywords[name]:
+            changes[name] = value
+    if "observation_scale" in changes and task.observation_noise:
+        # The noise is in scaled units, and its physical size belongs to the env.
+        noise = task.observation_noise * np.array(task.observation_scale)
+        changes["observation_noise"] = (noise / changes["observation_scale"]).tolist()
+    return task.replace_keywords(**changes)
 
 
 class ProgressPolicy:
@@ -191,6 +199,7 @@ def run_policies(
 
 def get_successes(task: CompiledTask, episodes: Episodes) -> np.ndarray:
     """Return whether each ended episode meets the task's `is_success`."""
+    validate_returns(task, episodes)
     states, bound_task = episodes.env_states, task.bind_episodes(episodes.env_states)
     task_states = list(states.T[: task.task_state_size].copy())
     successes = bound_task.is_success(task_states, episodes.returns, episodes.terminated)
@@ -200,12 +209,11 @@ def get_successes(task: CompiledTask, episodes: Episodes) -> np.ndarray:
 def validate_returns(task: CompiledTask, episodes: Episodes) -> FloatArray:
     """A NaN state fails every comparison, so it would neither terminate nor lower the return."""
     states = episodes.env_states[~episodes.terminated, : len(task.state_names)]
-    source = f"{task.spec.task_class.__name__}.step_state"
+    source, cause = f"{task.spec.task_class.__name__}.step_state", "; an action may have been NaN"
     if not np.isfinite(states).all():
-        raise ValueError(f"{source} gave a state that is not finite")
+        raise ValueError(f"{source} gave a state that is not finite{cause}")
     if not np.isfinite(episodes.returns).all():
-        source = (
-            f"the reward_function {task.reward_function.name}" if task.reward_function else source
-        )
-        raise ValueError(f"{source} gave a reward that is not finite")
+        if task.reward_function:
+            source = f"the reward_function {task.reward_function.name}"
+        raise ValueError(f"{source} gave a reward that is not finite{cause}")
     return episodes.returns

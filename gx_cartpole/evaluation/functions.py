@@ -14,10 +14,11 @@ from ..policies.layered import StackedPolicies
 from ..rollout.scheduling import run_job
 from ..rollout.threads import validate_workers
 from ..scenarios import validate_ids
-from ..tasks.compiled import CompiledTask
+from ..tasks.compiled import MAX_STEPS, CompiledTask
 from ..tasks.kernels import draw_seeded_keys, get_seeded_state, sample_initial_states
-from ..tasks.registry import EnvLike, get_time_limit, resolve_task
+from ..tasks.registry import EnvLike, resolve_task
 from ..tasks.typed_keywords import EnvKeywords, Unpack
+from ..tasks.wrappers import get_time_limit
 from ..utils.progress import show_progress
 from ..utils.validation import (
     FloatArray,
@@ -35,7 +36,6 @@ from .trajectories import Trajectories, record_networks, record_policies, valida
 
 type Population = AnyPolicy | Sequence[AnyPolicy] | Network
 
-MAX_STEPS = 10**9
 MAX_EPISODES = 10**8
 _EPISODES_PER_BATCH = 2**17
 # Each batch ends with a few long episodes, which leave an accelerator idle.
@@ -43,9 +43,16 @@ _EPISODES_PER_JAX_BATCH = 2**22
 
 
 def resolve_step_limit(env: EnvLike, task: CompiledTask, max_steps: int | None) -> int:
-    limit = (get_time_limit(env) or task.max_steps) if max_steps is None else max_steps
-    highest = task.max_steps if task.has_horizon else MAX_STEPS
-    return validate_integer("max_steps", limit, 1, highest)
+    if max_steps is not None:
+        highest = task.max_steps if task.has_horizon else MAX_STEPS
+        return validate_integer("max_steps", max_steps, 1, highest)
+    if isinstance(env, str) or (limit := get_time_limit(env)) is None:
+        return task.max_steps
+    if task.has_horizon:  # The env's own horizon may differ from that of `task`.
+        return (
+            task.max_steps if limit >= resolve_task(env).max_steps else min(limit, task.max_steps)
+        )
+    return validate_integer("max_episode_steps", limit, 1, MAX_STEPS)
 
 
 def resolve_keys(task: CompiledTask, seeds: Any, scenarios: Any) -> np.ndarray | None:
@@ -133,8 +140,8 @@ def evaluate(
             raise ValueError(f"{task.id} needs scenarios, such as gx.scenarios.validation(42)")
         if limit != task.max_steps and not evaluator.objective:
             raise ValueError(f"the score of {task.id} needs max_steps={task.max_steps}")
-    if seeds is not None and seed:
-        raise ValueError("seeds excludes seed; give one of them")
+    if keys is not None and seed:
+        raise ValueError("seed excludes seeds and scenarios; give one of them")
     own_task = evaluator.task
     env_states = (
         get_seeded_state(own_task, evaluator.seed)
@@ -242,6 +249,8 @@ def verify(
     task = adopt_policy_scale(resolve_task(env, keywords), policy)
     validate_policy(task, policy)
     evaluator, keys = create_evaluator(task, seed), resolve_keys(task, seeds, scenarios)
+    if seed and task.is_random and task.spec.criterion != "balancing":
+        raise ValueError(f"verify reports no single episode of {task.id}; give seeds, not seed")
     evaluator.validate_solvable(task)
     evaluator.workers = validate_workers(workers)
     env_states = None if keys is None else sample_initial_states(evaluator.task, keys)

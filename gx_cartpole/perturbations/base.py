@@ -76,6 +76,9 @@ class Perturbation(ABC):
         """Return an instance that is large enough for `value`."""
         return cls()
 
+    def validate_for_task(self, task: Any) -> None:  # noqa: B027 (an optional hook)
+        """Raise ValueError if `task` does not declare what gives the keyword its unit."""
+
     def get_parameters(self, value: Any) -> tuple[float, ...]:
         """Return `value` as `parameter_count` floats. One number stands for all of them."""
         if isinstance(value, tuple):

@@ -36,6 +36,13 @@ class Impulses(Perturbation):
         # The capacity is a power of two, so that few counts need kernels of their own.
         return cls(state_size=1, parameter_count=2 * max(2, 1 << (len(value) - 1).bit_length()))
 
+    def validate_for_task(self, task: Any) -> None:
+        if not task._defines("get_force"):
+            raise ValueError(
+                f"impulses are in N s, so {type(task).__name__} must define get_force, which "
+                "converts an action to newtons, and call it in step_state"
+            )
+
     def get_parameters(self, value: Any) -> tuple[float, ...]:
         numbers = [float(x) for pair in value for x in pair]
         return (*numbers, *[0.0] * (self.parameter_count - len(numbers)))

@@ -35,6 +35,13 @@ class Quantization(Perturbation):
     def create(cls, value: Any, observation_size: int) -> Perturbation:
         return cls(parameter_count=observation_size)
 
+    def validate_for_task(self, task: Any) -> None:
+        if task.get_observation_scale() is None and not task._observes_state_entries():
+            raise ValueError(
+                f"observation_resolution is in physical units, so {type(task).__name__} must "
+                "define get_observation_scale, with 1.0 for an entry that is not scaled"
+            )
+
     def get_max_change(self, parameters: Numbers, task: Any) -> FloatArray:
         return np.array(parameters) / 2 / (task.get_observation_scale() or 1.0)
 

@@ -211,11 +211,16 @@ class Policy:
         """Return the `observation_scale` of the policy's task, or None if it has none."""
         return self.task.get_observation_scale() if self.task else None
 
+    @property
+    def expected_step_seconds(self) -> float | None:
+        """Return the control period of the policy's task, or None if it has no task."""
+        return self.task.step_seconds if self.task else None
+
     def attach_env(self, env: EnvLike, **keywords: Unpack[EnvKeywords]) -> Self:
         """Return a copy whose `task` is that of `env`.
 
         Files and exported models then name that task, and `evaluate`, `verify` and `replay` use
-        its observation scale.
+        its observation scale and its control period.
 
         Args:
             env: An env id or an env.
@@ -297,10 +302,6 @@ class Policy:
         elif self._batch and np.size(rows):
             self._batch[1][np.asarray(rows)] = 0.0
 
-    def get_definition(self) -> tuple[Any, ...]:
-        """Return all that determines the policy's actions from an episode's start."""
-        return self.network.wiring, self.weights, self.task
-
     def __getstate__(self) -> tuple[Any, ...]:
         attributes = vars(self) | {"_runtime": None, "_batch": None}
         return attributes, self._runtime and self._runtime[1:], self._batch and self._batch[1]
@@ -337,10 +338,10 @@ class Policy:
     def export_onnx(self, path: storage.PathLike, dtype: str = "float32") -> None:
         """Write a model from "observation" to "action", each with a row per episode.
 
-        The action is what the policy's env makes of it: clipped to ±1, raised to the force floor,
-        and −1 or 1 on a discrete task. Times the force limit, it is the force. The model's metadata
-        describe the observation and the action. A recurrent model also takes "state", zeros at an
-        episode's start, and gives "next_state".
+        The action is clipped to ±1, and is −1 or 1 on a discrete task. If the policy's task has a
+        `get_force`, the last output is that "force". Both are NaN for an observation that is not
+        finite. The model's metadata describe the observation. A recurrent model also takes
+        "state", zeros at an episode's start, and gives "next_state".
 
         Args:
             path: The file to write. Missing directories are created.

@@ -1,20 +1,21 @@
 """A controller is a policy that is written as a formula, and whose weights are its fields."""
 
 import annotationlib
+import contextlib
 import dataclasses
 import functools
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..compiler.identity import inspect_code
+from ..compiler.nodes import STATEFUL_FORMULA_MESSAGE
 from ..compiler.purity import trace_pure_function
-from ..compiler.symbolic import STATEFUL_FORMULA_MESSAGE
+from ..compiler.tracing import Trace
 from ..math import Number, Numbers
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import (
@@ -30,14 +31,17 @@ from .controller_fields import Template, fill_template, list_fields, split_field
 from .formula import Formula
 from .wiring import Wiring
 
+_MAX_UNDECLARED_INPUTS = 64
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Controller(Policy, ABC):
     """A controller is a policy that is written as a formula.
 
     Subclass it as a frozen dataclass that defines `compute_action`. Float fields, and tuples of
-    floats at any depth, are its weights, which a search can tune. Ints, bools and strings are
-    constants. If the subclass defines `n_inputs`, an observation must have that many entries.
+    floats at any depth, are its weights, which a search can tune. Ints, bools, strings and fields
+    whose default is `gx.fixed(value)` are constants. If the subclass defines `n_inputs`, an
+    observation must have that many entries.
 
     Attributes:
         kind: The name of the class in files, after `register_network`. The default is the
@@ -96,8 +100,9 @@ class Controller(Policy, ABC):
     @property
     def network(self) -> ControllerNetwork:
         """Return the class and the constants, with the weights from which a search starts."""
-        # Each use follows an edit to the formula, unless a search has fixed the formula.
-        return ControllerNetwork(type(self), *self._structure, vars(self).get("_formulas", {}))
+        # Each use follows an edit to the formula, unless a search or a file has fixed the formula.
+        origin = vars(self).get("_origin", ({}, None))
+        return ControllerNetwork(type(self), *self._structure, *origin)
 
     @property
     def weights(self) -> FloatArray:
@@ -120,24 +125,41 @@ class Controller(Policy, ABC):
             raise ValueError(f"the controller lacks the field {missing[0]}")
         return cls._create_unchecked(values).network
 
-    def get_definition(self) -> tuple[Any, ...]:
-        """Return all that determines the actions from an episode's start, besides the class."""
-        return *self._structure, self.task
-
     def serialize(self, has_env: bool = True) -> dict[str, Any]:
         document = super().serialize(has_env)
         del document["weights"]  # The fields hold them.
-        return document
+        return document | {"formula": self.network.describe_formula(self.task)}
 
 
-@dataclass(frozen=True)
+class StoredFormula(NamedTuple):
+    """A file identifies the formula of its controller by the trace for one observation size."""
+
+    n_inputs: int
+    digest: str
+
+
+@dataclass(frozen=True, eq=False)
 class ControllerNetwork(Network):
-    """This is a controller as an architecture. Equal ones can share lanes."""
+    """The architecture of a controller is its class and its constants. Equal ones share lanes."""
 
     controller_class: type[Controller]
     template: Template
-    start: tuple[float, ...] = dataclasses.field(compare=False)
-    formulas: dict[int, Formula] = dataclasses.field(compare=False)  # by number of inputs
+    start: tuple[float, ...]
+    formulas: dict[int, Formula]  # those traced so far, by number of inputs
+    stored_formula: StoredFormula | None = None
+
+    def __hash__(self) -> int:
+        return hash((self.controller_class, self.template))
+
+    def __eq__(self, other: object) -> bool:
+        """Compare the traces too, since a global may have changed after one was made."""
+        if not isinstance(other, ControllerNetwork):
+            return False
+        first, second = ((x.controller_class, x.template, x.stored_formula) for x in (self, other))
+        return first == second and all(
+            self.get_computation(count).digest == other.get_computation(count).digest
+            for count in list(self.formulas or other.formulas)
+        )
 
     @property
     def kind(self) -> str:  # type: ignore[override]
@@ -179,8 +201,37 @@ class ControllerNetwork(Network):
                 "attach_env(env), or define n_inputs in its class"
             )
         if input_count not in self.formulas:
-            self.formulas[input_count] = _get_current_formula(self, input_count)
+            self.validate_stored_formula()
+            self.formulas[input_count] = self._trace_current_formula(input_count)
         return self.formulas[input_count]
+
+    def _trace_current_formula(self, input_count: int) -> Formula:
+        if self.is_built_in:
+            return _trace_unchanging_formula(self.copy_unwired(), input_count)
+        return _trace_formula(self, input_count)
+
+    def validate_stored_formula(self) -> None:
+        """Raise ValueError if the controller was saved with another formula than its class has."""
+        stored = self.stored_formula
+        if stored and not self._trace_current_formula(stored.n_inputs).digest.startswith(
+            stored.digest
+        ):
+            raise ValueError(
+                f"{self.kind}.compute_action, or a value that it reads, has changed since the "
+                'controller was saved. Restore it, or set the file\'s "formula" to null to use the '
+                "saved fields with the new formula"
+            )
+
+    def describe_formula(self, task: CompiledTask | None) -> dict[str, Any] | None:
+        """Return what a file stores to detect an edit. Migrations cover built-in controllers."""
+        if self.stored_formula or self.is_built_in:
+            return self.stored_formula and self.stored_formula._asdict()
+        known = self.n_inputs or (task and task.observation_size) or next(iter(self.formulas), 0)
+        # Without a known size, the smallest that the formula accepts identifies it as well.
+        for count in [known] if known else range(1, _MAX_UNDECLARED_INPUTS + 1):
+            with contextlib.suppress(ValueError):
+                return {"n_inputs": count, "digest": self.get_computation(count).digest[:16]}
+        return None
 
     def copy_unwired(self) -> Self:
         return dataclasses.replace(self, formulas={})
@@ -191,8 +242,8 @@ class ControllerNetwork(Network):
 
     def policy(self, weights: ArrayLike, task: CompiledTask | None = None) -> Controller:
         values = validate_array("weights", weights, self.n_weights).tolist()
-        formulas = {"_formulas": self.formulas} if self.formulas else {}
-        return self._bind_weights(values, task=task, **formulas)
+        origin = self.formulas, self.stored_formula
+        return self._bind_weights(values, task=task, **{"_origin": origin} if any(origin) else {})
 
     def serialize(self) -> dict[str, Any]:
         return {"kind": self.kind, **fill_template(self.template, self.start)}
@@ -214,13 +265,6 @@ def resolve_network(value: Any) -> Any:
     return value.network if isinstance(value, Controller) else value
 
 
-def _get_current_formula(network: ControllerNetwork, input_count: int) -> Formula:
-    """Trace the formula, unless its code and all that it reads are as in an earlier trace."""
-    summary = None if network.is_built_in else inspect_code(network.controller_class)
-    trace = _trace_formula.__wrapped__ if summary and summary.obstacle else _trace_formula
-    return trace(network.copy_unwired(), input_count, summary and summary.digest)
-
-
 def _validate_outputs(outputs: Any, memory_size: int) -> Numbers:
     if not (isinstance(outputs, tuple | list) and len(outputs) == 2):
         raise ValueError("it must return a pair: the action, and the next memory as a list")
@@ -234,9 +278,7 @@ def _validate_outputs(outputs: Any, memory_size: int) -> Numbers:
     return [action, *memory]
 
 
-@functools.lru_cache(maxsize=256)
-def _trace_formula(network: ControllerNetwork, input_count: int, code_digest: Any) -> Formula:
-    """`code_digest` is only a part of the cache key."""
+def _trace_formula(network: ControllerNetwork, input_count: int) -> Formula:
     cls, memory_size = network.controller_class, network.get_memory_size()
 
     def compute_outputs(*inputs: Number) -> Numbers:
@@ -257,4 +299,17 @@ def _trace_formula(network: ControllerNetwork, input_count: int, code_digest: An
     )
     count, label = input_count + memory_size + network.n_weights, f"{cls.__name__}.compute_action"
     trace = trace_pure_function(cls, compute_outputs, count, label, usage, has_list=True)
-    return Formula(input_count, memory_size, network.n_weights, trace)
+    return _create_formula(
+        input_count, memory_size, network.n_weights, trace, repr(trace.constants)
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _create_formula(
+    input_count: int, memory_size: int, weight_count: int, trace: Trace, _: str
+) -> Formula:
+    """Reuse a formula's digests and program. The last argument tells −0.0 from 0.0."""
+    return Formula(input_count, memory_size, weight_count, trace)
+
+
+_trace_unchanging_formula = functools.lru_cache(maxsize=64)(_trace_formula)

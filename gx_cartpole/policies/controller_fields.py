@@ -2,7 +2,6 @@
 
 import dataclasses
 import numbers
-import re
 import reprlib
 from collections.abc import Iterator
 from typing import Any
@@ -10,10 +9,20 @@ from typing import Any
 import numpy as np
 
 from ..math import Number, Numbers
+from ..utils.annotations import get_field_types, has_subclass, list_alternatives, list_entry_types
 from ..utils.validation import validate_number
 
 # Each field's name and value, with the class `float` in place of each weight.
 type Template = tuple[tuple[str, Any], ...]
+
+
+def fixed[T](default: T) -> T:
+    """Declare a controller's field whose floats are constants, so that no search tunes them.
+
+    Args:
+        default: The field's default, as in `dt: float = gx.fixed(0.005)`.
+    """
+    return dataclasses.field(default=default, metadata={"is_tuned": False})
 
 
 def list_fields(controller_class: type) -> list[dataclasses.Field]:
@@ -27,34 +36,47 @@ def _has_float(value: Any) -> bool:
     return isinstance(value, float | np.floating)
 
 
-def _are_integers_weights(field: dataclasses.Field, value: Any) -> bool:
-    """Return whether an integer in `value` stands for a float, as 2 does in `Pid(gain=2)`."""
-    type_names = re.findall(r"\w+", str(field.type))
-    return "int" not in type_names and ("float" in type_names or _has_float((value, field.default)))
+def _convert_value(name: str, value: Any, types: list[Any], has_float: bool) -> Any:
+    """Return `value` as nested tuples, with a float for each integer that stands for one.
 
-
-def _split_value(name: str, value: Any, are_integers_weights: bool, weights: list[float]) -> Any:
+    The declared `types` decide that. If they name no number, the field's other entries do.
+    """
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     if isinstance(value, tuple | list):
-        return tuple(_split_value(name, x, are_integers_weights, weights) for x in value)
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        if value is not None and (are_integers_weights or type(value) not in (bool, str)):
-            expected = "floats" if are_integers_weights else "floats, ints, bools, strings or None"
-            raise ValueError(f"{name} must hold {expected}, not {reprlib.repr(value)}")
+        entries = ((x, list_entry_types(types, index)) for index, x in enumerate(value))
+        return tuple(_convert_value(name, *entry, has_float) for entry in entries)
+    is_float = has_subclass(types, float, np.floating)
+    is_float = (is_float or has_float) and not has_subclass(types, int, np.integer)
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        return value if isinstance(value, int) and not is_float else validate_number(name, value)
+    if value is None or (type(value) in (bool, str) and (type(value) in types or not is_float)):
         return value
-    if isinstance(value, int) and not are_integers_weights:
-        return value
-    weights.append(validate_number(name, value))
-    return float
+    expected = "floats" if is_float else "floats, ints, bools, strings or None"
+    raise ValueError(f"{name} must hold {expected}, not {reprlib.repr(value)}")
+
+
+def _extract_weights(value: Any, weights: list[float]) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_extract_weights(x, weights) for x in value)
+    if isinstance(value, float):
+        weights.append(value)
+        return float
+    return value
 
 
 def split_fields(controller: Any) -> tuple[Template, tuple[float, ...]]:
     """Return the template and the weights, which are in the order of the fields."""
+    cls: Any = type(controller)
     template, weights = [], list[float]()
-    for field in list_fields(type(controller)):
-        name, value = f"{type(controller).__name__}.{field.name}", getattr(controller, field.name)
-        entry = _split_value(name, value, _are_integers_weights(field, value), weights)
-        template.append((field.name, entry))
+    for field in list_fields(cls):
+        value, types = (
+            getattr(controller, field.name),
+            list_alternatives(get_field_types(cls)[field.name]),
+        )
+        has_float = _has_float((value, field.default))
+        value = _convert_value(f"{cls.__name__}.{field.name}", value, types, has_float)
+        is_tuned = field.metadata.get("is_tuned", True)
+        template.append((field.name, _extract_weights(value, weights) if is_tuned else value))
     return tuple(template), tuple(weights)
 
 

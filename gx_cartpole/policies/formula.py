@@ -28,6 +28,8 @@ class _LazyInputs:
 
 @dataclass(frozen=True)
 class _FormulaKernel:
+    """Constants are a part of the program's code, so other values need no other kernel."""
+
     digest: str
     formula: Formula = field(compare=False, repr=False)
 
@@ -35,7 +37,8 @@ class _FormulaKernel:
         formula = self.formula
         offsets = [*range(formula.n_inputs), *formula.state_indices, *formula.weight_offsets]
         inputs: Any = _LazyInputs(lambda index: memory.load(offsets[index] * lanes, lanes))
-        outputs = run_operations(*formula.trace, inputs)
+        constants: Any = _LazyInputs(lambda index: code.load(1 + index))
+        outputs = run_operations(formula.trace.operations, constants, inputs)
         action, *next_state = (broadcast_like(x, memory.make_zeros(lanes)) for x in outputs)
         memory.store(formula.output_index * lanes, action)
         store(memory, float_to_bits(code.load(0)) * lanes, lanes, next_state)
@@ -62,25 +65,33 @@ class Formula(Computation):
     def weight_offsets(self) -> range:
         return range(self.output_index + 1, self.output_index + 1 + self.n_weights)
 
+    def _compute_digest(self, content: Any) -> str:
+        sizes = self.n_inputs, self.recurrent_size, self.n_weights
+        return hashlib.sha256(repr((*sizes, content)).encode()).hexdigest()
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return self._compute_digest(self.trace)
+
     @functools.cached_property
     def kernel_features(self) -> _FormulaKernel:
-        content = repr((self.n_inputs, self.recurrent_size, self.n_weights, self.trace))
-        return _FormulaKernel(hashlib.sha256(content.encode()).hexdigest(), self)
+        return _FormulaKernel(self._compute_digest(self.trace.operations), self)
 
     @functools.cached_property
     def _program(self) -> Program:
-        """The code is one integer: the offset at which the next state is stored."""
+        """The code is the offset at which the next state is stored, then the constants' bits."""
         sizes = {"activations": self.output_index + 1, "weights": self.n_weights}
         layout = Layout(**sizes, discarded_state=self.recurrent_size * (not self.updates_state))
         target = self.state_indices if self.updates_state else layout["discarded_state"]
         offsets = np.array(self.weight_offsets, np.int64)
-        return Program(np.array([target.start]), offsets, np.arange(self.n_weights), layout)
+        code = np.append(target.start, np.array(self.trace.constants, float).view(np.int64))
+        return Program(code, offsets, np.arange(self.n_weights), layout)
 
     def get_program(self, lanes: int) -> Program:
         return self._program
 
     def get_definition(self) -> tuple[Any, ...]:
-        return (self.kernel_features.digest,)
+        return (self.digest,)
 
     def remove_state_updates(self) -> Self:
         return replace(self, updates_state=False)

@@ -9,14 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..compiler.tracing import Trace, run_operations, trace_function
-from ..math import Number, clip, where
-from ..tasks.base import is_overridden
+from ..math import where
 from ..tasks.compiled import CompiledTask
-from ..tasks.dynamics import normalize_action
-from ..tasks.registry import serialize_task
-from ..utils.validation import FloatArray, import_extra, is_built_in
+from ..utils.validation import FloatArray, import_extra
 from .activations import ACTIVATIONS
 from .computation import Computation
+from .export import clip_observation, compute_commands, describe_interface
 from .formula import Formula
 from .wiring import NO_WEIGHT, AnyLayer, Wiring, copy_activations
 
@@ -178,53 +176,29 @@ def _add_formula_step(
     return action, [graph.declare_columns(tensor, 1)[0] for tensor in next_state]
 
 
-def _convert_to_command(task: CompiledTask | None, action: Number) -> Number:
-    """Return the force that the env applies for `action`, as a fraction of the force limit."""
-    action = normalize_action(action, is_discrete=bool(task and task.discrete))
-    # A built-in task's force is proportional to the action, apart from its floor.
-    if task and is_built_in(task.spec.task_class) and (limit := float(task.get_force(1.0))):
-        return task.get_force(action) / limit
-    return action
-
-
-def _describe_interface(task: CompiledTask) -> dict[str, Any]:
-    """Return what a program needs to connect the model to a plant."""
-    return {
-        "env": serialize_task(task, has_given=False),
-        "observation_names": list(task.observation_names),
-        "observation_scale": task.definition.get_observation_scale(),
-        "force_limit": float(task.definition.get_force(1.0)),
-        "step_seconds": task.step_seconds,
-    }
-
-
 def serialize_onnx_model(
     computation: Computation, weights: FloatArray, task: CompiledTask | None, dtype: str
 ) -> bytes:
     graph, state_size = _GraphBuilder(dtype), computation.recurrent_size
-    inputs, outputs = {"observation": computation.n_inputs}, {"action": 1}
-    observation = "observation"
-    if task:
-        bound = task.observation_bound
-        observation = graph.apply_formula(lambda x: clip(x, -bound, bound), observation)
-    if state_size:
-        inputs["state"] = outputs["next_state"] = state_size
+    inputs, outputs = {"observation": computation.n_inputs}, {}
+    # This is NaN in a row that is not finite, and else zero.
+    fault = graph.apply_formula(lambda x: x - x, "observation")
+    fault = graph.add_node("ReduceSum", fault, graph.add_constant([1], np.int64))
+    observation = graph.apply_formula(functools.partial(clip_observation, task), "observation")
     columns = graph.declare_columns(observation, computation.n_inputs)
     state = graph.declare_columns("state", state_size)
-    action, next_state = _add_step(computation, graph, weights, columns, state)
-    action = graph.apply_formula(functools.partial(_convert_to_command, task), action)
-    graph.add_node("Identity", action, output="action")
-    if (
-        task
-        and not is_built_in(task.spec.task_class)
-        and is_overridden(task.definition, "get_force")
-    ):
-        outputs["force"] = 1  # It need not be proportional to the action.
-        graph.add_node(
-            "Identity", graph.apply_formula(task.definition.get_force, action), output="force"
-        )
+    output, next_state = _add_step(computation, graph, weights, columns, state)
+    names = list(compute_commands(task, 0.0, 0.0))
+    trace = trace_function(lambda *x: compute_commands(task, *x).values(), 2, has_list=True)
+    action, *force = graph.apply_trace(trace, [output, fault])
+    results = {"action": action}
     if state_size:
-        graph.add_node("Identity", graph.gather_columns(next_state), output="next_state")
+        inputs["state"] = state_size
+        choices = fault, graph.gather_columns(next_state), "state"
+        results["next_state"] = graph.apply_formula(lambda x, a, b: where(x == 0, a, b), *choices)
+    for name, tensor in (results | dict(zip(names[1:], force, strict=True))).items():
+        graph.add_node("Identity", tensor, output=name)
+        outputs[name] = state_size if name == "next_state" else 1
     helper = graph.onnx.helper
     tensors = ([graph.describe_tensor(*x) for x in group.items()] for group in (inputs, outputs))
     model = helper.make_model(
@@ -234,7 +208,7 @@ def serialize_onnx_model(
         producer_name="gx-cartpole",
         producer_version=metadata.version("gx-cartpole"),
     )
-    properties = _describe_interface(task) if task else {}
+    properties = describe_interface(task) if task else {}
     helper.set_model_props(
         model, {k: json.dumps(x) for k, x in properties.items() if x is not None}
     )

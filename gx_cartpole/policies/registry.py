@@ -1,12 +1,19 @@
 """This module registers network kinds, and reads networks and policies from files."""
 
+import dataclasses
 from typing import Any
 
 from ..tasks.registry import deserialize_task
 from ..utils import storage
-from ..utils.validation import is_built_in, validate_keywords, validate_mapping, validate_registered
-from .base import Network, Policy
-from .controller import Controller
+from ..utils.validation import (
+    is_built_in,
+    validate_integer,
+    validate_keywords,
+    validate_mapping,
+    validate_registered,
+)
+from .base import MAX_UNITS, Network, Policy
+from .controller import Controller, StoredFormula
 from .elman import Elman
 from .frame_stack import FrameStack
 from .gated import Gru, Lstm
@@ -68,8 +75,14 @@ def _convert_lists_to_tuples(value: Any) -> Any:
 
 
 def deserialize_policy(document: dict[str, Any]) -> Policy:
-    validate_keywords("key", validate_mapping("policy", document), ("env", "network", "weights"))
+    validate_keywords(
+        "key", validate_mapping("policy", document), ("env", "network", "weights", "formula")
+    )
     network, env = deserialize_network(document["network"]), document.get("env")
+    if formula := document.get("formula"):
+        count = validate_integer("the formula's n_inputs", formula["n_inputs"], 1, MAX_UNITS)
+        stored = StoredFormula(count, str(formula["digest"]))
+        network = dataclasses.replace(network, stored_formula=stored)  # type: ignore[type-var]
     task = None if env is None else deserialize_task(env)
     if task:
         network.validate_for_task(task)
@@ -91,8 +104,12 @@ def load(path: storage.PathLike) -> Policy:
         The policy, with the task on which it was trained if the file names one.
 
     Raises:
-        ValueError: The content is invalid, or names a network kind or task that is not registered.
+        ValueError: The content is invalid, names a network kind or task that is not registered, or
+            holds a controller whose formula has been edited since.
         OSError: The file cannot be read.
     """
     with storage.read_json(path, "policy", "result") as content:
-        return deserialize_policy(content.get("policy", content))
+        policy = deserialize_policy(content.get("policy", content))
+        if isinstance(policy, Controller):
+            policy.network.validate_stored_formula()
+        return policy

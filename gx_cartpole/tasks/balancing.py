@@ -148,7 +148,7 @@ class Balancing(Task):
         return state[: 2 + 2 * len(self.half_length) : 1 if self.observes_velocities else 2]
 
     def _describe_start(self) -> tuple[int, int, bool]:
-        """A trace would take longer than a short episode."""
+        """Return the sizes and the randomness without tracing, which would be slower."""
         state_size = len(self.start) + (self.fitness == "damping")
         return state_size, len(self.observation_scale), any(self.start_spread)
 

@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..compiler.dependencies import Dependent, has_dependency
-from ..math import Number, Numbers
+from ..compiler.tracing import Trace, list_dependencies, trace_function
+from ..math import Number, Numbers, float_to_bits, floor
+from ..utils.metrics import Metric
 from ..utils.validation import FloatArray, set_fields, validate_field, validate_number
 from .shapes import Quantity, Scene
 
@@ -32,13 +33,14 @@ class Task(ABC):
     Attributes:
         state_names: The names of the state's first entries, which an env shows as its `state`.
         observation_names: A name for each entry of the observation. It is optional.
-        max_steps: The length of an episode.
+        max_steps: The length of an episode. If it depends on the fields, define it as a property.
         has_horizon: Whether an episode ends at `max_steps` even if the env has no time limit.
         step_seconds: The time that a step takes. Annotate it as a float to make it a keyword.
         substep_count: The number of integrator steps in a step. If it depends on the fields, define
             it as a `functools.cached_property` that is a formula; it is computed once per episode.
         observation_bound: Each entry of the observation is clipped to plus or minus this.
         reward_threshold: The return from which an episode succeeds, unless you define `is_success`.
+        metrics: The entries of `get_final_info` whose means `gx.verify` and studies report.
         parameter_limits: For a field, the lowest and the highest value that it can have. A
             `gx.Normal` is truncated there.
     """
@@ -51,6 +53,7 @@ class Task(ABC):
     substep_count: ClassVar[Number] = 1
     observation_bound: ClassVar[float] = 1e30
     reward_threshold: ClassVar[float | None] = None
+    metrics: ClassVar[Sequence[Metric]] = ()
     parameter_limits: ClassVar[Mapping[str, tuple[float, float]]] = frozendict()
     # The most that perturbations add to the force. The compiled form sets it on each instance.
     _max_disturbance: ClassVar[Number] = 0.0
@@ -59,7 +62,8 @@ class Task(ABC):
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            set_fields(self, **{field.name: validate_field(field, getattr(self, field.name))})
+            value = validate_field(type(self), field, getattr(self, field.name))
+            set_fields(self, **{field.name: value})
 
     @abstractmethod
     def sample_initial_state(self, key: Number) -> Numbers:
@@ -88,10 +92,18 @@ class Task(ABC):
     def get_force(self, action: Number) -> Number:
         """Return the actuator's force or torque for `action`. This is a formula.
 
-        It sets the unit of `force_noise`, of a trajectory's `forces`, and of B in
+        It sets the unit of `force_noise`, of `impulses`, of a trajectory's `forces`, and of B in
         `gx.linearize_dynamics`. Call it in `step_state`, with the action as you got it.
         """
         return action
+
+    def transmit_force(self, state: Numbers, force: Number) -> Number:
+        """Return what acts on the plant in `state` for the actuator's `force`. This is a formula.
+
+        `force_noise` and `impulses` add to the result. If you define it, as for a gearbox, call it
+        in `step_state` with the state as you got it and the result of `get_force`.
+        """
+        return force
 
     def is_success(self, state: Numbers, episode_return: Number, terminated: Number) -> Number:
         """Return whether an ended episode succeeded. This is a formula.
@@ -149,25 +161,45 @@ class Task(ABC):
         gain = (self.get_force(tiny_action) - self.get_force(-tiny_action)) / (2 * tiny_action)
         if not gain:
             raise ValueError(f"the force of {name} does not change with an action near zero")
-        unnamed = [Dependent() for _ in range(len(state), self._describe_start()[0])]
-        next_state = self.step_state([*state, *unnamed], force / gain)[0][: len(state)]
-        if has_dependency(next_state):
+        size, unnamed_size = len(state), self._describe_start()[0] - len(state)
+
+        def step_named(*inputs: Number) -> Numbers:
+            return self.step_state(list(inputs[1:]), inputs[0])[0][:size]
+
+        trace = trace_function(step_named, 1 + size + unnamed_size, has_list=True, is_task=True)
+        if any(index > size for indices in list_dependencies(trace) for index in indices):
             raise ValueError(
                 f"a step of {name} depends on state entries after its state_names, which A "
                 "and B would omit; name those entries too"
             )
-        return next_state
+        with np.errstate(all="ignore"):  # Only discarded results depend on the unnamed entries.
+            return step_named(force / gain, *state, *np.zeros(unnamed_size))
 
     def _complete_keywords(self, keywords: dict[str, Any]) -> dict[str, Any]:
         """Return what `keywords` stand for when they replace those of this task."""
         return keywords
 
-    @np.errstate(all="ignore")
     def _describe_start(self) -> tuple[int, int, bool]:
         """Return the sizes of the state and the observation, and whether the start is random."""
-        state = list(self.sample_initial_state(Dependent()))
-        observation = self.get_observation([Dependent() for _ in state])
-        return len(state), len(observation), has_dependency(state)
+        start = list_dependencies(
+            trace_function(
+                lambda key: self.sample_initial_state(float_to_bits(key)), 1, True, is_task=True
+            )
+        )
+        return len(start), len(self._trace_observation(len(start)).operations[-1][1:]), any(start)
+
+    def _observes_state_entries(self) -> bool:
+        """Return whether each entry of the observation is an entry of the state, unchanged."""
+        operations = self._trace_observation(self._describe_start()[0]).operations
+        return all(name == "input" for name, *_ in operations[:-1])
+
+    def _trace_observation(self, state_size: int) -> Trace:
+        return trace_function(
+            lambda *state: self.get_observation(list(state)), state_size, True, is_task=True
+        )
+
+    def _defines(self, method_name: str) -> bool:
+        return getattr(type(self), method_name) is not getattr(Task, method_name)
 
     @staticmethod
     def _list_extreme_parameters(
@@ -181,5 +213,10 @@ def validate_step_seconds(value: Any) -> float:
     return validate_number("step_seconds", value, 1e-5, 10)
 
 
+def count_steps(seconds: Number, step_seconds: Number) -> Number:
+    """Return the whole number of steps that is nearest to `seconds`. This is a formula."""
+    return floor(seconds / step_seconds + 0.5)
+
+
 def is_overridden(task: Task, method_name: str) -> bool:
-    return getattr(type(task), method_name) is not getattr(Task, method_name)
+    return task._defines(method_name)

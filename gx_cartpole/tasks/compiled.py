@@ -11,14 +11,14 @@ import numpy as np
 from ..perturbations import PERTURBATIONS
 from ..perturbations.base import Perturbation, Stage
 from ..perturbations.distributions import Normal, Randomization, Sampler, Uniform
-from ..utils.validation import FloatArray, format_suggestion, is_built_in, set_fields
+from ..utils.validation import FloatArray, format_suggestion, set_fields, validate_integer
 from .base import Task, is_overridden
 from .dynamics import Dynamics, create_dynamics, explain_tracing_errors
 from .perturbed import PerturbedDynamics, create_perturbed_dynamics
 from .reward import resolve_reward_function
 from .spec import TaskSpec
 
-MAX_SUBSTEPS = 1000
+MAX_STEPS, MAX_SUBSTEPS = 10**9, 1000
 
 
 class UnknownKeywordError(TypeError, ValueError):
@@ -45,7 +45,8 @@ class CompiledTask:
 
         self.randomization = Randomization(values, spec.randomizable_names, spec.parameter_limits)
         self.definition = definition = self._create_definition(values | self.randomization.means)
-        self.state_names, self.max_steps = tuple(definition.state_names), definition.max_steps
+        self.state_names = tuple(definition.state_names)
+        self.max_steps = validate_integer("max_steps", definition.max_steps, 1, MAX_STEPS)
         self.has_horizon = definition.has_horizon
         with explain_tracing_errors():
             self.task_state_size, self.observation_size, has_random_start = (
@@ -76,6 +77,8 @@ class CompiledTask:
             for x in PERTURBATIONS
             if x.name in spec.options and values[x.name]
         )
+        for perturbation in self.perturbations:
+            perturbation.validate_for_task(definition)
         # `uses_key` is whether an episode draws more than its start.
         self.uses_key = bool(self.random_keywords) or any(x.is_random for x in self.perturbations)
         self.is_random = self.uses_key or has_random_start
@@ -174,6 +177,7 @@ class CompiledTask:
     def plain_dynamics(self) -> Dynamics:
         return create_dynamics(
             self.definition,
+            is_editable=self.spec.is_editable,
             is_discrete=self.discrete,
             task_state_size=self.task_state_size,
             observation_size=self.observation_size,
@@ -296,7 +300,7 @@ def create_task(spec: TaskSpec, keywords: Mapping[str, Any]) -> CompiledTask:
 
     A user's formulas are traced again for each instance, which thus follows an edit.
     """
-    if is_built_in(spec.task_class) and all(map(_is_literal, keywords.values())):
+    if not spec.is_editable and all(map(_is_literal, keywords.values())):
         return _create_cached_task(spec, pickle.dumps(dict(keywords)))
     return CompiledTask(spec, keywords)
 
@@ -305,6 +309,11 @@ def share_dynamics(tasks: Sequence[CompiledTask]) -> list[CompiledTask]:
     """Return copies of tasks of one id, whose episodes can run in the same lanes."""
     first = tasks[0]
     for task in tasks:
+        if task.max_steps != first.max_steps:
+            raise ValueError(
+                f"episodes that run together need one horizon, not {first.max_steps:,} and "
+                f"{task.max_steps:,} steps; give them equal step_seconds and episode_seconds"
+            )
         is_same_reward = task.reward_function == first.reward_function
         if task.plain_dynamics is not first.plain_dynamics or not is_same_reward:
             names = [name for name, x in task.keywords.items() if x != first.keywords[name]]

@@ -3,16 +3,14 @@
 import contextlib
 import dataclasses
 import functools
-import hashlib
-import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from ..compiler.fingerprints import Static
 from ..compiler.layouts import Layout
-from ..compiler.purity import forbid_side_effects
-from ..compiler.tracing import Operations, run_operations
+from ..compiler.purity import trace_without_state
+from ..compiler.tracing import Operations, Trace, run_operations, trace_function
 from ..math import (
     Number,
     Numbers,
@@ -20,15 +18,15 @@ from ..math import (
     broadcast_like,
     clip,
     float_to_bits,
+    maximum,
+    minimum,
     round_to_float32,
     validate_condition,
     where,
 )
 from ..perturbations.base import Perturbation, Stage
 from ..perturbations.distributions import Entry, Sampler
-from ..utils.validation import is_built_in
 from .base import Task
-lazy from ..compiler.backend import create_scratch_memory
 
 _TRACING_NOTE = """\
 This arose in tracing the task's formulas. There, the action and each state entry is one symbolic
@@ -46,9 +44,10 @@ def explain_tracing_errors() -> Iterator[None]:
 
 
 def normalize_action(action: Number, is_discrete: bool) -> Number:
-    """Return the action that a task's formulas get for a policy's output."""
-    action = clip(action, -1.0, 1.0)
-    return where(action < 0, -1.0, 1.0) if is_discrete else action
+    """Return the action that a task's formulas get for a policy's output. NaN stays NaN."""
+    if is_discrete:
+        return where(action < 0, -1.0, where(action >= 0, 1.0, action))
+    return minimum(1.0, maximum(-1.0, action))
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +84,10 @@ class Dynamics(Static):
             _reward_constants=sum(name == "constant" for name, *_ in self.reward_operations),
             _samplers=len(self.sampled_entries) * len(Sampler._fields),
         )
+
+    @functools.cached_property
+    def task_parameter_count(self) -> int:
+        return sum(size or 1 for _, size in self.parameter_sizes)
 
     @functools.cached_property
     def state_layout(self) -> Layout:
@@ -202,43 +205,58 @@ class Dynamics(Static):
 
     def compute_fingerprint(self) -> str:
         task_only = Dynamics(*self.get_fields()[:6])
-        if self.formula_digest and self.formula_digest != task_only.compute_formula_digest(False):
+        if self.formula_digest and self.formula_digest != task_only.compute_formula_digest():
             raise ValueError(
                 f"the formulas of {self.task_class.__name__} trace differently than before. After "
                 "an edit, make the env again. For random numbers use gx.math.uniform, not np.random"
             )
         return repr(self)
 
-    def compute_formula_digest(self, is_first_trace: bool = True) -> str:
-        """Return a hash of the traced formulas, which shows an edit wherever it was made.
+    def trace_formula(self, function: Callable[..., Numbers], input_count: int) -> Trace:
+        """Trace `function(task, state, *inputs)`. The task's parameters and state come first."""
+        size, state_size = self.task_parameter_count, self.task_state_size
 
-        Stored studies have it, so the trace is part of their format, its unused loads included.
-        """
-        memory, offsets = create_scratch_memory(), itertools.count()
-        sizes = self.observation_size + 1, self.parameter_layout.size, self.env_state_size, 3
-        _, parameters, env_state, (action, key, episode_return) = (
-            [memory.load(next(offsets)) for _ in range(size)] for size in sizes
-        )
-        guard = forbid_side_effects(self.task_class, is_first_trace=is_first_trace)
-        with explain_tracing_errors(), guard:
-            next_state, reward, terminated, force = self.step_state(parameters, env_state, action)
-            is_success = self.bind_parameters(parameters).is_success(
-                next_state, episode_return, terminated
+        def call_function(*inputs: Number) -> Numbers:
+            task, state = self.bind_parameters(inputs), list(inputs[size : size + state_size])
+            return function(task, state, *inputs[size + state_size :])
+
+        count = size + state_size + input_count
+        with explain_tracing_errors():
+            return trace_without_state(
+                self.task_class, lambda: trace_function(call_function, count, True, is_task=True)
             )
+
+    def compute_formula_digest(self) -> str:
+        """Return a hash of all that the task computes, which shows an edit wherever it was made."""
+
+        def list_outputs(task: Any, state: Numbers, action: Any, key: Any, total: Any) -> Numbers:
+            next_state, reward, terminated = task.step_state(list(state), action)
+            size, is_terminated = len(state), validate_condition("terminated", terminated)
             outputs = [
-                *self.sample_initial_state(parameters, float_to_bits(key)),
-                *self.get_observation(parameters, env_state),
-                *(*next_state, reward, terminated, force),
-                *(validate_condition("is_success", is_success), self.task_class.max_steps),
+                *task.sample_initial_state(float_to_bits(key)),
+                *task.get_observation(list(state)),
+                *self._broadcast("step_state", next_state, size, action),
+                *(reward, is_terminated, task.transmit_force(state, task.get_force(action))),
+                validate_condition("is_success", task.is_success(state, total, action != 0)),
+                *(task.observation_bound, task.step_seconds),
             ]
-        for value in outputs:
-            memory.store(next(offsets), broadcast_like(value, action))
-        return hashlib.sha256(str(memory.builder.function).encode()).hexdigest()[:16]
+            # These need not be formulas, unless a keyword or another formula needs them so.
+            for get_values in (
+                task.get_observation_scale,
+                lambda: [task.max_steps],
+                lambda: [self.task_class.substep_count.func(task)] if self.derived_names else [],
+            ):
+                with contextlib.suppress(TypeError, ValueError):
+                    outputs += get_values()
+            return outputs
+
+        return self.trace_formula(list_outputs, 3).compute_digest()
 
 
 def create_dynamics(
     task: Task,
     *,
+    is_editable: bool,
     is_discrete: bool,
     task_state_size: int,
     observation_size: int,
@@ -262,7 +280,7 @@ def create_dynamics(
         task_state_size,
         observation_size,
     )
-    digest = "" if is_built_in(type(task)) else Dynamics(*fields).compute_formula_digest()
+    digest = Dynamics(*fields).compute_formula_digest() if is_editable else ""
     return intern_dynamics(Dynamics, *fields, digest, reward_operations, (), ())
 
 

@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 
 from ..math import Number, Numbers, clip, fma, sin_cos, where
-from ..utils.validation import FloatArray
+from ..utils.validation import FloatArray, set_fields, validate_number
 from .balancing import Balancing
-from .base import DETERMINISTIC, FIXED
+from .base import DETERMINISTIC, FIXED, OPTIONAL, count_steps
 from .cart_scene import make_cart_quantities, make_cart_scene
 from .chain import compute_chain_derivatives
 from .limits import compute_chain_bounds, compute_chain_substep_count
 from .shapes import Quantity, Scene
 
-_UPRIGHT_COSINE, _MIN_UPRIGHT_STEPS = 0.97, 100
+_UPRIGHT_COSINE, _MIN_UPRIGHT_SECONDS = 0.97, 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class JointedBalancing(Balancing):
-    """It is `Balancing` with each pole hinged on the tip of the one before."""
+    """Each pole is hinged on the tip of the one before."""
 
     track_friction: float = field(default=0.0, metadata=FIXED)
     friction_law: str = field(default="normal_force", metadata=FIXED)
@@ -48,7 +48,7 @@ class JointedBalancing(Balancing):
 class JointedSwingUp(JointedBalancing):
     """The state ends with the number of consecutive steps after which all links were upright."""
 
-    max_steps, has_horizon = 500, True
+    has_horizon = True
     reward_threshold = None  # type: ignore[assignment]
     observation_bound = 100.0
     _start_angles = math.pi, math.pi
@@ -57,6 +57,17 @@ class JointedSwingUp(JointedBalancing):
     observation_scale: None = field(default=None, metadata=FIXED)
     fitness: str = field(default="steps", metadata=FIXED)
     start_spread: float = field(default=0.05, metadata=DETERMINISTIC)
+    episode_seconds: float = field(default=10.0, metadata=OPTIONAL | DETERMINISTIC)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        seconds = validate_number("episode_seconds", self.episode_seconds, _MIN_UPRIGHT_SECONDS)
+        validate_number("step_seconds", self.step_seconds, 0, _MIN_UPRIGHT_SECONDS)
+        set_fields(self, episode_seconds=seconds)
+
+    @property
+    def max_steps(self) -> Number:  # type: ignore[override]
+        return count_steps(self.episode_seconds, self.step_seconds)
 
     @property
     def observation_names(self) -> Sequence[str]:  # type: ignore[override]
@@ -79,20 +90,20 @@ class JointedSwingUp(JointedBalancing):
     def step_state(self, state: Numbers, action: Number) -> tuple[Numbers, Number, Number]:
         next_state = self._integrate_step(state, self.get_force(action), 0.0)
         is_on_track = is_upright = abs(next_state[0]) <= self.track_limit
-        height, agitation = 0.0, 1.0
+        height, velocity_penalty = 0.0, 1.0
         for angle, speed in zip(next_state[2::2], next_state[3::2], strict=True):
             cos = sin_cos(angle)[1]
             is_upright = is_upright & (cos > _UPRIGHT_COSINE)
             height = fma(0.5 / len(self.half_length), 1.0 + cos, height)
-            agitation = fma(0.1 * speed, speed, agitation)
+            velocity_penalty = fma(0.1 * speed, speed, velocity_penalty)
         centring = 1.0 - 0.1 * (next_state[0] / self.track_limit) ** 2
-        reward = height * (0.5 + 0.5 / agitation) * centring
+        reward = height * (0.5 + 0.5 / velocity_penalty) * centring
         # A chain that whips too fast for the integrator diverges, and so leaves the track.
-        reward = where(reward > 0, reward, 0.0)
+        reward = where((reward > 0) & (reward <= 1.0 + 1e-9), reward, 0.0)
         return [*next_state, where(is_upright, state[-1] + 1.0, 0.0)], reward, ~is_on_track
 
     def is_success(self, state: Numbers, episode_return: Number, terminated: Number) -> Number:
-        return state[-1] >= _MIN_UPRIGHT_STEPS
+        return state[-1] >= count_steps(_MIN_UPRIGHT_SECONDS, self.step_seconds)
 
     def get_final_info(self, state: Numbers) -> dict[str, Number]:
         return {"is_success": self.is_success(state, None, None)}

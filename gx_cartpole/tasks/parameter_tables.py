@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..perturbations.distributions import Sampler
-from ..utils.validation import FloatArray, is_built_in
+from ..utils.validation import FloatArray
 from .base import is_overridden
 from .compiled import CompiledTask
 
@@ -19,7 +19,7 @@ def is_numeric_column(task: CompiledTask, name: str, values: Sequence[Any]) -> b
     # A user's `__post_init__` may convert a value, or refuse one between two valid ones.
     has_own_rules = is_overridden(task.definition, "__post_init__")
     return (
-        (is_built_in(task.spec.task_class) or not has_own_rules)
+        not (task.spec.is_editable and has_own_rules)
         and name in task.spec.randomizable_names
         and name in task.parameter_values
         and np.size(task.parameter_values[name]) == 1

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.dependencies import Dependent
 from ..compiler.layouts import Layout
+from ..compiler.nodes import Node
+from ..compiler.tracing import Trace, run_operations
 from ..math import Number, Numbers, float_from_bits
 from ..perturbations import PERTURBATIONS
 from ..perturbations.base import Perturbation, Stage, Step
 from ..perturbations.distributions import Sampler
-from ..utils.validation import FloatArray, is_built_in
-from .base import is_overridden
+from ..utils.validation import FloatArray
 from .dynamics import Dynamics, intern_dynamics
 
 
@@ -94,35 +94,37 @@ class PerturbedDynamics(Dynamics):
         state, next_state = env_state[: self.task_state_size], list(env_state)
         action = self._apply_stage(Stage.ACTION, task, next_state, action)
         force = self._apply_stage(Stage.ACTUATOR, task, next_state, task.get_force(action))
-        disturb = functools.partial(self._apply_stage, Stage.DISTURBANCE, task, next_state)
-        if not self.force_keywords:
-            step = task.step_state(state, action)
-        elif hasattr(task, "_add_disturbances"):  # It has a transmission, after which they act.
-            vars(task)["_add_disturbances"] = disturb
-            step = self._step_with_force(task, state, action, force)
-        elif is_overridden(task, "get_force"):
-            step = self._step_with_force(task, state, action, disturb(force))
+        if self.force_keywords:
+            plant_force = task.transmit_force(state, force)
+            plant_force = self._apply_stage(Stage.DISTURBANCE, task, next_state, plant_force)
+            parameters = env_state[self.state_layout["parameters"]][: self.task_parameter_count]
+            inputs = [*parameters, *state, action, force, plant_force]
+            *state, reward, terminated = run_operations(*self.forced_step, inputs)
+            step = state, reward, terminated
         else:
-            step = task.step_state(state, disturb(force))
+            step = task.step_state(state, action)
         step_index, *extension = next_state[self.task_state_size :]
         return step, lambda: force, [step_index + 1.0, *extension]
 
-    def _step_with_force(self, task: Any, state: Numbers, action: Number, force: Number) -> Any:
-        """Call `task.step_state`, in which `get_force(action)` then returns `force`."""
-        get_own_force, arguments = task.get_force, []
+    @functools.cached_property
+    def forced_step(self) -> Trace:
+        """The trace of `step_state` has the results of the force's two formulas as more inputs."""
 
-        def get_force(argument: Number) -> Number:
-            arguments.append(argument)
-            return force if argument is action else get_own_force(argument)
+        def step_state(task: Any, state: Numbers, action: Any, *forces: Node) -> Numbers:
+            force = task.get_force(action)
+            for node, leaf in zip((force, task.transmit_force(state, force)), forces, strict=True):
+                if isinstance(node, Node):
+                    node.substitute(leaf)
+            next_state, reward, terminated = task.step_state(state, action)
+            return [*next_state, reward, terminated]
 
-        vars(task)["get_force"] = get_force
-        step = task.step_state(state, action)
-        if not any(argument is action for argument in arguments):
+        trace = self.trace_formula(step_state, 3)
+        if ("input", self.task_parameter_count + self.task_state_size + 2) not in trace.operations:
             raise ValueError(
                 f"{self.force_keywords[0]} needs {self.task_class.__name__}.step_state to call "
                 "self.get_force with its action, unchanged"
             )
-        return step
+        return trace
 
 
 def create_perturbed_dynamics(
@@ -136,10 +138,8 @@ def create_perturbed_dynamics(
     names = [name for name in randomizable_names if name in sizes]
     entries = tuple((name, index) for name in names for index in range(sizes[name] or 1))
     dynamics = intern_dynamics(PerturbedDynamics, *plain.get_fields()[:-2], largest, entries)
-    if dynamics.force_keywords and not is_built_in(plain.task_class):
-        # An error is clearer here than inside the compiler.
-        inputs = [Dependent() for _ in range(dynamics.env_state_size)]
-        dynamics.step_state([0.0] * dynamics.parameter_layout.size, inputs, Dependent())
+    if dynamics.force_keywords and dynamics.formula_digest:
+        _ = dynamics.forced_step  # An error is clearer here than inside the compiler.
     return dynamics
 
 

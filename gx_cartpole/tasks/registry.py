@@ -1,7 +1,7 @@
 """The registered tasks. Each is an env id, and a choice of every function."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -10,7 +10,6 @@ import gymnasium as gym
 from ..perturbations.distributions import serialize_distributions
 from ..utils.labels import format_label
 from ..utils.validation import (
-    is_built_in,
     resolve_name,
     validate_integer,
     validate_keywords,
@@ -23,17 +22,13 @@ from .compiled import CompiledTask, create_task, get_default_task
 from .reward import RewardFunction
 from .scenes import validate_scene
 from .spec import FORMAT_2_OPTIONAL_NAMES, SearchDefaults, TaskSpec
+from .wrappers import unwrap_env
 
 _TASKS: dict[str, CompiledTask] = {}
 TASKS: Mapping[str, CompiledTask] = MappingProxyType(_TASKS)
 
 type EnvLike = str | gym.Env | gym.vector.VectorEnv | CompiledTask
 
-# Wrappers that leave an episode unchanged. Any other might change observations or actions.
-PASSIVE_WRAPPERS = {
-    *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "Autoreset", "DictInfoToList", "Monitor"),
-    *("RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering"),
-}
 # These are arguments of `register_task`, so a class attribute of that name would have no effect.
 _ID_SETTINGS = (
     "summary",
@@ -74,7 +69,6 @@ def _validate_task_class(task_class: Any) -> None:
     for attribute in ("state_names", "max_steps"):
         if not hasattr(task_class, attribute):
             raise ValueError(f"{name} must define the class attribute {attribute}")
-    validate_integer("max_steps", task_class.max_steps, 1, 10**9)
 
 
 def register_task(
@@ -101,11 +95,9 @@ def register_task(
         TypeError: If a formula cannot be traced.
     """
     _validate_task_class(task_class)
-    if env_id in gym.registry and (
-        env_id not in TASKS or is_built_in(TASKS[env_id].spec.task_class)
-    ):
+    if env_id in gym.registry and not (env_id in TASKS and TASKS[env_id].spec.is_editable):
         raise ValueError(f"the env id {env_id!r} is already registered; choose another")
-    spec = TaskSpec(env_id, task_class, {}, summary, discrete, search_defaults)
+    spec = TaskSpec(env_id, task_class, {}, summary, discrete, search_defaults, is_editable=True)
     task = CompiledTask(spec, fields)
     _validate_user_task(task)
     register_spec(dataclasses.replace(spec, given_defaults=task.given))
@@ -118,7 +110,8 @@ def register_spec(spec: TaskSpec) -> None:
         spec.id,
         entry_point="gx_cartpole.envs.single:CartPoleEnv",
         vector_entry_point="gx_cartpole.envs.vector:CartPoleVectorEnv",
-        max_episode_steps=task.max_steps,
+        # The env ends at a horizon by itself, which unlike a wrapper can follow its keywords.
+        max_episode_steps=None if task.has_horizon else task.max_steps,
         reward_threshold=task.reward_threshold,
         kwargs={"task": spec.id},
     )
@@ -129,7 +122,9 @@ def _validate_user_task(task: CompiledTask) -> None:
     definition, name = task.definition, task.spec.task_class.__name__
     if definition.reward_threshold is None and not is_overridden(definition, "is_success"):
         raise ValueError(f"{name} needs a success criterion: is_success or reward_threshold")
-    task.dynamics.compute_fingerprint()  # traces each formula twice, and raises errors now
+    _ = task.dynamics  # This traces each formula, and so raises errors now.
+    if isinstance(task.spec.task_class.max_steps, property) and not task.has_horizon:
+        raise ValueError(f"{name}.max_steps is a property, so the class needs has_horizon = True")
     state_size = len(task.state_names)
     validate_integer(f"the length of {name}.state_names", state_size, 1, task.task_state_size)
     size = validate_integer(f"the size of {name}'s observation", task.observation_size, 1, 4096)
@@ -141,40 +136,20 @@ def _validate_user_task(task: CompiledTask) -> None:
         validate_scene(definition)
 
 
-def _iterate_wrappers(env: Any) -> Iterator[Any]:
-    """Yield the wrappers from the outside in, and then the env."""
-    yield env
-    if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
-        yield from _iterate_wrappers(env.env)
-
-
 def resolve_task(env: EnvLike, keywords: Mapping[str, Any] = frozendict()) -> CompiledTask:
     """Return the task of an id or an env, with the env's keywords and then `keywords`."""
     if isinstance(env, CompiledTask):
         return env.replace_keywords(**keywords)
     if isinstance(env, str):
         task = TASKS[resolve_name("env id", env.removeprefix("gx_cartpole:"), TASKS)]
-        is_reusable = not keywords and is_built_in(task.spec.task_class)
-        return task if is_reusable else create_task(task.spec, keywords)
-    *wrappers, inner = _iterate_wrappers(env)
-    for name in (type(wrapper).__name__ for wrapper in wrappers):
-        if name not in PASSIVE_WRAPPERS:
-            raise ValueError(f"compiled episodes cannot apply the wrapper {name}; remove it")
+        return create_task(task.spec, keywords) if keywords or task.spec.is_editable else task
+    inner = unwrap_env(env)
     if not isinstance(getattr(inner, "task", None), CompiledTask):
         raise ValueError(
             f"expected a gx-cartpole env, its native vector env or one of {', '.join(TASKS)}; "
             f"not {env!r}"
         )
     return inner.task.replace_keywords(**keywords)
-
-
-def get_time_limit(env: EnvLike) -> int | None:
-    """Return the step at which an env truncates, if it does."""
-    if isinstance(env, (str, CompiledTask)):
-        return None
-    *wrappers, inner = _iterate_wrappers(env)
-    limits = [x._max_episode_steps for x in wrappers if isinstance(x, gym.wrappers.TimeLimit)]
-    return min(limits, default=getattr(inner, "max_episode_steps", None))
 
 
 def get_changed_keywords(task: CompiledTask) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """The keyword `reward_function`: a user's function, traced once when it is given."""
 
 import functools
-import hashlib
 import reprlib
 from collections import namedtuple
 from collections.abc import Mapping
@@ -72,8 +71,7 @@ def trace_state_function(
     trace = trace_pure_function(
         function, compute_result, size + has_action, f"the {keyword} {name}", usage
     )
-    digest = hashlib.sha256(repr(trace).encode()).hexdigest()[:16]
-    return RewardFunction(name, digest, trace, state_names)
+    return RewardFunction(name, trace.compute_digest(), trace, state_names)
 
 
 def resolve_reward_function(value: Any, state_names: tuple[str, ...]) -> RewardFunction | None:

@@ -2,12 +2,11 @@
 
 import operator
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiler.dependencies import Dependent
-from ..compiler.tracing import Trace, trace_function
+from ..compiler.tracing import Trace, list_dependencies, trace_function
 from ..math import Number, Numbers, clip, where
 from .base import Task
 from .dynamics import explain_tracing_errors
@@ -69,12 +68,17 @@ def validate_scene(definition: Task) -> None:
     named_size = len(definition.state_names)
     first_state = definition.sample_initial_state(np.uint64(0))
     trace_scene(definition, [float(x) for x in first_state])
-    state = [Dependent() for _ in first_state]
-    next_state = definition.step_state(list(state), Dependent())[0]
-    entries = enumerate(zip(state, next_state, strict=True))
-    probe = [old if i >= named_size and new is not old else 1.0 for i, (old, new) in entries]
-    scene: Scene = definition.get_scene(probe)  # type: ignore[assignment]
-    if any(isinstance(x, Dependent) for y in project_scene(definition, scene, None) for x in y):
+    changing_indices: list[int] = []
+
+    def list_scene_numbers(action: Number, *state: Number) -> list[Number]:
+        next_state = definition.step_state(list(state), action)[0]
+        indices = range(named_size, len(state))
+        changing_indices.extend(i + 1 for i in indices if next_state[i] is not state[i])
+        scene: Any = definition.get_scene(list(state))
+        return [x for shape in project_scene(definition, scene, None) for x in get_geometry(shape)]
+
+    trace = trace_function(list_scene_numbers, 1 + len(first_state), True, is_task=True)
+    if frozenset().union(*list_dependencies(trace)).intersection(changing_indices):
         raise ValueError(
             f"{type(definition).__name__}.get_scene reads a state entry that changes and is not in "
             "state_names; name that entry too"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..perturbations import PERTURBATIONS
+from ..utils.annotations import is_float_field
 from ..utils.validation import resolve_name, validate_choice
 from .base import Task
 
@@ -67,6 +68,7 @@ class TaskSpec:
     rules: tuple[Keyword, ...] = ()  # the keywords that only evaluators and studies read
     setups: Mapping[str, PublishedSetup] | None = None  # With None, `setup` is no keyword.
     reset_options: tuple[str, ...] = ("state",)
+    is_editable: bool = False  # whether the class may change, so that each use must trace it
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Omit the cached properties, since a `dataclasses.Field` cannot be pickled."""
@@ -108,7 +110,7 @@ class TaskSpec:
         names = [
             name
             for name, x in self.fields.items()
-            if isinstance(x.default, float | tuple) or x.type in (float, "float", float | None)
+            if isinstance(x.default, float | tuple) or is_float_field(self.task_class, name)
             if not x.metadata.keys() & {"deterministic", "fixed"} and name != "step_seconds"
         ]
         return *names, *(x.name for x in PERTURBATIONS if x.limits and x.name in self.options)
@@ -122,7 +124,8 @@ class TaskSpec:
     def replaceable_names(self) -> frozenset[str]:
         """The keywords that a setup or a policy sets, unless the caller has given them."""
         names = (name for setup in (self.setups or {}).values() for name in setup.keywords)
-        return frozenset([*names, *["observation_scale"] * (self.setups is not None)])
+        scale = ["observation_scale"] * (self.setups is not None)
+        return frozenset([*names, *scale, *self.class_defaults.keys() & {"step_seconds"}])
 
     def resolve_setup(self, name: Any) -> PublishedSetup:
         if name is None or self.setups is None:

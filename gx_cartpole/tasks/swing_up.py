@@ -11,6 +11,7 @@ from ..math import (
     Numbers,
     float_from_bits,
     float_to_bits,
+    floor,
     fma,
     repeat,
     sin_cos,
@@ -22,17 +23,15 @@ from ..math import (
 )
 from ..utils.validation import set_fields, validate_number, validate_positive
 from . import physics
-from .base import OPTIONAL, Task, validate_step_seconds
+from .base import OPTIONAL, Task, count_steps, validate_step_seconds
 from .cart_scene import make_cart_quantities, make_cart_scene
 from .shapes import Quantity, Scene
 
-HORIZON = 300
+_EPISODE_SECONDS = 6.0
 TRACK_LIMIT = 2.4
 FORCE_LIMIT = 10.0
 UPRIGHT_ANGLE = 0.25
 _OBSERVATION_SCALE = (TRACK_LIMIT, 3.0, 1.0, 1.0, 6.0)
-_LAST_QUARTER = 3 * HORIZON // 4
-_MIN_UPRIGHT_STEPS = (HORIZON - _LAST_QUARTER) * 4 // 5
 
 # A scenario's first nine draws, in order.
 _RANGES = {
@@ -83,7 +82,6 @@ class SwingUp(Task):
 
     state_names = SwingUpState._fields[:4]
     observation_names = ("x", "x_dot", "sin theta", "cos theta", "theta_dot")
-    max_steps = HORIZON
     has_horizon = True
     observation_bound = 2.0
     parameter_limits = frozendict.fromkeys(_PLANT_KEYWORDS, (0.0, math.inf))
@@ -110,6 +108,14 @@ class SwingUp(Task):
                 f"viscosity × step_seconds must not exceed cart_mass, but {viscosity:g} × "
                 f"{self.step_seconds:g} is above {cart_mass:g}"
             )
+
+    @property
+    def max_steps(self) -> Number:  # type: ignore[override]
+        return count_steps(_EPISODE_SECONDS, self.step_seconds)
+
+    @property
+    def _last_quarter_start(self) -> Number:
+        return floor(0.75 * self.max_steps)
 
     @functools.cached_property
     def substep_count(self) -> Number:  # type: ignore[override]
@@ -155,17 +161,22 @@ class SwingUp(Task):
 
     def is_success(self, state: Any, episode_return: Any, terminated: Any) -> Any:
         final = SwingUpState(*state)
-        return (final.steps == HORIZON) & (final.upright_steps >= _MIN_UPRIGHT_STEPS)
+        min_upright_steps = 4 * (self.max_steps - self._last_quarter_start) / 5
+        return (final.steps == self.max_steps) & (final.upright_steps >= min_upright_steps)
+
+    def transmit_force(self, state: Numbers, force: Number) -> Number:
+        plant = self._apply_plant_keywords(SwingUpState(*state))
+        disturbance = fma(0.45, _draw_noise(plant, 5), -plant.viscosity * plant.x_dot)
+        return fma(plant.motor_gain, force, disturbance)
 
     def step_state(self, state: Numbers, action: Number) -> tuple[Numbers, Number, Number]:
         state, command = SwingUpState(*state), self.get_force(action)
-        plant = self._apply_plant_keywords(state)
-        disturbance = fma(0.45, _draw_noise(state, 5), -plant.viscosity * state.x_dot)
-        force = self._add_disturbances(fma(plant.motor_gain, command, disturbance))
+        plant, force = self._apply_plant_keywords(state), self.transmit_force(state, command)
         x, x_dot, theta, theta_dot = self._integrate_step(plant, force)
         theta = wrap_angle(theta)
         cost = _compute_cost([x, x_dot, theta, theta_dot], action)
-        is_upright = (state.steps >= _LAST_QUARTER) & (abs(theta) < UPRIGHT_ANGLE) & (abs(x) < 1.8)
+        is_upright = (abs(theta) < UPRIGHT_ANGLE) & (abs(x) < 1.8)
+        is_upright &= state.steps >= self._last_quarter_start
         next_state = SwingUpState(x, x_dot, theta, theta_dot, *state[4:])._replace(
             steps=state.steps + 1.0,
             cost=state.cost + cost,
@@ -173,10 +184,6 @@ class SwingUp(Task):
             squared_force=fma(command, command, state.squared_force),
         )
         return next_state, 1.0 - cost, ~(abs(x) <= TRACK_LIMIT)
-
-    def _add_disturbances(self, force: Number) -> Number:
-        """The compiled form replaces this, so that perturbations act after the motor's gain."""
-        return force
 
     def get_scene(self, state: Numbers) -> Scene:
         half_length = self._apply_plant_keywords(unpack_state(state)).half_length
@@ -187,8 +194,8 @@ class SwingUp(Task):
 
     def get_final_info(self, state: Any) -> dict[str, Any]:
         final = unpack_state(state)
-        upright_fraction = final.upright_steps / (HORIZON - _LAST_QUARTER)
-        survival_loss = 3 * (1 - final.steps / HORIZON)
+        upright_fraction = final.upright_steps / (self.max_steps - self._last_quarter_start)
+        survival_loss = 3 * (1 - final.steps / self.max_steps)
         return {
             "loss": survival_loss + final.cost / final.steps + 0.8 * (1 - upright_fraction),
             "is_success": self.is_success(final, None, None),

@@ -48,6 +48,7 @@ class EnvKeywords(TypedDict, total=False, extra_items=Any):  # type: ignore[call
     observation_resolution: ArrayLike
     impulses: Sequence[tuple[int, float]]
     step_seconds: float
+    episode_seconds: float
     viscosity: Parameter
     motor_gain: Parameter
     reward_function: Callable[..., Any] | None

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .annotations import is_float_field
 from .isolation import isolate_import
 
 FloatArray = NDArray[np.float64]
@@ -136,10 +137,10 @@ def validate_registered(name: str, value: Any, choices: Collection[str], registr
         raise ValueError(f"{error}. If it is your own, call gx.{registrar} first") from None
 
 
-def validate_field(field: dataclasses.Field, value: Any) -> Any:
+def validate_field(cls: type, field: dataclasses.Field, value: Any) -> Any:
     """Return `value` in the type of the field's default, or as a float if it is so annotated."""
     name, default = field.name, field.default
-    if isinstance(default, float) or field.type in (float, "float"):
+    if isinstance(default, float) or (is_float_field(cls, name) and value is not None):
         return validate_number(name, value)
     if isinstance(default, tuple):
         return tuple(validate_array(name, value, len(default)).tolist())

@@ -10,6 +10,7 @@ import pytest
 import gx_cartpole as gx
 from gx_cartpole.compiler.jit import kernel, make_output_type
 from gx_cartpole.compiler.lowering import Width, formula, load, store
+from gx_cartpole.compiler.tracing import run_operations, trace_function
 lazy from gx_cartpole.jax.values import Integer, Value, get_array
 lazy from gx_cartpole.jax.words import Uint64Pair
 
@@ -165,8 +166,17 @@ def test_functions_keep_nan(run_traced):
     ],
 )
 def test_formula_without_one_meaning_is_refused(function, message):
-    from gx_cartpole.compiler.backend import create_scratch_memory
-
-    a = create_scratch_memory().load(0)
     with pytest.raises((TypeError, ValueError), match=message):
-        function(a, m.float_to_bits(a))
+        trace_function(lambda a: function(a, m.float_to_bits(a)), 1, is_task=True)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_trace_of_random_formula_computes_it(seed):
+    function, (a, b, keys) = make_random_formula(seed), draw_inputs(seed)
+    trace = trace_function(
+        lambda a, b, key: function(a, b, m.float_to_bits(key)), 3, has_list=True, is_task=True
+    )
+    actual = run_numpy(
+        lambda a, b, key: run_operations(*trace, [a, b, key.view(float)]), a, b, keys
+    )
+    np.testing.assert_array_equal(actual, run_numpy(function, a, b, keys))

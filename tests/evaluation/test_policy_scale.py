@@ -1,4 +1,4 @@
-"""Every function runs a policy with the observation scale on which it was trained."""
+"""Every function runs a policy with the observation scale and the period of its training."""
 
 import gymnasium as gym
 import numpy as np
@@ -97,3 +97,19 @@ def test_policy_scale_keeps_physical_size_of_noise(policy):
         errors.append(episode.observations * each_policy.task.observation_scale - episode.states)
     assert np.abs(errors[0]).min() > 0
     np.testing.assert_allclose(*errors, atol=1e-12)
+
+
+def test_policy_keeps_its_period_unless_one_is_given(tmp_path):
+    gx.design_lqg(ONE_POLE, step_seconds=0.002).save(tmp_path / "lqg.json")
+    policy = gx.load(tmp_path / "lqg.json")
+
+    def collect_states(env, **keywords):
+        return gx.collect_trajectories(env, policy, max_steps=5, **keywords).states.tolist()
+
+    expected = collect_states(ONE_POLE, step_seconds=0.002)
+    assert collect_states(ONE_POLE) == collect_states(gym.make(ONE_POLE)) == expected
+    slower = collect_states(gym.make(ONE_POLE, step_seconds=0.02))
+    assert collect_states(ONE_POLE, step_seconds=0.02) == slower != expected
+    assert gx.verify(ONE_POLE, policy) == gx.verify(ONE_POLE, policy, step_seconds=0.002)
+    with pytest.raises(ValueError, match=r"different values of step_seconds, 0\.002 and 0\.02"):
+        gx.evaluate(ONE_POLE, [policy, load_controller(ONE_POLE)])

@@ -4,6 +4,7 @@ import functools
 import json
 import pickle
 import sys
+import typing
 from dataclasses import dataclass
 
 import numpy as np
@@ -238,3 +239,89 @@ def test_invalid_fields_are_refused(tmp_path):
 
         class Reserved(Pid):
             weights: tuple = (1.0,)
+
+
+type Gains = tuple[float, ...]
+type Matrix[T] = tuple[tuple[T, ...], ...]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "expected"),
+    [
+        (Gains, (1, 2, 2, 3), [1, 2, 2, 3]),
+        ("Gains | None", (1, 2), [1, 2]),
+        (Matrix[float], ((1,), (2,)), [1, 2]),
+        (Matrix[int], ((1,), (2,)), []),
+        (tuple[tuple[int, float], ...], ((0, 1), (2, 3)), [1, 3]),
+        (np.typing.NDArray[np.float64], ((1, 2),), [1, 2]),
+        (typing.Annotated[float, "an int is fine"], 2, [2]),
+        (typing.NewType("Gain", float), 2, [2]),
+    ],
+    ids=str,
+)
+def test_declared_type_decides_whether_integer_is_weight(annotation, value, expected):
+    fields = [("gains", annotation, value)]
+    cls = dataclasses.make_dataclass("Typed", fields, bases=(ReadsGlobal,), frozen=True)
+    assert cls().weights.tolist() == expected
+
+
+def test_fixed_field_is_saved_but_not_tuned(tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "_NETWORK_KINDS", dict(registry._NETWORK_KINDS))
+
+    @gx.register_network
+    @dataclass(frozen=True)
+    class Timed(Pid):
+        dt: float = gx.fixed(0.005)
+
+        def compute_action(self, observation, memory):
+            return super().compute_action([x * self.dt / 0.01 for x in observation], memory)
+
+    assert Timed().weights.tolist() == Pid().weights.tolist()
+    assert Timed(dt=0.01)([0, 0, 0.1, 0]) == 2 * Timed()([0, 0, 0.1, 0])
+    tuned = gx.solve(ONE_POLE, network=Timed(integral=-50, dt=0.01), max_evaluations=20).policy
+    tuned.save(tmp_path / "policy.json")
+    assert tuned.integral != -50 and tuned.dt == gx.load(tmp_path / "policy.json").dt == 0.01
+
+
+def test_tuned_controllers_keep_own_formulas_in_one_list(monkeypatch):
+    @dataclass(frozen=True)
+    class Signed(Pid):
+        def compute_action(self, observation, memory):
+            action, memory = super().compute_action(observation, memory)
+            return GAIN * action, memory
+
+    tuned = []
+    for sign in (1.0, -1.0):
+        monkeypatch.setattr(sys.modules[__name__], "GAIN", sign)
+        start = Signed(tuple(sign * x for x in Pid().gains), sign * 0.1)
+        tuned.append(gx.solve(ONE_POLE, network=start).policy)
+    assert gx.evaluate(ONE_POLE, [*tuned, start], max_steps=1000).tolist() == [1000] * 3
+    assert tuned[0].network != tuned[1].network == start.network
+
+
+@pytest.mark.parametrize("env", [None, ONE_POLE])
+def test_saved_controller_refuses_edited_formula(env, tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "_NETWORK_KINDS", {"ReadsGlobal": ReadsGlobal})
+    (ReadsGlobal().attach_env(env) if env else ReadsGlobal()).save(path := tmp_path / "policy.json")
+    assert gx.load(path)([0, 0, 0.5, 0]) == 0.5
+    monkeypatch.setattr(sys.modules[__name__], "GAIN", 2.0)
+    with pytest.raises(ValueError, match="has changed since the controller was saved"):
+        gx.load(path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"formula": None}))
+    assert gx.load(path)([0, 0, 0.5, 0]) == 1
+
+
+def test_values_of_global_share_one_kernel(monkeypatch):
+    kernels = set()
+    for gain in np.linspace(-1, 1, 20):
+        monkeypatch.setattr(sys.modules[__name__], "GAIN", gain)
+        assert ReadsGlobal()([0, 0, 1, 0]) == gain
+        kernels.add(ReadsGlobal().network.get_computation(4).kernel_features)
+    assert len(kernels) == 1
+
+
+@pytest.mark.parametrize("env_id", [ONE_POLE, DISCRETE])
+def test_nan_action_fails_episode(env_id):
+    controller = make_controller(lambda self, x, memory: (x[0] / abs(x[0]), []))
+    episode = gx.collect_trajectories(env_id, controller, max_steps=5)
+    assert episode.step_counts == 1 and np.isnan(episode.forces[0, 0, 0])

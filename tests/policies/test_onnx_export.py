@@ -77,9 +77,24 @@ def test_model_and_metadata_give_force_of_env(env_id, scale, tmp_path):
     model = onnx.load(tmp_path / "policy.onnx")
     metadata = {x.key: json.loads(x.value) for x in model.metadata_props}
     episode = gx.collect_trajectories(task, policy, max_steps=5)
-    (actions,) = ReferenceEvaluator(model).run(
+    actions, forces = ReferenceEvaluator(model).run(
         None, {"observation": episode.observations[0, 0, :-1]}
     )
-    np.testing.assert_allclose(actions[:, 0] * metadata["force_limit"], episode.forces[0, 0])
+    expected = 2 * episode.actions - 1 if task.discrete else episode.actions
+    np.testing.assert_allclose(actions[:, 0], expected[0, 0])
+    np.testing.assert_allclose(forces[:, 0], episode.forces[0, 0])
+    assert metadata["force_limit"] == (10 if env_id == SWING_UP else 7)
     first = [metadata["observation_names"][0], metadata["observation_scale"][0]]
     assert (first, metadata["step_seconds"]) == (["x", 2.4], 0.02)
+
+
+@pytest.mark.parametrize("env_id", [ONE_POLE, DISCRETE])
+@pytest.mark.parametrize("policy", [Pid(), gx.Elman(4, 1).policy([0.5] * 6)], ids=["pid", "elman"])
+def test_non_finite_observation_gives_nan_and_keeps_state(env_id, policy, tmp_path):
+    policy.attach_env(env_id).export_onnx(tmp_path / "policy.onnx", "float64")
+    observations = np.array([[0, 0, 0.1, 0], [0, np.nan, 0.1, 0], [-np.inf, 0, 0.1, 0]])
+    feed = {"observation": observations, "state": np.full((3, 1), 0.25)}
+    with np.errstate(invalid="ignore"):
+        action, state, force = ReferenceEvaluator(str(tmp_path / "policy.onnx")).run(None, feed)
+    assert np.isnan([action, force]).reshape(2, 3).tolist() == [[False, True, True]] * 2
+    assert (state[:, 0] == 0.25).tolist() == [False, True, True]

@@ -207,7 +207,10 @@ def test_cache_invalidates_on_edit_of_imported_module(tmp_path):
         ({"step_state": lambda s, x, a: (x, a > 0, a)}, "terminated must be a comparison"),
         ({"step_state": lambda s, x, a: (x, a[0], False)}, "one symbolic"),
         ({"is_success": lambda s, x, total, _: total}, "is_success must be a comparison"),
-        ({"sample_initial_state": lambda s, _: np.random.default_rng().random(3)}, "not np.random"),
+        (
+            {"sample_initial_state": lambda s, _: np.random.default_rng().random(3)},
+            "draw from np.random",
+        ),
         ({"stiffness": 3.0}, "stiffness needs a type annotation"),
         ({"__annotations__": {"seed": int}, "seed": 1}, "'seed'; the name is reserved"),
         ({"discrete": True}, "cannot define discrete; give that to gx.register_task"),
@@ -334,8 +337,28 @@ def test_rare_start_occurs_in_every_interface():
 
 
 def test_formula_digest_is_that_of_stored_studies():
-    """Release 0.2.0 stored this digest, and a study is extended only if it stays the same."""
-    assert gym.make(ENV).unwrapped.task.dynamics.formula_digest == "1a78b8e4f8ad5d3f"
+    """A stored study is extended only if this digest stays the same."""
+    assert gym.make(ENV).unwrapped.task.dynamics.formula_digest == "060ff0f228950c47"
+
+
+@pytest.mark.parametrize(
+    "namespace",
+    [
+        {"step_seconds": 0.04},
+        {"max_steps": 121},
+        {"observation_bound": 49.0},
+        {"reward_threshold": 111.0},
+        {"get_observation_scale": lambda _: (1.0, 1.0, 100.0)},
+        {"get_force": lambda _, action: 3 * action},
+    ],
+    ids=lambda namespace: next(iter(namespace)),
+)
+def test_formula_digest_follows_each_member(namespace):
+    digests = []
+    for members in ({}, {"__doc__": "Another text."}, namespace):
+        gx.register_task(ENV, derive_task_class(**members))
+        digests.append(gym.make(ENV).unwrapped.task.dynamics.formula_digest)
+    assert digests[0] == digests[1] != digests[2]
 
 
 def test_start_without_spread_is_not_random():
@@ -411,7 +434,7 @@ def test_misspelt_field_in_formula_is_named():
 def test_task_has_few_public_names_and_documents_each():
     names = {x for x in (*dir(gx.Task), *gx.Task.__dataclass_fields__) if x[0] != "_"}
     manual = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
-    assert len(names) <= 20
+    assert len(names) <= 22
     assert [name for name in names if not re.search(rf"`{name}[`(]", manual)] == []
 
 
@@ -444,9 +467,52 @@ def test_force_noise_has_unit_of_force_on_any_task(gain):
 
 
 def test_force_noise_is_refused_if_step_ignores_declared_force():
-    gx.register_task(ENV, derive_task_class(get_force=lambda _, action: 3 * action))
+    gx.register_task(ENV, derive_task_class(get_force=lambda _, action: 4 * action))
     with pytest.raises(ValueError, match=r"force_noise needs Derived\.step_state to call"):
         gym.make(ENV, force_noise=1)
+
+
+@pytest.mark.parametrize("has_gearbox", [False, True])
+def test_impulse_changes_momentum_by_its_size(has_gearbox):
+    def step_state(self, state, action):
+        def accelerate_mass(values):  # The force is computed inside a loop.
+            return [values[0] + 0.025 * self.transmit_force(state, self.get_force(action))]
+
+        return [0.0, *gx.math.repeat(self.stiffness, accelerate_mass, [state[1]]), 0], 0, False
+
+    namespace = {"step_state": step_state, "get_force": lambda _, action: 10 * action}
+    namespace |= {"transmit_force": lambda _, state, force: 3 * force} if has_gearbox else {}
+    gx.register_task(ENV, derive_task_class(**namespace))
+    env = gym.make(ENV, spread=(0, 0), impulses=[(0, 0.5)])
+    env.reset(), env.step(np.array([0.1]))
+    expected = 0.05 + 0.5 + 0.05 * (3 if has_gearbox else 1)
+    assert env.unwrapped.state[1] == pytest.approx(expected)
+
+
+def test_keyword_in_physical_units_needs_their_declaration():
+    with pytest.raises(ValueError, match="impulses are in N s, so Spring must define get_force"):
+        gym.make(ENV, impulses=[(0, 0.5)])
+    with pytest.raises(ValueError, match="Spring must define get_observation_scale"):
+        gym.make(ENV, observation_resolution=0.1)
+    gx.register_task(ENV, derive_task_class(get_observation=lambda _, state: state[:2]))
+    env = gym.make(ENV, spread=(0, 0), observation_resolution=0.25)
+    assert env.reset(options={"state": [0.3, 0.9]})[0].tolist() == [0.25, 1.0]
+
+
+def test_non_finite_state_is_refused_in_every_success_rate():
+    def step_state(self, state, action):
+        return [gx.math.sqrt(state[0]), *state[1:]], 1, False
+
+    gx.register_task(ENV, derive_task_class(step_state=step_state))
+    with pytest.raises(ValueError, match="state that is not finite"):
+        gx.map_robustness(ENV, NETWORK.policy(np.zeros(8)), position=[0.5, -0.5])
+
+
+def test_field_takes_float_type_from_alias():
+    type Mass = float
+    gx.register_task(ENV, derive_task_class(__annotations__={"mass": Mass}, mass=1))
+    assert gym.make(ENV, mass=1.5).unwrapped.mass == 1.5
+    assert gym.make(ENV, mass=gx.Uniform(1, 2)).unwrapped.task.random_keywords == ("mass",)
 
 
 def test_scene_is_same_in_frames_and_gif(tmp_path):
@@ -486,8 +552,9 @@ def test_variant_of_plant_uses_public_physics():
 def test_typed_keywords_are_those_of_built_in_tasks():
     names = {
         name
-        for env_id in (ONE_POLE, "RandomizedSwingUp-v0")
-        for name in registry.TASKS[env_id].keywords
+        for task in registry.TASKS.values()
+        for name in task.keywords
+        if not task.spec.is_editable
     }
     assert EnvKeywords.__optional_keys__ == names
 
