@@ -60,7 +60,7 @@ class Perturbation(ABC):
     # If the keyword takes a distribution: its lowest and highest value, and whether it is integral.
     limits: ClassVar[tuple[float, float] | None] = None
     is_integer: ClassVar[bool] = False
-    # "step_count" or "force", if the state is that, and so is known after an assignment.
+    # "step_count" or "force", if the state starts from that when a running env gets the keyword.
     state_source: ClassVar[str | None] = None
 
     state_size: int = 0

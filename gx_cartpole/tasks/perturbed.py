@@ -166,10 +166,10 @@ def transfer_episodes(
     # This omits what an episode would not have recorded without the other episodes in its lanes.
     old, new = source.state_layout, target.state_layout
     states[:, new["step_index"]] = env_states[:, old["step_index"]] * uses_key[:, None]
-    names = {x.name for x in source.perturbations if not x.state_source}
+    names = {x.name for x in source.perturbations}
     for name in names.intersection(x.name for x in target.perturbations):
         kept = env_states[:, old[name]][:, : new[name].stop - new[name].start]
         first_parameter = old.get_offset("parameters") + source.parameter_layout.get_offset(name)
         is_used = env_states[:, first_parameter, None] > np.arange(kept.shape[1])
-        states[:, new[name]][:, : kept.shape[1]] = np.where(is_used, kept, 0.0)
+        np.copyto(states[:, new[name]][:, : kept.shape[1]], kept, where=is_used)
     return states, env_states[:, old.get_offset("key")].view(np.uint64) * uses_key

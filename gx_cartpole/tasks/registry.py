@@ -22,7 +22,7 @@ from .compiled import CompiledTask, create_task, get_default_task
 from .reward import RewardFunction
 from .scenes import validate_scene
 from .spec import FORMAT_2_OPTIONAL_NAMES, SearchDefaults, TaskSpec
-from .wrappers import unwrap_env
+from .wrappers import get_time_limit, unwrap_env  # noqa: F401
 
 _TASKS: dict[str, CompiledTask] = {}
 TASKS: Mapping[str, CompiledTask] = MappingProxyType(_TASKS)

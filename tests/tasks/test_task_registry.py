@@ -407,7 +407,8 @@ def test_final_info_is_same_in_vector_env(keywords, mode):
     env = gym.make(ENV, spread=(0, 0), stiffness=-1)
     env.reset()
     infos = [env.step(np.zeros(1))[-1] for _ in range(25)]
-    assert infos[-2:] == [{}, {"force": -env.unwrapped.state[0], "steps": 25, "constant": 1}]
+    assert infos[-1] == {"force": -env.unwrapped.state[0], "steps": 25, "constant": 1}
+    assert infos[-2].keys() == infos[-1].keys()
 
 
 @pytest.mark.parametrize("name", ["reward_threshold", "dt", "max_steps", "observation_bound"])
