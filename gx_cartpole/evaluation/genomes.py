@@ -22,6 +22,8 @@ def _convert_genomes(
         if not (isinstance(genome, PaperGenome) or hasattr(genome, "connections")):
             raise ValueError(f"expected a neat-python genome, not {genome!r}")
     if not genomes or isinstance(genomes[0], PaperGenome):  # from a checkpoint of the `neat` agent
+        if genomes and output_range is not None:
+            raise ValueError("output_range does not apply to the genomes of the `neat` agent")
         return [genome.make_policy() for genome in genomes]
     return stack_genomes(genomes, settings, output_range)
 
@@ -77,7 +79,11 @@ def evaluate_genomes(
     members = [
         x[1] if isinstance(x, tuple) else x for x in getattr(genomes, "values", lambda: genomes)()
     ]
-    if policies := _convert_genomes(members, config, resolve_task(env), output_range):
+    task = resolve_task(env)
+    keywords = {name: x for name, x in arguments.items() if name in task.keywords}
+    if policies := _convert_genomes(
+        members, config, task.replace_keywords(**keywords), output_range
+    ):
         fitness = evaluate(env, policies, **arguments)
         for genome, value in zip(members, fitness.tolist(), strict=True):
             genome.fitness = value

@@ -1,5 +1,6 @@
 """A task's `Dynamics` on JAX arrays, with its parameters by name."""
 
+import copy
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -38,14 +39,27 @@ def _split_parameter(name: str, value: Any, size: int) -> list[Any]:
     return entries
 
 
+def _determines_horizon(task: CompiledTask, name: str) -> bool:
+    """Return whether `max_steps` is symbolic when the field `name` is."""
+    if isinstance(type(task.definition).max_steps, int) or name not in task.parameter_values:
+        return False
+    definition = copy.copy(task.definition)
+    vars(definition)[name] = jax.tree.map(_wrap_number, task.parameter_values[name])
+    return isinstance(definition.max_steps, Value)
+
+
 def get_parameters(task: CompiledTask) -> dict[str, Any]:
-    """Return the keywords that can be traced. A distribution is its `Sampler`."""
+    """Return the keywords that can be traced. A distribution is its `Sampler`.
+
+    The horizon must be a constant, so the keywords that determine it are omitted.
+    """
     values = task.parameter_values | {
         x.name: x.get_parameters(task.keywords[x.name]) for x in task.perturbations if x.is_traced
     }
     parameters, samplers = {}, task.randomization.samplers
     for name, value in values.items():
-        if name in task.keywords and (name != _STATIC_IF_ZERO or np.any(value)):
+        is_static = (name == _STATIC_IF_ZERO and not np.any(value)) or name not in task.keywords
+        if not (is_static or _determines_horizon(task, name)):
             numbers = enumerate(value if isinstance(value, tuple) else [value])
             entries = tuple(samplers.get((name, i), x) for i, x in numbers)
             parameters[name] = entries if len(entries) > 1 else entries[0]
@@ -85,7 +99,7 @@ class JaxDynamics:
 
     @functools.cached_property
     def columns(self) -> list[int]:
-        """These are the indices of the entries in the env state."""
+        """The indices of the entries in the env state."""
         first = self._first_parameter_column
         return [*range(first), *(first + offset for offset in self._random_offsets)]
 

@@ -9,12 +9,13 @@ import numpy as np
 
 from ..scenarios import validate_ids
 from ..tasks.compiled import MAX_SUBSTEPS, CompiledTask
-from ..tasks.registry import EnvLike, get_time_limit, resolve_task
+from ..tasks.registry import EnvLike, resolve_task
 from ..tasks.typed_keywords import EnvKeywords, Unpack
+from ..tasks.wrappers import get_time_limit
 from ..utils.validation import validate_integer
 from .dynamics import Entries, JaxDynamics, get_parameters
 from .records import EnvParams, EnvState
-from .spaces import get_space_classes
+from .spaces import Discrete, get_space_classes
 from .words import Uint64Pair, get_float_type
 lazy from ..envs.drawing import draw_state
 
@@ -48,7 +49,7 @@ def _get_episode_key(key: jax.Array) -> Uint64Pair:
 
 
 class JaxEnv:
-    """Its methods are pure, and work under `jit`, `vmap`, `scan` and `grad`. See `make_env`."""
+    """An env whose pure methods work under `jit`, `vmap`, `scan` and `grad`. See `make_env`."""
 
     supports_transition_gradients = transition_gradients_enabled = True
 
@@ -180,14 +181,26 @@ class JaxEnv:
             self.task.state_names, spaces.Box(-limit, limit, (), get_float_type())
         )
         step_limit = self._get_fields(params)["max_steps_in_episode"]
-        return spaces.Dict({**entries, "time": spaces.Discrete(step_limit + 1)})
+        # gymnax's class compares its size with zero, which fails for a traced one.
+        time_class = Discrete if isinstance(step_limit, jax.core.Tracer) else spaces.Discrete
+        return spaces.Dict({**entries, "time": time_class(step_limit + 1)})
 
     def observation_space(self, params: EnvParams | None = None) -> Any:
-        """Return the space of the observations under the keywords of `make_env`."""
-        dtype = jax.dtypes.canonicalize_dtype(self.task.dtype)
-        bounds = self.task.compute_observation_bounds(np.zeros(len(self.task.state_names))).astype(
-            dtype
-        )
+        """Return the space of the observations under `params`.
+
+        Bounds are constants, so a traced or batched field counts with its value in `make_env`.
+        """
+        defaults, keywords = get_parameters(self.task), {}
+        for name, value in self._get_fields(params).items():
+            leaves = jax.tree.leaves(value)
+            is_concrete = not any(isinstance(x, jax.core.Tracer) or np.ndim(x) > 1 for x in leaves)
+            if is_concrete and name in defaults and name not in self.task.random_keywords:
+                value, default = np.asarray(value), np.asarray(defaults[name])
+                if value.shape == default.shape and not np.allclose(value, default, 1e-6, 0):
+                    keywords[name] = value.tolist()
+        task = self.task.replace_keywords(**keywords)
+        dtype = jax.dtypes.canonicalize_dtype(task.dtype)
+        bounds = task.compute_observation_bounds(np.zeros(len(task.state_names))).astype(dtype)
         return get_space_classes().Box(-bounds, bounds, self.obs_shape, dtype)
 
     def render(self, state: EnvState, params: EnvParams | None = None) -> np.ndarray:
@@ -237,7 +250,10 @@ def make_env(
     """
     task = resolve_task(env, keywords)
     if max_episode_steps is None:
-        max_episode_steps = get_time_limit(env) or task.max_steps
+        limit = get_time_limit(env)
+        # A vector env reports its own horizon as a limit, and `keywords` may lengthen that.
+        is_horizon = task.has_horizon and limit == resolve_task(env).max_steps
+        max_episode_steps = task.max_steps if limit is None or is_horizon else limit
     substeps = task.substep_count if max_substeps is None else max_substeps
     jax_env = JaxEnv(
         task,
