@@ -101,7 +101,8 @@ class CartPoleEnv(KeywordAttributes, SpecAttribute, gym.Env):
         )
         self._render_mode = mode
         self._record_argument("render_mode", mode)
-        self.close()
+        if self._window:
+            self._window.close()
         self._create_window()
         self._configure_steps()
 

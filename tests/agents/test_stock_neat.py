@@ -11,6 +11,7 @@ from helpers import ONE_POLE, ROOT, TWO_POLES
 
 import gx_cartpole as gx
 from gx_cartpole.agents.neat.conversion import STOCK_TYPES, stack_genomes
+from gx_cartpole.agents.neat.optimizer import Neat
 from gx_cartpole.cli.main import main
 
 ALL_ACTIVATIONS = " ".join(neat.activations.ActivationFunctionSet().functions)
@@ -74,6 +75,24 @@ def test_evaluate_genomes_matches_loop_over_env(tmp_path):
     rewards = gx.collect_trajectories(ONE_POLE, policies, max_steps=60, gravity=5).rewards
     assert [genome.fitness for genome in genomes] == np.nansum(rewards, axis=(1, 2)).tolist()
     assert len({genome.fitness for genome in genomes}) > 10
+
+
+def test_each_argument_of_evaluate_genomes_changes_fitness(tmp_path):
+    genomes, config = create_mutated_genomes(tmp_path, activation_options="sigmoid tanh")
+    changes = [{}, {"output_range": (0, 3)}, {"max_steps": 9}, {"gravity": 1}, {"seeds": [1]}]
+    outcomes = set()
+    for change in changes:
+        arguments = {"max_steps": 60, "start_spread": 0.05, "seeds": [0]} | change
+        gx.evaluate_genomes(genomes, config, ONE_POLE, **arguments)
+        outcomes.add(tuple(genome.fitness for genome in genomes))
+    assert len(outcomes) == len(changes)
+
+
+def test_output_range_is_rejected_for_genomes_of_neat_agent():
+    agent = Neat(4, seed=0)
+    genomes = agent.population.population
+    with pytest.raises(ValueError, match="output_range does not apply"):
+        gx.evaluate_genomes(genomes, agent.config, ONE_POLE, output_range=(0, 1))
 
 
 @pytest.mark.parametrize(
