@@ -23,10 +23,10 @@ def convert_to_builtin(value: Any) -> Any:
             return value.value
         case Mapping():
             return {name: convert_to_builtin(x) for name, x in value.items()}
-        case _ if type(value) in (list, tuple):
-            return type(value)(map(convert_to_builtin, value))
-        case range():
-            return list(value)
+        case tuple() if not hasattr(value, "_fields"):  # A named tuple may be a field's own type.
+            return tuple(map(convert_to_builtin, value))
+        case list() | range():
+            return list(map(convert_to_builtin, value))
         case _ if hasattr(value, "__array__"):
             return np.asarray(value).tolist()
     return value
@@ -83,9 +83,11 @@ class SpecAttribute:
 
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
-        live = spec and _LiveSpec(**_get_fields(spec) | {"kwargs": convert_to_builtin(spec.kwargs)})
+        live = None
+        if spec:
+            live = _LiveSpec(**_get_fields(spec) | {"kwargs": convert_to_builtin(spec.kwargs)})
         # `copy.deepcopy` must reach the arguments before any spec that refers to them.
-        self._spec_arguments = live and live._arguments
+        self._spec_arguments = live._arguments if live else None
         self._spec = live
 
     @property
