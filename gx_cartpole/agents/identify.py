@@ -116,7 +116,7 @@ class Identify(AgentHooks):
         fit = (_fit_with_free_cart if self._has_free_cart else _fit_model)(regressors, targets)
         basis = np.eye(state_size + 1)
         plant = LinearPlant.from_jacobian(_shift_history(basis[:-1], basis[-1], fit))
-        state_cost = np.diag(np.arange(state_size) < observation_size) * 1.0
+        state_cost = np.diag(np.arange(state_size) < observation_size).astype(np.float64)
         solution = solve_lqr(plant, state_cost, effort * np.eye(1))
         return None if solution is None else -solution.gain[0]
 

@@ -1,5 +1,7 @@
 """This module reads the facts about a plant that only planning needs from its task."""
 
+from typing import cast
+
 from ..tasks.balancing import Balancing
 from ..tasks.compiled import CompiledTask
 
@@ -15,7 +17,9 @@ def is_observed_balancing(task: CompiledTask) -> bool:
 
 def get_track_limit(task: CompiledTask | None) -> float | None:
     """Return the env's `track_limit`, or None unless the state is that of poles on a cart."""
-    return task.definition.track_limit if task and is_observed_balancing(task) else None
+    if not (task and is_observed_balancing(task)):
+        return None
+    return cast(Balancing, task.definition).track_limit
 
 
 def get_step_seconds(task: CompiledTask | None) -> float:

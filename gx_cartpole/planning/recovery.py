@@ -5,12 +5,13 @@ the cart off the track. Plans are then sampled around a regulator of the cart al
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ..control.gains import solve_lqr
 from ..control.linear_plant import LinearPlant
+from ..tasks.balancing import Balancing
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import FloatArray
 from .plant import count_steps
@@ -43,12 +44,12 @@ class FallDetector(NamedTuple):
 
     def predict_fall(self, state: FloatArray) -> bool:
         """Return whether the regulator would drop a pole or leave the track, and should yield."""
-        definition = self.task.definition
+        definition = cast(Balancing, self.task.definition)
         # Where a fall ends the episode, any chance of a catch is better than staying on the track.
         if np.abs(state[2:-1:2]).max() <= definition.failure_angle < _HORIZONTAL:
             return False
         for _ in range(count_steps(self.task, _CATCH_SECONDS)):
-            action = min(max(self.gain @ state + self.bias, -1.0), 1.0)
+            action = min(max(float(self.gain @ state) + self.bias, -1.0), 1.0)
             state = self.simulator.step_state(state, action)
             is_on_track = abs(state[0]) <= definition.track_limit
             if not (is_on_track and np.abs(state[2:-1:2]).max() < _HORIZONTAL):
