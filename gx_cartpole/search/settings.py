@@ -199,7 +199,9 @@ def resolve_config(
             raise ValueError(f"{network.kind} has no float field, so a search has nothing to tune")
     agent_settings = _select_values(values, agent_defaults)
     objective = _resolve_objective(env, task, settings)
-    has_digest = network is not None and not network.is_built_in
+    digest = ""
+    if network is not None and not network.is_built_in:
+        digest = compute_network_digest(network, task.observation_size)
     config = SearchConfig(
         task,
         spec,
@@ -209,7 +211,7 @@ def resolve_config(
         _select_values(values, evaluator_defaults),
         objective,
         _list_untraced_code(spec, agent_settings, objective),
-        compute_network_digest(network, task.observation_size) if has_digest else "",
+        digest,
     )
     _validate_settings_have_effect(config, given, agent_defaults | task_defaults)
     return config

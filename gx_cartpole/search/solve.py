@@ -51,7 +51,7 @@ class _RunRecorder:
             validate_same_search(directory, saved_document, self._document)
             self._saved = load_run(directory) if (directory / "run.json").exists() else None
             if (digests := get_digests(self._document)) != get_digests(saved_document):
-                save_run_config(directory, saved_document | digests)  # type: ignore[operator]
+                save_run_config(directory, saved_document | digests)  # type: ignore[arg-type]
         else:
             save_run_config(directory, self._document)
         budget = search.config.max_evaluations

@@ -88,7 +88,7 @@ def _report_other_versions(
     directory: StudyDirectory, requests: Sequence[StudyRequest], documents: Sequence[ConfigDocument]
 ) -> None:
     """Log one line for each agent that `directory` has only under other code versions."""
-    first_requests = {}
+    first_requests: dict[str, tuple[ConfigDocument, Mapping[str, Any]]] = {}
     for request, document in zip(requests, documents, strict=True):
         if request.config.has_user_code:
             first_requests.setdefault(document["agent"], (document, request.config.untraced_code))

@@ -162,4 +162,6 @@ def test_edited_default_is_labelled(tmp_path):
     for default in (1, 2):
         gx.study(ONE_POLE, lambda x, seed, bound=default: RandomSearch(x, seed), [1], out=tmp_path)
     labels = [study.agent_label for study in gx.load_studies(tmp_path)[:2]]
-    assert [x.partition(", code=")[0] for x in labels] == [f"<lambda> (bound={x}" for x in (1, 2)]
+    assert [x.partition(", code_version=")[0] for x in labels] == [
+        f"<lambda> (bound={x}" for x in (1, 2)
+    ]

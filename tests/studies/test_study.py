@@ -79,9 +79,9 @@ def test_edited_optimizer_adds_study(tmp_path):
     def make_optimizer(bound):
         return lambda network, seed, hook=print: RandomSearch(network, seed, bound=bound)
 
-    study = gx.study(ONE_POLE, make_optimizer(1), range(3), out=tmp_path)
-    assert gx.study(ONE_POLE, make_optimizer(1), range(3), out=tmp_path) == study
+    study = gx.study(ONE_POLE, make_optimizer(1), range(3), out=tmp_path, code_version=1)
+    assert gx.study(ONE_POLE, make_optimizer(1), range(3), out=tmp_path, code_version=1) == study
     assert gx.load(list_result_files(tmp_path)[0]) == study.results[0].policy
     edited = gx.study(ONE_POLE, make_optimizer(2), range(3), out=tmp_path)
     assert gx.load_studies(tmp_path) == [study, edited]
-    assert edited == gx.study(ONE_POLE, make_optimizer(2), range(3))
+    assert edited.results == gx.study(ONE_POLE, make_optimizer(2), range(3)).results

@@ -46,7 +46,7 @@ def test_dataframe_has_a_row_per_run(tmp_path):
         ({"grid": {"sigma": [1, -1]}}, "sigma must be above zero"),
         ({"grid": {"sigma": [1]}, "sigma": 2}, "both in the grid"),
         ({"grid": {"sigma": range(1000), "gravity": range(1000)}}, "limit of 100,000"),
-        ({"agents": [type("Own", (RandomSearch,), {}) for _ in range(2)]}, "appears twice"),
+        ({"agents": [type("Own", (RandomSearch,), {})] * 2}, "appears twice"),
     ],
 )
 def test_invalid_sweep_is_rejected_before_it_runs(arguments, message, tmp_path):
