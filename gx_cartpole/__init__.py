@@ -12,6 +12,7 @@ from .tasks import physics, shapes
 from .tasks.base import Task
 from .tasks.registry import register_spec, register_task
 from .tasks.spec import SearchDefaults
+from .utils.metrics import Metric
 lazy from .agents.neat.conversion import convert_to_genome
 lazy from .agents.protocols import Exhausted, Optimizer
 lazy from .agents.registry import register_agent
@@ -35,6 +36,7 @@ lazy from .policies import (
     Policy,
     SingleLayer,
 )
+lazy from .policies.controller_fields import fixed
 lazy from .policies.registry import load, register_network
 lazy from .policies.torch_import import import_torch_policy
 lazy from .report.page import write_page
@@ -58,6 +60,7 @@ __all__ = [
     "Gru",
     "Linear",
     "Lstm",
+    "Metric",
     "Mlp",
     "Network",
     "Normal",
@@ -81,6 +84,7 @@ __all__ = [
     "design_lqg",
     "evaluate",
     "evaluate_genomes",
+    "fixed",
     "import_torch_policy",
     "linearize_dynamics",
     "linearize_loop",
