@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 __all__ = [
-    "branch_if_any", "clip", "cos", "exp", "float_from_bits", "float_to_bits", "floor", "fma",
-    "log", "maximum", "minimum", "normal", "pi", "repeat", "sign", "sin", "sin_cos", "sqrt",
-    "tanh", "tau", "to_integer", "uniform", "where", "wrap_angle",
+    "atan2", "branch_if_any", "clip", "cos", "exp", "float_from_bits", "float_to_bits", "floor",
+    "fma", "log", "maximum", "minimum", "normal", "pi", "repeat", "sign", "sin", "sin_cos",
+    "sqrt", "tanh", "tau", "to_integer", "uniform", "where", "wrap_angle",
 ]  # fmt: skip
 
 type Number = Any  # a float, a NumPy array, or a back end's symbolic value
@@ -36,6 +36,12 @@ _QUANTILE_COEFFICIENTS = [
 # Likewise ln(1 + t) / t for t from 0 to 1, which is cheaper than an exact logarithm.
 _LOG_COEFFICIENTS = [
     0.999990592, -0.4993146523, 0.3248495807, -0.209079536, 0.1001397327, -0.0234436558,
+]  # fmt: skip
+# Likewise (atan z − z) / z³ as a polynomial in z², for |z| up to tan(π/8).
+_ARCTANGENT_COEFFICIENTS = [
+    -0.3333333333333333, 0.19999999999995516, -0.14285714284665682, 0.11111111015187018,
+    -0.0909090457530649, 0.07692183125376892, -0.06664510525508936, 0.05858140904866328,
+    -0.050854078345894844, 0.03923044778479309, -0.019175404711104935,
 ]  # fmt: skip
 
 
@@ -183,6 +189,20 @@ def sign(x: Number, magnitude: Number = 1.0) -> Number:
 def wrap_angle(angle: Number) -> Number:
     """Return the angle from −π to π that is equivalent to `angle`, in radians."""
     return fma(floor(fma(angle, 1 / tau, 0.5)), -tau, angle)
+
+
+def atan2(y: Number, x: Number) -> Number:
+    """Return the angle of the point (`x`, `y`) from −π to π, in radians. The origin gives 0."""
+    is_steep = abs(y) > abs(x)
+    small, large = where(is_steep, abs(x), abs(y)), where(is_steep, abs(y), abs(x))
+    is_shifted = small > (2**0.5 - 1) * large  # The angle is then measured from π/4.
+    divisor = where(is_shifted, small + large, where(large == 0, 1.0, large))
+    z = where(is_shifted, small - large, small) / divisor
+    angle = fma(z * z * z, evaluate_polynomial(z * z, _ARCTANGENT_COEFFICIENTS), z)
+    angle = where(is_shifted, pi / 4 + angle, angle)
+    angle = where(is_steep, pi / 2 - angle, angle)
+    angle = where(x < 0, pi - angle, angle)
+    return where(y < 0, -angle, angle)
 
 
 def evaluate_polynomial(x: Number, coefficients: Numbers) -> Number:

@@ -29,6 +29,8 @@ def apply_every_function(a, b):
             m.log(abs(a)),
             m.uniform(3, key),
             m.uniform(3, 1) + 0 * a,
+            m.atan2(a, b),
+            np.arctan2(b, a),
             1 / a,
             2 - a,
         ),
@@ -99,3 +101,10 @@ def test_uniform_accepts_python_integers():
 def test_where_rejects_inverted_python_bool():
     with pytest.raises(TypeError, match="negate a Python bool with not"):
         gx.math.where(-2, 1.0, 0.0)  # the value of ~True
+
+
+def test_atan2_matches_numpy():
+    y, x = np.random.default_rng(0).normal(size=(2, 10_000)) * 10.0 ** np.arange(-2, 2, 4e-4)
+    y[:8], x[:8] = [0, 0, 0, 1, -1, 1, np.nan, 1], [0, 1, -1, 0, 0, -np.inf, 1, np.nan]
+    np.testing.assert_allclose(gx.math.atan2(y, x), np.arctan2(y, x), rtol=7e-16)
+    assert gx.math.atan2(1.0, -1.0) == pytest.approx(0.75 * np.pi)

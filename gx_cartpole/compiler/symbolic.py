@@ -16,7 +16,11 @@ _EXPONENT_MESSAGE = (
 )
 
 _UFUNCS: frozendict[str, Callable[..., Any]] = frozendict(
-    {x: getattr(math, x) for x in math.__all__ if isinstance(getattr(np, x, None), np.ufunc)},
+    {
+        getattr(np, x).__name__: getattr(math, x)
+        for x in math.__all__
+        if isinstance(getattr(np, x, None), np.ufunc)
+    },
     # Unlike those of gx.math, NumPy's return NaN for NaN.
     minimum=lambda a, b: math.where(a != a, a, math.minimum(a, b)),
     maximum=lambda a, b: math.where(a != a, a, math.maximum(a, b)),

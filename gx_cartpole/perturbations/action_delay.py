@@ -21,12 +21,12 @@ class ActionDelay(Perturbation):
     limits, is_integer = (0, MAX_ACTION_DELAY), True
     is_traced = False  # The size of the state depends on it.
 
-    @staticmethod
-    def validate(value: Any, observation_size: int) -> int | Uniform:
+    @classmethod
+    def validate(cls, value: Any, observation_size: int) -> int | Uniform:
         if not isinstance(value, Uniform):
-            return validate_integer("action_delay", value, 0, MAX_ACTION_DELAY)
+            return validate_integer(cls.name, value, 0, MAX_ACTION_DELAY)
         for end in (value.low, value.high):
-            validate_integer("each end of action_delay", end, 0, MAX_ACTION_DELAY)
+            validate_integer(f"each end of {cls.name}", end, 0, MAX_ACTION_DELAY)
         return value
 
     @classmethod

@@ -65,10 +65,11 @@ class Perturbation(ABC):
 
     state_size: int = 0
     parameter_count: int = 1
+    row_size: int = 1  # of the state
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def validate(value: Any, observation_size: int) -> Any:
+    def validate(cls, value: Any, observation_size: int) -> Any:
         """Return the keyword's value in its canonical form, or raise ValueError."""
 
     @classmethod
@@ -95,5 +96,5 @@ class Perturbation(ABC):
     def apply(self, signal: Any, step: Step) -> tuple[Any, Numbers]:
         """Return the changed signal and the next state. This is a formula.
 
-        Entry i of the state may matter only while the first parameter is above i.
+        Row i of the state may matter only while the first parameter is above i.
         """

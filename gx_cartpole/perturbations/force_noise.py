@@ -10,8 +10,8 @@ from .base import MAX_NOISE, Perturbation, Stage, Step
 class ForceNoise(Perturbation):
     name, stage, is_random = "force_noise", Stage.DISTURBANCE, True
 
-    @staticmethod
-    def validate(value: Any, observation_size: int) -> float:
+    @classmethod
+    def validate(cls, value: Any, observation_size: int) -> float:
         return validate_number("force_noise", value, 0, MAX_NOISE)
 
     def get_max_change(self, parameters: Numbers, task: Any) -> Number:

@@ -18,8 +18,8 @@ class Impulses(Perturbation):
     name, stage, default = "impulses", Stage.DISTURBANCE, ()
     is_traced, state_source = False, "step_count"
 
-    @staticmethod
-    def validate(value: Any, observation_size: int) -> tuple[tuple[int, float], ...]:
+    @classmethod
+    def validate(cls, value: Any, observation_size: int) -> tuple[tuple[int, float], ...]:
         """Sort the pairs, and add up those of one step."""
         if isinstance(value, list | tuple) and not value:
             return ()
@@ -42,6 +42,8 @@ class Impulses(Perturbation):
                 f"impulses are in N s, so {type(task).__name__} must define get_force, which "
                 "converts an action to newtons, and call it in step_state"
             )
+        if (force := task.get_quantities().get("force")) and force.unit not in ("", "N", "N m"):
+            raise ValueError(f"impulses need an actuator that gives a force, not {force.unit}")
 
     def get_parameters(self, value: Any) -> tuple[float, ...]:
         numbers = [float(x) for pair in value for x in pair]

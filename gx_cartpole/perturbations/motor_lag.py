@@ -40,8 +40,8 @@ class MotorLag(Perturbation):
     name, stage, limits = "motor_time_constant", Stage.ACTUATOR, (0.0, math.inf)
     state_source = "force"
 
-    @staticmethod
-    def validate(value: Any, observation_size: int) -> Any:
+    @classmethod
+    def validate(cls, value: Any, observation_size: int) -> Any:
         is_random = isinstance(value, Uniform | Normal)
         return value if is_random else validate_number("motor_time_constant", value, 0)
 

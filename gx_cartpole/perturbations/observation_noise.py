@@ -13,8 +13,8 @@ from .base import MAX_NOISE, Perturbation, Stage, Step
 class ObservationNoise(Perturbation):
     name, stage, is_random = "observation_noise", Stage.OBSERVATION, True
 
-    @staticmethod
-    def validate(value: Any, observation_size: int) -> float | tuple[float, ...]:
+    @classmethod
+    def validate(cls, value: Any, observation_size: int) -> float | tuple[float, ...]:
         """Store equal entries as one float."""
         stds = validate_per_entry("observation_noise", value, observation_size, 0, MAX_NOISE)
         return stds if len(set(stds)) > 1 else stds[0]

@@ -21,8 +21,8 @@ def _round_entry(value: Number, resolution: Number, scale: Number) -> Number:
 class Quantization(Perturbation):
     name, stage = "observation_resolution", Stage.OBSERVATION
 
-    @staticmethod
-    def validate(value: Any, observation_size: int) -> float | tuple[float, ...]:
+    @classmethod
+    def validate(cls, value: Any, observation_size: int) -> float | tuple[float, ...]:
         """Store equal entries as one float."""
         steps = validate_per_entry("observation_resolution", value, observation_size, 0, MAX_NOISE)
         if any(0 < x < _MIN_RESOLUTION for x in steps):

@@ -209,12 +209,15 @@ class Policy:
     @property
     def expected_observation_scale(self) -> tuple[float, ...] | None:
         """Return the `observation_scale` of the policy's task, or None if it has none."""
-        return self.task.get_observation_scale() if self.task else None
+        return task.get_observation_scale() if (task := self._find_task()) else None
 
     @property
     def expected_step_seconds(self) -> float | None:
         """Return the control period of the policy's task, or None if it has no task."""
-        return self.task.step_seconds if self.task else None
+        return task.step_seconds if (task := self._find_task()) else None
+
+    def _find_task(self) -> CompiledTask | None:
+        return self.task
 
     def attach_env(self, env: EnvLike, **keywords: Unpack[EnvKeywords]) -> Self:
         """Return a copy whose `task` is that of `env`.
@@ -234,7 +237,8 @@ class Policy:
         return cast(Self, network.policy(self.weights, task))
 
     def _get_own_computation(self) -> Computation:
-        return self.network.get_computation(self.task.observation_size if self.task else None)
+        task = self._find_task()
+        return self.network.get_computation(task.observation_size if task else None)
 
     def _allocate_buffer(self, observation_shape: tuple[int, ...]) -> tuple[Any, ...]:
         computation = self.network.get_computation(
@@ -319,7 +323,7 @@ class Policy:
     def serialize(self, has_env: bool = True) -> dict[str, Any]:
         """Return the content of a policy file, with the task's keywords if `has_env` is true."""
         return {
-            "env": serialize_task(self.task) if self.task and has_env else None,
+            "env": serialize_task(task) if has_env and (task := self._find_task()) else None,
             "network": self.network.serialize(),
             "weights": self.weights.tolist(),
         }
@@ -353,7 +357,8 @@ class Policy:
             OSError: The file cannot be written.
         """
         dtype = validate_choice("dtype", dtype, ("float32", "float64"))
-        content = serialize_onnx_model(self._get_own_computation(), self.weights, self.task, dtype)
+        computation, task = self._get_own_computation(), self._find_task()
+        content = serialize_onnx_model(computation, self.weights, task, dtype)
         with storage.atomic_write(path) as temporary_path:
             temporary_path.write_bytes(content)
 

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -109,9 +109,21 @@ class Controller(Policy, ABC):
         """Return the floats of all fields, in order, as a read-only array."""
         return np.frombuffer(np.array(self._structure[1]).tobytes())
 
+    def _find_task(self) -> CompiledTask | None:
+        """Return `task`, or else that of the controllers in the fields, whose units apply here."""
+        if self.task:
+            return self.task
+        tasks = [x.task for x in _list_controllers(self) if x.task]
+        if len({(x.step_seconds, x.get_observation_scale()) for x in tasks}) > 1:
+            raise ValueError(
+                f"the controllers in {self.kind} were made for different values of step_seconds "
+                "or observation_scale; call attach_env(env) to declare those of the whole"
+            )
+        return next(iter(tasks), None)
+
     @classmethod
-    def _create_unchecked(cls, values: Mapping[str, Any]) -> Self:
-        """Skip `__post_init__`, which could refuse tuned or symbolic values, or convert twice."""
+    def create_unchecked(cls, values: Mapping[str, Any]) -> Self:
+        """Set fields without `__post_init__`, which could refuse tuned or symbolic values."""
         controller = object.__new__(cls)
         set_fields(controller, **{"task": None, **values})
         return controller
@@ -123,12 +135,12 @@ class Controller(Policy, ABC):
         validate_keywords(f"{cls.kind} field", values, names)
         if missing := [name for name in names if name not in values and not hasattr(cls, name)]:
             raise ValueError(f"the controller lacks the field {missing[0]}")
-        return cls._create_unchecked(values).network
+        return cls.create_unchecked(values).network
 
     def serialize(self, has_env: bool = True) -> dict[str, Any]:
         document = super().serialize(has_env)
         del document["weights"]  # The fields hold them.
-        return document | {"formula": self.network.describe_formula(self.task)}
+        return document | {"formula": self.network.describe_formula(self._find_task())}
 
 
 class StoredFormula(NamedTuple):
@@ -238,7 +250,7 @@ class ControllerNetwork(Network):
 
     def _bind_weights(self, weights: Numbers, **attributes: Any) -> Controller:
         values = fill_template(self.template, weights)
-        return self.controller_class._create_unchecked(values | attributes)
+        return self.controller_class.create_unchecked(values | attributes)
 
     def policy(self, weights: ArrayLike, task: CompiledTask | None = None) -> Controller:
         values = validate_array("weights", weights, self.n_weights).tolist()
@@ -246,7 +258,8 @@ class ControllerNetwork(Network):
         return self._bind_weights(values, task=task, **{"_origin": origin} if any(origin) else {})
 
     def serialize(self) -> dict[str, Any]:
-        return {"kind": self.kind, **fill_template(self.template, self.start)}
+        fields = fill_template(self.template, self.start)
+        return {"kind": self.kind, **{name: _serialize_field(x) for name, x in fields.items()}}
 
     def format_summary(self) -> str:
         rounded = tuple(float(f"{weight:.4g}") for weight in self.start)
@@ -258,6 +271,21 @@ class ControllerNetwork(Network):
 
     def __repr__(self) -> str:
         return repr(self._bind_weights(self.start))
+
+
+def _serialize_field(value: Any) -> Any:
+    if isinstance(value, Controller):
+        return value.network.serialize()
+    return tuple(map(_serialize_field, value)) if isinstance(value, tuple) else value
+
+
+def _list_controllers(value: Any) -> Iterator[Controller]:
+    """Yield each controller in `value`, and then those that its fields hold."""
+    if isinstance(value, Controller):
+        yield value
+        value = [getattr(value, field.name) for field in list_fields(type(value))]
+    for entry in value if isinstance(value, tuple | list) else ():
+        yield from () if isinstance(entry, float) else _list_controllers(entry)
 
 
 def resolve_network(value: Any) -> Any:

@@ -3,24 +3,34 @@
 import dataclasses
 import numbers
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from ..math import Number, Numbers
+from ..math import Number
 from ..utils.annotations import get_field_types, has_subclass, list_alternatives, list_entry_types
 from ..utils.validation import validate_number
+lazy from .controller import Controller
 
 # Each field's name and value, with the class `float` in place of each weight.
 type Template = tuple[tuple[str, Any], ...]
 
 
-def fixed[T](default: T) -> T:
+@dataclasses.dataclass(frozen=True)
+class _InnerController:
+    """A template has this in place of a controller that a field holds."""
+
+    controller_class: Any
+    template: Template
+    fixed_weights: tuple[float, ...] | None  # None if they are among the outer controller's
+
+
+def fixed(default: Any = dataclasses.MISSING) -> Any:
     """Declare a controller's field whose floats are constants, so that no search tunes them.
 
     Args:
-        default: The field's default, as in `dt: float = gx.fixed(0.005)`.
+        default: The field's default, as in `dt: float = gx.fixed(0.005)`, if it has one.
     """
     return dataclasses.field(default=default, metadata={"is_tuned": False})
 
@@ -45,19 +55,24 @@ def _convert_value(name: str, value: Any, types: list[Any], has_float: bool) -> 
     if isinstance(value, tuple | list):
         entries = ((x, list_entry_types(types, index)) for index, x in enumerate(value))
         return tuple(_convert_value(name, *entry, has_float) for entry in entries)
+    if isinstance(value, Controller):
+        return _InnerController(type(value), *split_fields(value))
     is_float = has_subclass(types, float, np.floating)
     is_float = (is_float or has_float) and not has_subclass(types, int, np.integer)
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         return value if isinstance(value, int) and not is_float else validate_number(name, value)
     if value is None or (type(value) in (bool, str) and (type(value) in types or not is_float)):
         return value
-    expected = "floats" if is_float else "floats, ints, bools, strings or None"
+    expected = "floats" if is_float else "floats, ints, bools, strings, controllers or None"
     raise ValueError(f"{name} must hold {expected}, not {reprlib.repr(value)}")
 
 
 def _extract_weights(value: Any, weights: list[float]) -> Any:
     if isinstance(value, tuple):
         return tuple(_extract_weights(x, weights) for x in value)
+    if isinstance(value, _InnerController):
+        weights += value.fixed_weights or ()
+        return dataclasses.replace(value, fixed_weights=None)
     if isinstance(value, float):
         weights.append(value)
         return float
@@ -83,10 +98,13 @@ def split_fields(controller: Any) -> tuple[Template, tuple[float, ...]]:
 def _fill_value(entry: Any, weights: Iterator[Number]) -> Any:
     if isinstance(entry, tuple):
         return tuple(_fill_value(x, weights) for x in entry)
+    if isinstance(entry, _InnerController):
+        own_weights = weights if entry.fixed_weights is None else entry.fixed_weights
+        return entry.controller_class.create_unchecked(fill_template(entry.template, own_weights))
     return next(weights) if entry is float else entry
 
 
-def fill_template(template: Template, weights: Numbers) -> dict[str, Any]:
+def fill_template(template: Template, weights: Iterable[Number]) -> dict[str, Any]:
     """Return each field's value, with `weights` in place of the floats."""
     remaining = iter(weights)
     return {name: _fill_value(entry, remaining) for name, entry in template}

@@ -65,13 +65,15 @@ def deserialize_network(document: dict[str, Any]) -> Network:
         raise ValueError(f'the network needs a "kind": one of {", ".join(_NETWORK_KINDS)}')
     kind = fields.pop("kind")
     kind = validate_registered("network kind", kind, _NETWORK_KINDS, "register_network")
-    values = {name: _convert_lists_to_tuples(value) for name, value in fields.items()}
+    values = {name: _deserialize_field(value) for name, value in fields.items()}
     return _NETWORK_KINDS[kind].deserialize(values)
 
 
-def _convert_lists_to_tuples(value: Any) -> Any:
+def _deserialize_field(value: Any) -> Any:
     """Restore the tuples that JSON made lists, since a network must be hashable."""
-    return tuple(map(_convert_lists_to_tuples, value)) if isinstance(value, list) else value
+    if isinstance(value, dict):  # A controller's field may hold another controller.
+        return (network := deserialize_network(value)).policy(network.get_start_weights())
+    return tuple(map(_deserialize_field, value)) if isinstance(value, list) else value
 
 
 def deserialize_policy(document: dict[str, Any]) -> Policy:

@@ -8,6 +8,7 @@ import numpy as np
 from ..math import uniform
 from ..tasks.balancing import Balancing
 from ..tasks.jointed import JointedBalancing, JointedSwingUp
+from ..tasks.laboratory import LabBalancing, LabSwingUp
 from ..tasks.spec import SearchDefaults, TaskSpec
 from ..tasks.swing_up import SwingUp
 from . import setups, tuned_configs
@@ -52,6 +53,13 @@ _CHAIN: dict[str, Any] = {
 }
 _SWING_UP_SEARCH = {"bound": 3.0, "population": 64, "initial": SWING_UP_INITIAL_WEIGHTS}
 _SWING_UP_GAUSSIAN_SEARCH = _SWING_UP_SEARCH | {"sigma": 0.18 * 3}
+
+
+def _get_encoder_steps(task: LabBalancing) -> tuple[float, ...]:
+    return 2.275e-5, *[math.tau / 4096] * len(task.pole_mass)
+
+
+_ENCODERS = frozendict(observation_resolution=_get_encoder_steps)
 
 
 def _make_balancing_spec(
@@ -176,5 +184,14 @@ BUILT_IN_TASKS = (
         _CHAIN | {"force_limit": 20.0, "force_floor": 0.0},
         summary="swing-up of a chain of two links",
         search_defaults=SearchDefaults(agent_settings={"tuned": tuned_configs.JOINTED_SWING_UP}),
+    ),
+    TaskSpec(
+        "LabCartPole-v0",
+        LabBalancing,
+        summary="a teaching rig, with friction and encoders",
+        derived_defaults=_ENCODERS,
+    ),
+    TaskSpec(
+        "LabSwingUp-v0", LabSwingUp, summary="swing-up on that rig", derived_defaults=_ENCODERS
     ),
 )

@@ -4,8 +4,8 @@ import functools
 import itertools
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+lazy from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 

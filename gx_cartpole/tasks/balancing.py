@@ -22,7 +22,7 @@ from ..utils.validation import (
 from . import physics
 from .base import DETERMINISTIC, FIXED, OPTIONAL, Task, validate_step_seconds
 from .cart_scene import list_cart_state_names, make_cart_quantities, make_cart_scene
-from .limits import compute_state_bounds, compute_substep_count
+from .limits import compute_state_bounds, compute_substep_count, validate_start_within_limits
 from .shapes import Quantity, Scene
 
 MAX_POLES = 8
@@ -216,9 +216,4 @@ class Balancing(Task):
         start = validate_per_entry("start", default if self.start is None else self.start, size)
         spread = validate_per_entry("start_spread", self.start_spread, size, 0)
         set_fields(self, start=start, start_spread=spread)
-        position, *angles = (abs(x) + y for x, y in zip(start[::2], spread[::2], strict=True))
-        if position > self.track_limit or max(angles) > self.failure_angle:
-            raise ValueError(
-                f"start {start} with start_spread {spread} must lie within track_limit "
-                f"{self.track_limit:g} m and failure_angle {self.failure_angle:g} rad"
-            )
+        validate_start_within_limits(self)

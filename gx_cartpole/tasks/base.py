@@ -15,8 +15,10 @@ from ..utils.validation import FloatArray, set_fields, validate_field, validate_
 from .shapes import Quantity, Scene
 
 # The metadata of a built-in task's field: only the id sets it; files omit it at its default; it
-# takes no distribution.
-FIXED, OPTIONAL, DETERMINISTIC = ({x: True} for x in ("fixed", "optional", "deterministic"))
+# takes no distribution; no formula reads it, so kernels do not depend on it.
+FIXED, OPTIONAL, DETERMINISTIC, UNREAD = (
+    {x: True} for x in ("fixed", "optional", "deterministic", "unread")
+)
 
 
 @dataclass(frozen=True)

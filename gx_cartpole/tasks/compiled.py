@@ -54,6 +54,9 @@ class CompiledTask:
             )
 
         values |= {name: getattr(definition, name) for name in spec.fields}
+        values |= {
+            k: derive(definition) for k, derive in spec.derived_defaults.items() if k not in given
+        }
         for name in self.randomization.means.keys() & spec.fields.keys():
             if np.size(self.randomization.means[name]) < np.size(values[name]):
                 raise ValueError(f"{name} has {len(values[name])} entries; give a list of as many")

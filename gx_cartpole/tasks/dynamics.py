@@ -162,8 +162,9 @@ class Dynamics(Static):
     def normalize_action(self, action: Number) -> Number:
         return normalize_action(action, self.is_discrete)
 
-    def _perturb_observation(self, task: Any, env_state: Numbers, values: Numbers) -> Numbers:
-        return values
+    def _observe_task(self, task: Any, env_state: list[Number]) -> Numbers:
+        values = task.get_observation(env_state[: self.task_state_size])
+        return self._broadcast("get_observation", values, self.observation_size, env_state[0])
 
     def _step_task(
         self, task: Any, env_state: Numbers, action: Number
@@ -178,9 +179,7 @@ class Dynamics(Static):
 
     def get_observation(self, parameters: Numbers, env_state: Numbers) -> Numbers:
         task = self.bind_episode(parameters, env_state)
-        values = task.get_observation(env_state[: self.task_state_size])
-        values = self._broadcast("get_observation", values, self.observation_size, env_state[0])
-        values = self._perturb_observation(task, env_state, values)
+        values = self._observe_task(task, list(env_state))
         clipped = [clip(x, -task.observation_bound, task.observation_bound) for x in values]
         is_float32 = parameters[self.parameter_layout.get_offset("_is_float32")] > 0
         return branch_if_any(is_float32, lambda: map(round_to_float32, clipped), clipped)
@@ -197,7 +196,7 @@ class Dynamics(Static):
             inputs = [*state[: self.named_state_size], action]
             reward = run_operations(self.reward_operations, constants, inputs)
         return (
-            [*state, *extension],
+            [*state, *(broadcast_like(x, action) for x in extension)],
             broadcast_like(reward, action),
             broadcast_like(validate_condition("terminated", terminated), action) != 0,
             broadcast_like(get_force(), action),
@@ -263,7 +262,9 @@ def create_dynamics(
     reward_operations: Operations,
 ) -> Dynamics:
     constants, sizes = [], []
-    for name in (field.name for field in dataclasses.fields(task)):
+    for name in (
+        field.name for field in dataclasses.fields(task) if "unread" not in field.metadata
+    ):
         value = getattr(task, name)
         if isinstance(value[0] if value and isinstance(value, tuple) else value, float):
             sizes.append((name, len(value) if isinstance(value, tuple) else 0))

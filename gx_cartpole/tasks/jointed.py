@@ -18,7 +18,7 @@ from .chain import compute_chain_derivatives
 from .limits import compute_chain_bounds, compute_chain_substep_count
 from .shapes import Quantity, Scene
 
-_UPRIGHT_COSINE, _MIN_UPRIGHT_SECONDS = 0.97, 2.0
+UPRIGHT_COSINE, MIN_UPRIGHT_SECONDS = 0.97, 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,8 +61,8 @@ class JointedSwingUp(JointedBalancing):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        seconds = validate_number("episode_seconds", self.episode_seconds, _MIN_UPRIGHT_SECONDS)
-        validate_number("step_seconds", self.step_seconds, 0, _MIN_UPRIGHT_SECONDS)
+        seconds = validate_number("episode_seconds", self.episode_seconds, MIN_UPRIGHT_SECONDS)
+        validate_number("step_seconds", self.step_seconds, 0, MIN_UPRIGHT_SECONDS)
         set_fields(self, episode_seconds=seconds)
 
     @property
@@ -93,7 +93,7 @@ class JointedSwingUp(JointedBalancing):
         height, velocity_penalty = 0.0, 1.0
         for angle, speed in zip(next_state[2::2], next_state[3::2], strict=True):
             cos = sin_cos(angle)[1]
-            is_upright = is_upright & (cos > _UPRIGHT_COSINE)
+            is_upright = is_upright & (cos > UPRIGHT_COSINE)
             height = fma(0.5 / len(self.half_length), 1.0 + cos, height)
             velocity_penalty = fma(0.1 * speed, speed, velocity_penalty)
         centring = 1.0 - 0.1 * (next_state[0] / self.track_limit) ** 2
@@ -103,7 +103,7 @@ class JointedSwingUp(JointedBalancing):
         return [*next_state, where(is_upright, state[-1] + 1.0, 0.0)], reward, ~is_on_track
 
     def is_success(self, state: Numbers, episode_return: Number, terminated: Number) -> Number:
-        return state[-1] >= count_steps(_MIN_UPRIGHT_SECONDS, self.step_seconds)
+        return state[-1] >= count_steps(MIN_UPRIGHT_SECONDS, self.step_seconds)
 
     def get_final_info(self, state: Numbers) -> dict[str, Number]:
         return {"is_success": self.is_success(state, None, None)}

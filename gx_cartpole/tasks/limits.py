@@ -1,6 +1,7 @@
 """The substep count and the bounds on the state that a balancing task's parameters imply."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,7 @@ _MAX_SUBSTEP_SECONDS = 0.01
 _MAX_ITERATIONS = 100
 
 
-def _count_stable_substeps(
-    task: Balancing, accelerations: Numbers, damping_rates: Numbers
-) -> Number:
+def count_stable_substeps(task: Any, accelerations: Numbers, damping_rates: Numbers) -> Number:
     """Return the Runge-Kutta steps per env step, each below the fastest time constant.
 
     `accelerations` and `damping_rates` have a bound for each rod. The method diverges from 2.8
@@ -31,6 +30,17 @@ def _count_stable_substeps(
     return count
 
 
+def validate_start_within_limits(task: Any) -> None:
+    position, *angles = (
+        abs(x) + y for x, y in zip(task.start[::2], task.start_spread[::2], strict=True)
+    )
+    if position > task.track_limit or max(angles) > task.failure_angle:
+        raise ValueError(
+            f"start {task.start} with start_spread {task.start_spread} must lie within track_limit "
+            f"{task.track_limit:g} m and failure_angle {task.failure_angle:g} rad"
+        )
+
+
 def compute_substep_count(task: Balancing) -> Number:
     """Return the Runge-Kutta steps per env step for poles side by side."""
     poles_mass = sum(task.pole_mass[1:], task.pole_mass[0])
@@ -41,7 +51,7 @@ def compute_substep_count(task: Balancing) -> Number:
         gain = 0.75 / length * (task.cart_mass + poles_mass) / min_inertia
         accelerations.append(gain * (task.gravity + task.max_force / min_inertia))
         damping_rates.append(gain * task.hinge_friction / mass / length)
-    return _count_stable_substeps(task, accelerations, damping_rates)
+    return count_stable_substeps(task, accelerations, damping_rates)
 
 
 def _compute_chain_rates(task: Balancing) -> tuple[list[Number], list[Number]]:
@@ -60,7 +70,7 @@ def _compute_chain_rates(task: Balancing) -> tuple[list[Number], list[Number]]:
 
 def compute_chain_substep_count(task: Balancing) -> Number:
     """Return the Runge-Kutta steps per env step for a chain."""
-    return _count_stable_substeps(task, *_compute_chain_rates(task))
+    return count_stable_substeps(task, *_compute_chain_rates(task))
 
 
 def _compute_max_speed(

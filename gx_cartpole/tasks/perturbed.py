@@ -85,13 +85,16 @@ class PerturbedDynamics(Dynamics):
             signal, env_state[entries] = perturbation.apply(signal, step)
         return signal
 
-    def _perturb_observation(self, task: Any, env_state: Numbers, values: Numbers) -> Numbers:
-        return self._apply_stage(Stage.OBSERVATION, task, list(env_state), values)
+    def _observe_task(self, task: Any, env_state: list[Number]) -> Numbers:
+        values = super()._observe_task(task, env_state)
+        return self._apply_stage(Stage.OBSERVATION, task, env_state, values)
 
     def _step_task(
         self, task: Any, env_state: Numbers, action: Number
     ) -> tuple[Any, Callable[[], Number], Numbers]:
         state, next_state = env_state[: self.task_state_size], list(env_state)
+        if any(x.state_size for x in self.perturbations if x.stage is Stage.OBSERVATION):
+            self._observe_task(task, next_state)  # Only a step keeps the state that this advances.
         action = self._apply_stage(Stage.ACTION, task, next_state, action)
         force = self._apply_stage(Stage.ACTUATOR, task, next_state, task.get_force(action))
         if self.force_keywords:
@@ -166,10 +169,10 @@ def transfer_episodes(
     # This omits what an episode would not have recorded without the other episodes in its lanes.
     old, new = source.state_layout, target.state_layout
     states[:, new["step_index"]] = env_states[:, old["step_index"]] * uses_key[:, None]
-    names = {x.name for x in source.perturbations}
-    for name in names.intersection(x.name for x in target.perturbations):
+    row_sizes = {x.name: x.row_size for x in source.perturbations}
+    for name in row_sizes.keys() & {x.name for x in target.perturbations}:
         kept = env_states[:, old[name]][:, : new[name].stop - new[name].start]
         first_parameter = old.get_offset("parameters") + source.parameter_layout.get_offset(name)
-        is_used = env_states[:, first_parameter, None] > np.arange(kept.shape[1])
+        is_used = env_states[:, first_parameter, None] > np.arange(kept.shape[1]) // row_sizes[name]
         np.copyto(states[:, new[name]][:, : kept.shape[1]], kept, where=is_used)
     return states, env_states[:, old.get_offset("key")].view(np.uint64) * uses_key

@@ -22,7 +22,7 @@ from .compiled import CompiledTask, create_task, get_default_task
 from .reward import RewardFunction
 from .scenes import validate_scene
 from .spec import FORMAT_2_OPTIONAL_NAMES, SearchDefaults, TaskSpec
-from .wrappers import get_time_limit, unwrap_env  # noqa: F401
+from .wrappers import unwrap_env
 
 _TASKS: dict[str, CompiledTask] = {}
 TASKS: Mapping[str, CompiledTask] = MappingProxyType(_TASKS)
@@ -45,7 +45,7 @@ _RESERVED_NAMES = {
     *("render_mode", "max_episode_steps", "num_envs", "n_envs", "autoreset_mode", "spec"),
     *("metadata", "reset", "step", "render", "close", "call", "get_attr", "set_attr"),
     *("fitness_function", "stop_on_success", "episodes", "agents", "grid", "backend"),
-    *("id", "render_force", "reward_function"),
+    *("id", "render_force", "state_in_info", "reward_function", "code_version"),
     *Task.__dataclass_fields__,
     *dir(Task),
 } - {"step_seconds"}

@@ -68,6 +68,8 @@ class TaskSpec:
     rules: tuple[Keyword, ...] = ()  # the keywords that only evaluators and studies read
     setups: Mapping[str, PublishedSetup] | None = None  # With None, `setup` is no keyword.
     reset_options: tuple[str, ...] = ("state",)
+    # The default of an option that follows from the task, as a function of that task.
+    derived_defaults: Mapping[str, Callable[[Any], Any]] = frozendict()
     is_editable: bool = False  # whether the class may change, so that each use must trace it
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -110,8 +112,11 @@ class TaskSpec:
         names = [
             name
             for name, x in self.fields.items()
-            if isinstance(x.default, float | tuple) or is_float_field(self.task_class, name)
-            if not x.metadata.keys() & {"deterministic", "fixed"} and name != "step_seconds"
+            if isinstance(x.default, float | tuple)
+            or is_float_field(self.task_class, name)
+            or name in self.task_class.parameter_limits
+            if not x.metadata.keys() & {"deterministic", "fixed", "unread"}
+            and name != "step_seconds"
         ]
         return *names, *(x.name for x in PERTURBATIONS if x.limits and x.name in self.options)
 

@@ -33,7 +33,7 @@ class EnvKeywords(TypedDict, total=False, extra_items=Any):  # type: ignore[call
     gravity: Parameter
     track_friction: Parameter
     friction_law: str
-    hinge_friction: Parameter
+    hinge_friction: Parameter | Sequence[Parameter]
     force_limit: Parameter
     force_floor: Parameter
     track_limit: Parameter
@@ -44,6 +44,7 @@ class EnvKeywords(TypedDict, total=False, extra_items=Any):  # type: ignore[call
     observation_noise: ArrayLike
     force_noise: float
     action_delay: int | Uniform
+    observation_delay: int | Uniform
     motor_time_constant: Parameter
     observation_resolution: ArrayLike
     impulses: Sequence[tuple[int, float]]
@@ -51,6 +52,13 @@ class EnvKeywords(TypedDict, total=False, extra_items=Any):  # type: ignore[call
     episode_seconds: float
     viscosity: Parameter
     motor_gain: Parameter
+    pole_length: Parameter | Sequence[Parameter]
+    centre_of_mass: Parameter | Sequence[Parameter] | None
+    pole_inertia: Parameter | Sequence[Parameter] | None
+    dry_friction: Parameter
+    actuator: str
+    acceleration_limit: Parameter
+    reference: Sequence[tuple[float, float]]
     reward_function: Callable[..., Any] | None
     dtype: DTypeLike
     setup: str | None

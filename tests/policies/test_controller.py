@@ -325,3 +325,39 @@ def test_nan_action_fails_episode(env_id):
     controller = make_controller(lambda self, x, memory: (x[0] / abs(x[0]), []))
     episode = gx.collect_trajectories(env_id, controller, max_steps=5)
     assert episode.step_counts == 1 and np.isnan(episode.forces[0, 0, 0])
+
+
+@dataclass(frozen=True)
+class Switch(gx.Controller):
+    tuned: gx.Controller
+    catcher: gx.Controller = gx.fixed()
+    threshold: float = 0.5
+
+    @property
+    def memory_size(self):
+        return self.tuned.memory_size + self.catcher.memory_size
+
+    def compute_action(self, observation, memory):
+        size = self.tuned.memory_size
+        far, first = self.tuned.compute_action(observation, memory[:size])
+        near, second = self.catcher.compute_action(observation, memory[size:])
+        return gx.math.where(abs(observation[2]) < self.threshold, near, far), [*first, *second]
+
+
+def test_controller_holds_others_as_fields(tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "_NETWORK_KINDS", dict(registry._NETWORK_KINDS))
+    gx.register_network(Switch), gx.register_network(Pid)
+    lqg, pid = gx.design_lqg(ONE_POLE, step_seconds=0.01), Pid()
+    switch = Switch(pid, lqg)
+    assert switch.weights.tolist() == [*pid.weights, 0.5]
+    for angle in (0.1, 0.9, 0.2):
+        expected = pid([0, 0, angle, 0]), lqg([0, 0, angle, 0])
+        assert switch([0, 0, angle, 0]) == expected[angle < 0.5]
+    tuned = gx.solve(ONE_POLE, network=switch).policy
+    assert (
+        tuned.task.step_seconds == 0.01 and tuned.catcher.weights.tolist() == lqg.weights.tolist()
+    )
+    switch.save(tmp_path / "policy.json")
+    assert gx.verify(ONE_POLE, gx.load(tmp_path / "policy.json")) == gx.verify(ONE_POLE, switch)
+    with pytest.raises(ValueError, match="different values of step_seconds"):
+        gx.verify(ONE_POLE, Switch(pid.attach_env(ONE_POLE), lqg))

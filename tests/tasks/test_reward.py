@@ -69,7 +69,7 @@ def test_edit_takes_effect_and_env_keeps_its_function(monkeypatch):
         (lambda s, a: math.cos(s.theta), r"math.cos\(s.theta\).*use gx.math, not math"),
         (lambda s, a: 1 if s.x > 0 else 0, "cannot use if.*where"),
         (lambda s, a: max(s.x, a), r"max\(s.x, a\).*maximum"),
-        (lambda s, a: np.arctan(s.x), "cannot use np.arctan; it can use: cos"),
+        (lambda s, a: np.arctan(s.x), "cannot use np.arctan; it can use: arctan2, cos"),
         (lambda s, a: abs(s.x) ** 1.5, "exponent.*sqrt, exp and log"),
         (lambda s, a: 2**s.x, "exponent"),
         (lambda s, a: s.x ^ 2, r"power with \*\*"),
