@@ -28,6 +28,7 @@ from .batched import BatchRunner
 from .computation import Computation, PolicyKernel
 from .forward_pass import NetworkWidth, forward_pass
 from .wiring import Wiring
+lazy from .c_export import format_c_header
 lazy from .onnx_export import serialize_onnx_model
 
 MAX_UNITS = 4096
@@ -361,6 +362,23 @@ class Policy:
         content = serialize_onnx_model(computation, self.weights, task, dtype)
         with storage.atomic_write(path) as temporary_path:
             temporary_path.write_bytes(content)
+
+    def export_c(self, path: storage.PathLike, dtype: str = "float32") -> None:
+        """Write a C99 header whose function maps sensor values in physical units to the command.
+
+        It allocates nothing, and includes only standard headers. Its names begin with the file's.
+
+        Args:
+            path: The file to write. Missing directories are created.
+            dtype: The type of the header's numbers, "float32" or "float64".
+
+        Raises:
+            ValueError: `dtype` is unknown, or a controller has neither a task nor `n_inputs`.
+            OSError: The file cannot be written.
+        """
+        dtype = validate_choice("dtype", dtype, ("float32", "float64"))
+        arguments = self._get_own_computation(), self.weights, self._find_task(), dtype
+        storage.write_text(path, format_c_header(*arguments, storage.expand_path(path).stem))
 
     def __eq__(self, other: object) -> bool:
         return (

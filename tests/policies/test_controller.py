@@ -330,7 +330,7 @@ def test_nan_action_fails_episode(env_id):
 @dataclass(frozen=True)
 class Switch(gx.Controller):
     tuned: gx.Controller
-    catcher: gx.Controller = gx.fixed()
+    catcher: gx.Controller = gx.fixed()  # noqa: RUF009 (it declares a field)
     threshold: float = 0.5
 
     @property

@@ -121,7 +121,6 @@ def test_lag_assigned_in_episode_starts_from_last_force():
     assert env.snapshot[-1] == pytest.approx(oracles.step_motor(5, 1, 0.02, 0.02)[0])
 
 
-@pytest.mark.xfail(strict=True, reason="transfer_episodes restarts the lag from the mean force")
 def test_assignment_in_episode_keeps_motor_force():
     assigned, given = (gym.make(ONE_POLE, motor_time_constant=0.03) for _ in range(2))
     assigned.reset(), given.reset()
