@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..policies.base import Network
+from ..policies.architecture import Architecture
 from ..utils.validation import FloatArray, import_extra
 from .initialization import (
     get_zero_start,
@@ -30,7 +30,7 @@ class BiteOpt(AgentHooks):
 
     def __init__(
         self,
-        network: Network,
+        network: Architecture,
         seed: int,
         *,
         bound: float = 1.0,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..policies.base import Network
+from ..policies.architecture import Architecture
 from ..utils.isolation import preserve_warning_filters
 from ..utils.validation import (
     FloatArray,
@@ -36,7 +36,7 @@ class Cmaes(AgentHooks):
 
     def __init__(
         self,
-        network: Network,
+        network: Architecture,
         seed: int,
         *,
         sigma: float = 0.6,

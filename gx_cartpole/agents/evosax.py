@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..policies.base import Network
+from ..policies.architecture import Architecture
 from ..utils.validation import (
     FloatArray,
     import_extra,
@@ -101,7 +101,7 @@ class _Adapter(AgentHooks):
     def __init__(
         self,
         name: str,
-        network: Network,
+        network: Architecture,
         seed: int,
         sigma: float,
         bound: float,
@@ -150,7 +150,7 @@ class Pgpe(_Adapter):
 
     def __init__(
         self,
-        network: Network,
+        network: Architecture,
         seed: int,
         *,
         sigma: float = 0.6,
@@ -195,7 +195,7 @@ class Crfmnes(_Adapter):
 
     def __init__(
         self,
-        network: Network,
+        network: Architecture,
         seed: int,
         *,
         sigma: float = 0.6,

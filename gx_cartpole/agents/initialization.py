@@ -1,15 +1,10 @@
-"""Several optimizers share the settings `population`, `bound` and `initial`.
-
-A controller has its own start. An optimizer then searches offsets from it, in units of each
-weight's magnitude, so that settings made for weights near ±1 suit any gains.
-"""
+"""Several optimizers share the settings `population`, `bound` and `initial`."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ..policies.base import Network
 from ..utils.validation import (
     FloatArray,
     validate_array,
@@ -63,13 +58,6 @@ def make_initial_weights(
             f"[{low[index]:g}, {high[index]:g}] that {setting} sets; widen {setting}"
         )
     return weights
-
-
-def apply_offsets(network: Network, candidates: Any) -> Any:
-    """Return the weights that an optimizer's `candidates`, a vector or rows of them, stand for."""
-    if (start := network.get_start_weights()) is None:
-        return candidates
-    return start + np.where(start == 0, 1.0, np.abs(start)) * candidates
 
 
 def get_zero_start(given: Mapping[str, Any]) -> dict[str, Any]:

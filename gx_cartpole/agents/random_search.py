@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..policies.base import Network
+from ..policies.architecture import Architecture
 from ..utils.validation import FloatArray
 from .initialization import validate_bound
 from .protocols import AgentHooks
@@ -11,7 +11,7 @@ from .protocols import AgentHooks
 class RandomSearch(AgentHooks):
     """Each weight of each candidate is drawn independently and uniformly within ±`bound`."""
 
-    def __init__(self, network: Network, seed: int, *, bound: float = 1.0) -> None:
+    def __init__(self, network: Architecture, seed: int, *, bound: float = 1.0) -> None:
         self._n_weights, self._bound = network.n_weights, validate_bound(bound)
         self._rng = np.random.default_rng(seed)
         self._sample_count = 0

@@ -1,14 +1,12 @@
 """The agent `tuned` runs another optimizer with the best settings found for each task."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
-from ..policies.base import Network
+from ..policies.architecture import Architecture
 from ..policies.mlp import Mlp
-from ..policies.wiring import Wiring
 from ..utils.validation import (
     FloatArray,
     validate_array,
@@ -23,19 +21,11 @@ from .registry import AGENTS, AgentKind, AgentSpec
 _DEFAULT_OPTIMIZER = "cmaes"
 
 
-@dataclass(frozen=True)
-class _FreeWeights(Network):
-    """The optimizer of a mirrored network searches this, which has weights but no layers."""
+class _FreeWeights(NamedTuple):
+    """The optimizer of a mirrored network gets this in place of that network."""
 
     n_inputs: int
-    count: int
-
-    @property
-    def n_weights(self) -> int:
-        return self.count
-
-    def wire(self) -> Wiring:
-        raise ValueError("with mirror, an optimizer gets only a number of weights, and no layers")
+    n_weights: int
 
 
 def _resolve_optimizer(optimizer: str | AgentSpec) -> AgentSpec:
@@ -48,7 +38,7 @@ def _can_mirror(network: Any) -> TypeGuard[Mlp]:
     return isinstance(network, Mlp) and len(network.sizes) == 3 and not network.sizes[1] % 2
 
 
-def compute_mirror_map(network: Network, parity: Any) -> tuple[np.ndarray, FloatArray]:
+def compute_mirror_map(network: Architecture, parity: Any) -> tuple[np.ndarray, FloatArray]:
     """Return, for each weight, the index of the free weight that it copies and its factor.
 
     `parity` is each input's sign in the mirror image. Hidden units come in pairs, so that the
@@ -86,7 +76,7 @@ class Tuned(AgentHooks):
 
     def __init__(
         self,
-        network: Network,
+        network: Architecture,
         seed: int,
         *,
         optimizer: str | AgentSpec = _DEFAULT_OPTIMIZER,
@@ -96,9 +86,10 @@ class Tuned(AgentHooks):
         heat: int = 100,
     ) -> None:
         self._sources, self._factors = np.arange(network.n_weights), np.ones(network.n_weights)
+        searched: Architecture | _FreeWeights = network
         if mirror is not None:
             self._sources, self._factors = compute_mirror_map(network, mirror)
-            network = _FreeWeights(network.n_inputs, int(self._sources.max()) + 1)
+            searched = _FreeWeights(network.n_inputs, int(self._sources.max()) + 1)
         spec = _resolve_optimizer(optimizer)
         factory = spec.load_factory()
         if not (has_centre(factory) and spec.kind is AgentKind.WEIGHTS):
@@ -108,7 +99,7 @@ class Tuned(AgentHooks):
         settings = validate_mapping("optimizer_settings", optimizer_settings or {})
         spec.load_hooks().validate_given_settings(settings)
         validate_keywords(f"{spec.name} setting", settings, spec.read_settings().defaults)
-        if network.get_start_weights() is not None:
+        if network.has_start:
             settings = {**spec.load_hooks().get_offset_defaults(settings), **settings}
         defaults = spec.read_settings().defaults
         for name, cause in (
@@ -120,7 +111,7 @@ class Tuned(AgentHooks):
         start_count = validate_integer("starts", starts, 1, 99)
         seeds = np.random.SeedSequence(seed).generate_state(start_count)
         self._candidate_runs = [
-            factory(network, x, **settings) for x in [seed, *seeds[1:].tolist()]
+            factory(searched, x, **settings) for x in [seed, *seeds[1:].tolist()]
         ]
         self._optimizer = self._best_run = self._candidate_runs[0]
         self._trial_fitness: list[float] = []

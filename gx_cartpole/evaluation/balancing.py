@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..policies.base import Network, Policy
+from ..policies.architecture import Architecture
+from ..policies.base import Policy
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
 from ..tasks.compiled import CompiledTask
@@ -131,7 +132,7 @@ class BalancingEvaluator(Evaluator):
         return self._compute_damping_fitness(survived_steps, episodes.terminated, sums).mean(1)
 
     def compute_scores(
-        self, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
+        self, network: Architecture, weights: FloatArray, env_states: FloatArray, limit: int
     ) -> Job[Scores]:
         if self.task.fitness == "steps":
             return (yield from super().compute_scores(network, weights, env_states, limit))

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import scenarios
-from ..policies.base import Network, Policy
+from ..policies.architecture import Architecture
+from ..policies.base import Policy
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
 from ..rollout.threads import Workers
@@ -190,7 +191,7 @@ class Evaluator(ABC):
         return [self.task.max_steps] * len(env_states)
 
     def compute_scores(
-        self, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
+        self, network: Architecture, weights: FloatArray, env_states: FloatArray, limit: int
     ) -> Job[Scores]:
         yield (batch := EpisodeBatch.create(self.task, network, weights, env_states, limit))
         return Scores(self.compute_fitness(batch, len(env_states)), batch)
@@ -215,7 +216,7 @@ class Evaluator(ABC):
         return {"solved": rate >= SOLVED_SUCCESS_RATE, **(metrics if self.task.is_random else {})}
 
     def score_candidates(
-        self, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
+        self, network: Architecture, weights: FloatArray, env_states: FloatArray, limit: int
     ) -> Job[Scores]:
         job = (self.objective or self).compute_scores(network, weights, env_states, limit)
         return job if self.backend == DEFAULT_BACKEND else run_job_in_jax(job, self.backend)

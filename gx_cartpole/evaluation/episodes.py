@@ -8,7 +8,8 @@ import numpy as np
 
 from ..envs.kernels import convert_discrete_action
 from ..envs.single import CartPoleEnv
-from ..policies.base import Network, Policy
+from ..policies.architecture import Architecture
+from ..policies.base import Policy
 from ..policies.layered import StackedPolicies
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.threads import Workers
@@ -73,7 +74,7 @@ def adopt_policy_scale(task: CompiledTask, policies: Any) -> CompiledTask:
 
     A value that the caller gave is kept, and so is the task's for a policy that declares none.
     """
-    if isinstance(policies, (Network, StackedPolicies)):
+    if isinstance(policies, (Architecture, StackedPolicies)):
         return task
     changes = {}
     for name in task.spec.replaceable_names & _POLICY_KEYWORDS - task.given.keys():

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..policies.base import Network, Policy
+from ..policies.architecture import Architecture
+from ..policies.base import Policy
 from ..policies.controller import resolve_network
 from ..policies.graph import can_stack_policies, stack_policies
 from ..policies.layered import StackedPolicies
@@ -34,7 +35,7 @@ from .objectives import FitnessFunction
 from .registry import create_evaluator
 from .trajectories import Trajectories, record_networks, record_policies, validate_record_size
 
-type Population = AnyPolicy | Sequence[AnyPolicy] | Network
+type Population = AnyPolicy | Sequence[AnyPolicy] | Architecture
 
 MAX_EPISODES = 10**8
 _EPISODES_PER_BATCH = 2**17
@@ -68,10 +69,10 @@ def resolve_keys(task: CompiledTask, seeds: Any, scenarios: Any) -> np.ndarray |
 
 def _resolve_population(
     task: CompiledTask, policies: Any, weights: Any, episode_count: int
-) -> tuple[Network | None, Any]:
+) -> tuple[Architecture | None, Any]:
     """Return a network and rows of weights, or None and policies that cannot share lanes."""
     network = policies if weights is None else resolve_network(policies)
-    if not isinstance(network, Network):
+    if not isinstance(network, Architecture):
         policies = [policies] if callable(policies) else policies
         if weights is not None or not (isinstance(policies, Sequence) and policies):
             raise ValueError("expected a policy, a list of them, or a network with rows of weights")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..policies.base import Network
+from ..policies.architecture import Architecture
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
 from ..tasks.compiled import CompiledTask
@@ -65,7 +65,7 @@ class CustomFitness:
         return average_per_policy(returns, len(env_states))
 
     def compute_scores(
-        self, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
+        self, network: Architecture, weights: FloatArray, env_states: FloatArray, limit: int
     ) -> Job[Scores]:
         task, function = self._task, self._fitness_function
         if function is None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..policies.base import Network
+from ..policies.architecture import Architecture
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
 from ..tasks.compiled import CompiledTask
@@ -130,7 +130,11 @@ def _create_trajectories(
 
 
 def record_networks(
-    task: CompiledTask, network: Network, weights: FloatArray, env_states: FloatArray, limit: int
+    task: CompiledTask,
+    network: Architecture,
+    weights: FloatArray,
+    env_states: FloatArray,
+    limit: int,
 ) -> Job[tuple[Trajectories, EpisodeBatch]]:
     shape = validate_record_size(task, len(weights), len(env_states), limit)
     batch = EpisodeBatch.create(task, network, weights, env_states, limit)

@@ -1,6 +1,7 @@
 """This package holds the built-in network kinds, and the policies that give them weights."""
 
-from .base import Network, Policy
+from .architecture import Network
+from .base import Policy
 from .controller import Controller
 from .elman import Elman
 from .gated import Gru, Lstm

@@ -1,12 +1,8 @@
-"""A network is an architecture; a policy is a network with weights."""
+"""A policy is an architecture with weights, which maps observations to actions."""
 
-import copy
-import dataclasses
 import functools
-import textwrap
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self, cast
+from collections.abc import Callable
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,129 +19,19 @@ from ..tasks.registry import EnvLike, format_task_label, resolve_task, serialize
 from ..tasks.typed_keywords import EnvKeywords, Unpack
 from ..utils import storage
 from ..utils.display import format_html_fields
-from ..utils.validation import FloatArray, is_built_in, set_fields, validate_array, validate_choice
+from ..utils.validation import FloatArray, set_fields, validate_array, validate_choice
+from .architecture import Architecture, Network  # noqa: F401
 from .batched import BatchRunner
 from .computation import Computation, PolicyKernel
 from .forward_pass import NetworkWidth, forward_pass
-from .wiring import Wiring
 lazy from .c_export import format_c_header
 lazy from .onnx_export import serialize_onnx_model
 
-MAX_UNITS = 4096
-MAX_WEIGHTS = 1_000_000
 _FLOAT = np.dtype(np.float64)
 # A policy's buffer is a header, its memory, and its code. It is one array, since each kernel
 # argument costs more than a small network. The header is the code's offset, and then padding that
 # aligns the memory.
 _HEADER_SIZE = 8
-
-
-class Network(ABC):
-    """A network is an architecture without weights.
-
-    Subclass it as a frozen dataclass that defines `n_inputs`, `n_weights` and `wire`. A policy
-    file stores its fields.
-
-    Attributes:
-        kind: The name of the class in files, after `register_network`. The default is the
-            class's name.
-        n_inputs: The number of entries in an observation.
-    """
-
-    kind: ClassVar[str]
-    n_inputs: int
-
-    def __init_subclass__(cls) -> None:
-        # With an inherited kind, a saved policy would load as the parent class.
-        cls.kind = vars(cls).get("kind", cls.__name__)
-
-    @property
-    @abstractmethod
-    def n_weights(self) -> int:
-        """Return the number of weights that a policy of this network has."""
-
-    @abstractmethod
-    def wire(self) -> Wiring:
-        """Return the layers, with the index of each connection's weight."""
-
-    @functools.cached_property
-    def wiring(self) -> Wiring:
-        """Return the validated result of `wire`, which an instance keeps from its first use on."""
-        # A user's `wire` may read a global, so equal instances can differ.
-        return _get_shared_wiring(self) if self.is_built_in else _build_wiring(self)
-
-    @property
-    def is_built_in(self) -> bool:
-        """Return whether this package defines the computation, so that no edit can change it."""
-        return is_built_in(type(self))
-
-    def get_start_weights(self) -> FloatArray | None:
-        """Return the weights around which a search runs, or None if it chooses its own start."""
-        return None
-
-    def get_memory_size(self) -> int:
-        """Return the number of entries in the recurrent state."""
-        return self.wiring.recurrent_size
-
-    def get_computation(self, input_count: int | None) -> Computation:
-        """Return what kernels run. A network with a fixed `n_inputs` ignores `input_count`."""
-        return self.wiring
-
-    def copy_unwired(self) -> Self:
-        """Return an equal network that calls `wire` again."""
-        network = copy.copy(self)
-        vars(network).pop("wiring", None)
-        return network
-
-    def policy(self, weights: ArrayLike, task: CompiledTask | None = None) -> Policy:
-        """Return a policy of this network.
-
-        Args:
-            weights: The `n_weights` weights, which are copied.
-            task: The task on which the policy was trained, if that is known.
-
-        Raises:
-            ValueError: `weights` has another shape, or an entry that is not a finite number.
-        """
-        return Policy(self, weights, task)
-
-    @classmethod
-    def deserialize(cls, values: Mapping[str, Any]) -> Network:
-        """Return the network whose fields a file stores as `values`."""
-        try:
-            return cls(**values)
-        except TypeError as error:
-            raise ValueError(f"the network has a missing or unknown field: {error}") from None
-
-    def serialize(self) -> dict[str, Any]:
-        """Return the kind and the fields, as a policy file stores them."""
-        fields = dataclasses.fields(self)  # type: ignore[arg-type]
-        return {"kind": self.kind, **{field.name: getattr(self, field.name) for field in fields}}
-
-    def format_shape(self) -> str:
-        """Return a few words on the architecture, for a table's cell."""
-        return self.kind
-
-    def format_summary(self) -> str:
-        """Return a description of one line, however large the network is."""
-        return f"{textwrap.shorten(repr(self), 160, placeholder=' …')}, {self.n_weights:,} weights"
-
-    def validate_for_task(self, task: CompiledTask) -> None:
-        """Raise `ValueError` unless `n_inputs` is the size of an observation of `task`."""
-        if self.n_inputs != task.observation_size:
-            raise ValueError(
-                f"the network takes {self.n_inputs} inputs, but {task.id} has "
-                f"{task.observation_size} observations: it was made for another task"
-            )
-
-
-def _build_wiring(network: Network) -> Wiring:
-    wiring = network.wire()
-    wiring.validate(network.n_inputs, network.n_weights)
-    return wiring
-
-
-_get_shared_wiring = functools.lru_cache(maxsize=256)(_build_wiring)
 
 
 @functools.cache
@@ -192,13 +78,13 @@ class Policy:
     _batch: tuple[BatchRunner, FloatArray] | None = None  # with a recurrent state per row
 
     def __init__(
-        self, network: Network, weights: ArrayLike, task: CompiledTask | None = None
+        self, network: Architecture, weights: ArrayLike, task: CompiledTask | None = None
     ) -> None:
         self._network, self.task = network, task
         self._weights = validate_array("weights", weights, network.n_weights).tobytes()
 
     @property
-    def network(self) -> Network:
+    def network(self) -> Architecture:
         """Return the architecture to which the weights belong."""
         return self._network
 

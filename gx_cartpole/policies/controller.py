@@ -26,10 +26,10 @@ from ..utils.validation import (
     validate_integer,
     validate_keywords,
 )
-from .base import MAX_UNITS, Network, Policy
+from .architecture import MAX_UNITS, Architecture
+from .base import Policy
 from .controller_fields import Template, fill_template, list_fields, split_fields
 from .formula import Formula
-from .wiring import Wiring
 
 _MAX_UNDECLARED_INPUTS = 64
 
@@ -98,11 +98,11 @@ class Controller(Policy, ABC):
         return split_fields(self)
 
     @property
-    def network(self) -> ControllerNetwork:
+    def network(self) -> ControllerArchitecture:
         """Return the class and the constants, with the weights from which a search starts."""
         # Each use follows an edit to the formula, unless a search or a file has fixed the formula.
         origin = vars(self).get("_origin", ({}, None))
-        return ControllerNetwork(type(self), *self._structure, *origin)
+        return ControllerArchitecture(type(self), *self._structure, *origin)
 
     @property
     def weights(self) -> FloatArray:
@@ -129,7 +129,7 @@ class Controller(Policy, ABC):
         return controller
 
     @classmethod
-    def deserialize(cls, values: Mapping[str, Any]) -> Network:
+    def deserialize(cls, values: Mapping[str, Any]) -> ControllerArchitecture:
         """Return the `network` of the controller whose fields a file stores as `values`."""
         names = [field.name for field in list_fields(cls)]
         validate_keywords(f"{cls.kind} field", values, names)
@@ -151,8 +151,10 @@ class StoredFormula(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ControllerNetwork(Network):
+class ControllerArchitecture(Architecture):
     """The architecture of a controller is its class and its constants. Equal ones share lanes."""
+
+    has_start = True
 
     controller_class: type[Controller]
     template: Template
@@ -165,7 +167,7 @@ class ControllerNetwork(Network):
 
     def __eq__(self, other: object) -> bool:
         """Compare the traces too, since a global may have changed after one was made."""
-        if not isinstance(other, ControllerNetwork):
+        if not isinstance(other, ControllerArchitecture):
             return False
         first, second = ((x.controller_class, x.template, x.stored_formula) for x in (self, other))
         return first == second and all(
@@ -191,18 +193,14 @@ class ControllerNetwork(Network):
         size = self._bind_weights(self.start).memory_size
         return validate_integer(f"{self.kind}.memory_size", size, 0, MAX_UNITS)
 
-    def get_start_weights(self) -> FloatArray:
-        return np.array(self.start)
+    def decode_candidates(self, candidates: Any) -> Any:
+        """Candidates are offsets in units of each weight, so that settings suit any gains."""
+        start = np.array(self.start)
+        return start + np.where(start == 0, 1.0, np.abs(start)) * candidates
 
     @property
     def is_built_in(self) -> bool:
         return is_built_in(self.controller_class)
-
-    def wire(self) -> Wiring:
-        raise ValueError(
-            f"{self.kind} is a controller, which has no layers or neurons; tune it with an agent "
-            "that searches a vector of weights, such as cmaes"
-        )
 
     def get_computation(self, input_count: int | None) -> Formula:
         if input_count in self.formulas:
@@ -219,7 +217,7 @@ class ControllerNetwork(Network):
 
     def _trace_current_formula(self, input_count: int) -> Formula:
         if self.is_built_in:
-            return _trace_unchanging_formula(self.copy_unwired(), input_count)
+            return _trace_unchanging_formula(self.copy_uncompiled(), input_count)
         return _trace_formula(self, input_count)
 
     def validate_stored_formula(self) -> None:
@@ -245,7 +243,7 @@ class ControllerNetwork(Network):
                 return {"n_inputs": count, "digest": self.get_computation(count).digest[:16]}
         return None
 
-    def copy_unwired(self) -> Self:
+    def copy_uncompiled(self) -> Self:
         return dataclasses.replace(self, formulas={})
 
     def _bind_weights(self, weights: Numbers, **attributes: Any) -> Controller:
@@ -261,9 +259,17 @@ class ControllerNetwork(Network):
         fields = fill_template(self.template, self.start)
         return {"kind": self.kind, **{name: _serialize_field(x) for name, x in fields.items()}}
 
+    def deserialize_policy(self, document: Mapping[str, Any], task: CompiledTask | None) -> Policy:
+        validate_keywords("key", document, ("env", "network", "formula"))
+        stored = None
+        if formula := document.get("formula"):
+            count = validate_integer("the formula's n_inputs", formula["n_inputs"], 1, MAX_UNITS)
+            stored = StoredFormula(count, str(formula["digest"]))
+        return dataclasses.replace(self, stored_formula=stored).policy(self.start, task)
+
     def format_summary(self) -> str:
         rounded = tuple(float(f"{weight:.4g}") for weight in self.start)
-        return Network.format_summary(dataclasses.replace(self, start=rounded))
+        return Architecture.format_summary(dataclasses.replace(self, start=rounded))
 
     def validate_for_task(self, task: CompiledTask) -> None:
         if self.n_inputs:
@@ -306,7 +312,7 @@ def _validate_outputs(outputs: Any, memory_size: int) -> Numbers:
     return [action, *memory]
 
 
-def _trace_formula(network: ControllerNetwork, input_count: int) -> Formula:
+def _trace_formula(network: ControllerArchitecture, input_count: int) -> Formula:
     cls, memory_size = network.controller_class, network.get_memory_size()
 
     def compute_outputs(*inputs: Number) -> Numbers:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..utils.validation import set_fields, validate_choice, validate_integer
 from .activations import ACTIVATIONS
-from .base import MAX_UNITS, Network
+from .architecture import MAX_UNITS, Network
 from .mlp import Mlp
 from .wiring import NO_WEIGHT, Layer, Wiring
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..utils.validation import FloatArray, set_fields, validate_boolean, validate_integer
-from .base import MAX_UNITS, MAX_WEIGHTS, Network, Policy
+from .architecture import MAX_UNITS, MAX_WEIGHTS, Architecture, Network
+from .base import Policy
 from .layered import StackedPolicies
 from .wiring import NO_WEIGHT, Layer, Wiring
 
@@ -132,7 +133,7 @@ def can_stack_policies(policies: Sequence[object]) -> bool:
     return len(types) == 1 and None not in types
 
 
-def stack_policies(policies: Sequence[Policy]) -> tuple[Network, FloatArray]:
+def stack_policies(policies: Sequence[Policy]) -> tuple[Architecture, FloatArray]:
     """Return one network, and for each policy a row of weights that gives exactly its actions.
 
     Graphs are merged into their union, and a link that one lacks has weight zero in its row.

@@ -16,7 +16,8 @@ from ..utils.validation import (
     validate_integer,
 )
 from .activations import ACTIVATIONS
-from .base import MAX_UNITS, MAX_WEIGHTS, Network, Policy
+from .architecture import MAX_UNITS, MAX_WEIGHTS, Architecture, Network
+from .base import Policy
 from .wiring import Layer, Wiring
 
 # The columns of a table of links. Layer 0 has the inputs and then a constant 1, and −1 is the last.
@@ -145,7 +146,7 @@ def build_sigmoid_graph(
     return build_layered_graph(n_inputs, activations, row_count, links, values, recurrent=recurrent)
 
 
-def can_rebuild(network: Network) -> bool:
+def can_rebuild(network: Architecture) -> bool:
     """Return whether `rebuild_graphs` can move running episodes of `network` to another one."""
     if not isinstance(network, LayeredGraph) or network.recurrent or network.has_readout:
         return False

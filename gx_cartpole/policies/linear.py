@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..utils.validation import set_fields, validate_integer
-from .base import MAX_UNITS, Network
+from .architecture import MAX_UNITS, Network
 from .wiring import Layer, Wiring
 
 

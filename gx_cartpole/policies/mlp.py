@@ -10,7 +10,7 @@ import numpy as np
 
 from ..utils.validation import set_fields, validate_boolean, validate_choice, validate_integer
 from .activations import ACTIVATIONS, validate_activations
-from .base import MAX_UNITS, MAX_WEIGHTS, Network
+from .architecture import MAX_UNITS, MAX_WEIGHTS, Network
 from .wiring import Layer, Wiring
 
 

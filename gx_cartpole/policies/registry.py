@@ -1,19 +1,17 @@
 """This module registers network kinds, and reads networks and policies from files."""
 
-import dataclasses
 from typing import Any
 
 from ..tasks.registry import deserialize_task
 from ..utils import storage
 from ..utils.validation import (
     is_built_in,
-    validate_integer,
-    validate_keywords,
     validate_mapping,
     validate_registered,
 )
-from .base import MAX_UNITS, Network, Policy
-from .controller import Controller, StoredFormula
+from .architecture import Architecture, Network
+from .base import Policy
+from .controller import Controller
 from .elman import Elman
 from .frame_stack import FrameStack
 from .gated import Gru, Lstm
@@ -59,7 +57,7 @@ for _network_class in (
     register_network(_network_class)
 
 
-def deserialize_network(document: dict[str, Any]) -> Network:
+def deserialize_network(document: dict[str, Any]) -> Architecture:
     fields = dict(validate_mapping("network", document))
     if "kind" not in fields:
         raise ValueError(f'the network needs a "kind": one of {", ".join(_NETWORK_KINDS)}')
@@ -72,28 +70,16 @@ def deserialize_network(document: dict[str, Any]) -> Network:
 def _deserialize_field(value: Any) -> Any:
     """Restore the tuples that JSON made lists, since a network must be hashable."""
     if isinstance(value, dict):  # A controller's field may hold another controller.
-        return (network := deserialize_network(value)).policy(network.get_start_weights())
+        return deserialize_network(value).deserialize_policy({}, None)
     return tuple(map(_deserialize_field, value)) if isinstance(value, list) else value
 
 
 def deserialize_policy(document: dict[str, Any]) -> Policy:
-    validate_keywords(
-        "key", validate_mapping("policy", document), ("env", "network", "weights", "formula")
-    )
-    network, env = deserialize_network(document["network"]), document.get("env")
-    if formula := document.get("formula"):
-        count = validate_integer("the formula's n_inputs", formula["n_inputs"], 1, MAX_UNITS)
-        stored = StoredFormula(count, str(formula["digest"]))
-        network = dataclasses.replace(network, stored_formula=stored)  # type: ignore[type-var]
-    task = None if env is None else deserialize_task(env)
+    network = deserialize_network(validate_mapping("policy", document)["network"])
+    task = None if document.get("env") is None else deserialize_task(document["env"])
     if task:
         network.validate_for_task(task)
-    weights = network.get_start_weights()  # A controller's fields hold its weights.
-    if weights is None or "weights" in document:
-        weights = document["weights"]
-        if any(isinstance(weight, bool) for weight in weights):
-            raise ValueError("weights must hold numbers only, not true or false")
-    return network.policy(weights, task)
+    return network.deserialize_policy(document, task)
 
 
 def load(path: storage.PathLike) -> Policy:

@@ -12,7 +12,7 @@ from ..utils.validation import (
     validate_number,
 )
 from .activations import ACTIVATIONS
-from .base import MAX_UNITS, MAX_WEIGHTS, Network
+from .architecture import MAX_UNITS, MAX_WEIGHTS, Network
 from .wiring import Layer, Wiring
 
 _MAX_PASSES = 16

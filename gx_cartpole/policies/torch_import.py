@@ -9,7 +9,8 @@ lazy from torch import nn
 
 from ..tasks.wrappers import find_classes
 from ..utils.validation import FloatArray
-from .base import Network, Policy
+from .architecture import Network
+from .base import Policy
 from .frame_stack import FrameStack
 from .mlp import Mlp
 from .torch_cells import CELL_MODULES, Cell, convert_tensor, read_cells

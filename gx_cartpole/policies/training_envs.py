@@ -130,9 +130,8 @@ def _pool_transforms(transforms: tuple[Any, ...]) -> Any:
     first = transforms[0]
     if all(isinstance(x, _Statistics) and x.epsilon == first.epsilon for x in transforms):
         means, variances, counts, env_counts, _, are_updating = zip(*transforms, strict=True)
-        means = np.array(means, float)
-        mean = np.average(means, 0, counts)
-        variance = np.average(np.array(variances) + (means - mean) ** 2, 0, counts)
+        mean = np.average(np.array(means, float), 0, counts)
+        variance = np.average(np.array(variances) + (np.array(means, float) - mean) ** 2, 0, counts)
         pooled = mean, variance, sum(counts), sum(env_counts)
         return _Statistics(*pooled, first.epsilon, any(are_updating))
     if any(isinstance(x, _Statistics) or x != first for x in transforms):

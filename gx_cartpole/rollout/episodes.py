@@ -9,7 +9,8 @@ lazy from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from ..policies.base import Network, Policy
+from ..policies.architecture import Architecture
+from ..policies.base import Policy
 from ..policies.computation import Computation
 from ..policies.forward_pass import select_width
 from ..policies.layered import can_rebuild, rebuild_graphs
@@ -51,7 +52,7 @@ compilation_delay = _CompilationDelay()
 @dataclass
 class EpisodeBatch:
     task: CompiledTask
-    network: Network
+    network: Architecture
     weights: FloatArray  # a row per policy
     states: FloatArray  # a row per episode: see `get_episode_layout`
     status: IntArray  # a row per episode: see `STATUS_COLUMNS`
@@ -63,7 +64,7 @@ class EpisodeBatch:
     def create(
         cls,
         task: CompiledTask,
-        network: Network,
+        network: Architecture,
         weights: FloatArray,
         env_states: FloatArray,
         limit: int,
@@ -193,7 +194,7 @@ class EpisodeBatch:
         return replace(self, states=self.states[rows], status=self.status[rows], records=records)
 
 
-def get_merge_key(batch: EpisodeBatch) -> tuple[CompiledTask, Network | None]:
+def get_merge_key(batch: EpisodeBatch) -> tuple[CompiledTask, Architecture | None]:
     """Return a key that is equal for batches that can be merged."""
     return batch.task, None if can_rebuild(batch.network) else batch.network
 

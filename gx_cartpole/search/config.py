@@ -11,7 +11,7 @@ from ..agents.registry import AgentSpec
 from ..evaluation.backends import DEFAULT_BACKEND
 from ..evaluation.objectives import FitnessFunction
 from ..evaluation.registry import EVALUATORS
-from ..policies.base import Network
+from ..policies.architecture import Architecture
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import serialize_task
 from ..utils.validation import MAX_SEED, get_function_name, validate_integer
@@ -60,7 +60,7 @@ class SearchConfig:
 
     task: CompiledTask
     agent: AgentSpec
-    network: Network | None  # None unless the agent searches weights
+    network: Architecture | None  # None unless the agent searches weights
     max_evaluations: int
     agent_settings: dict[str, Any]
     evaluator_settings: dict[str, Any]

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..agents.initialization import apply_offsets
 from ..agents.protocols import AgentHooks, Exhausted, has_centre
 from ..evaluation.base import GetPolicy
 from ..evaluation.registry import create_evaluator
-from ..policies.base import Network, Policy
+from ..policies.architecture import Architecture
+from ..policies.base import Policy
 from ..policies.graph import stack_policies
 from ..rollout.scheduling import Job
 from ..utils.isolation import GlobalRandomState
@@ -113,11 +113,11 @@ class Search:
 
     def _evaluate_start(self) -> Job[None]:
         """Let a controller's own weights compete, as a generation that the agent does not see."""
-        if (network := self.config.network) and network.get_start_weights() is not None:
+        if (network := self.config.network) and network.has_start:
             offsets = np.zeros((1, network.n_weights))
             self._record_generation(*(yield from self._evaluate_candidates(offsets)))
 
-    def _stack_candidates(self, candidates: Any) -> tuple[Network, FloatArray, GetPolicy]:
+    def _stack_candidates(self, candidates: Any) -> tuple[Architecture, FloatArray, GetPolicy]:
         if not len(candidates):
             raise ValueError(f"{self.config.agent.name}'s ask() returned no candidates")
         network = self.config.network
@@ -126,11 +126,14 @@ class Search:
             network.validate_for_task(self.config.task)
             return network, weights, lambda row: self._attach_task(candidates[row])
         weights = validate_array("the weights from ask()", candidates, None, network.n_weights)
-        weights = apply_offsets(network, weights)
+        weights = network.decode_candidates(weights)
         return network, weights, lambda row: network.policy(weights[row], self.config.task)
 
     def _simulate_candidates(
-        self, stacked: tuple[Network, FloatArray, GetPolicy], checksum: int, should_verify: bool
+        self,
+        stacked: tuple[Architecture, FloatArray, GetPolicy],
+        checksum: int,
+        should_verify: bool,
     ) -> Job[GenerationRecord]:
         network, weights, get_policy = stacked
         evaluator = self.evaluator
@@ -248,7 +251,7 @@ class Search:
     def _decode_policy(self, candidate: Any) -> Policy:
         network = self.config.network
         assert network
-        return network.policy(apply_offsets(network, candidate))
+        return network.policy(network.decode_candidates(candidate))
 
     def make_result(self, reason: str) -> Result:
         policy, evaluator = self._attach_task(self._select_policy()), self.evaluator

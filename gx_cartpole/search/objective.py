@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..policies.base import Network
+from ..policies.architecture import Architecture
 from ..utils.validation import FloatArray, validate_array
 
 
@@ -32,7 +32,9 @@ class Objective:
         n_weights: The length of a weight vector.
     """
 
-    def __init__(self, network: Network, evaluate_rows: Callable[[FloatArray], FloatArray]) -> None:
+    def __init__(
+        self, network: Architecture, evaluate_rows: Callable[[FloatArray], FloatArray]
+    ) -> None:
         self.network, self.n_weights = network, network.n_weights
         self._evaluate_rows, self._lock = evaluate_rows, threading.Lock()
 

@@ -11,7 +11,7 @@ from ..evaluation.episodes import adopt_policy_scale
 from ..evaluation.functions import resolve_step_limit
 from ..evaluation.objectives import FitnessFunction, validate_fitness_function
 from ..evaluation.registry import EVALUATORS
-from ..policies.base import Network
+from ..policies.architecture import Architecture
 from ..policies.controller import Controller, resolve_network
 from ..policies.mlp import Mlp
 from ..policies.registry import deserialize_network
@@ -36,7 +36,7 @@ _DEFAULT_RECORDED_STEPS = 1000
 class SearchSettings(EnvKeywords, total=False):
     """Editors complete and check these keywords. Any other name may be an agent's setting."""
 
-    network: Network | Controller | Mapping[str, Any] | None
+    network: Architecture | Controller | Mapping[str, Any] | None
     fitness_function: FitnessFunction | None
     max_steps: int | None
     stop_on_success: bool | None
@@ -60,7 +60,7 @@ def _get_task_defaults(
 ) -> dict[str, Any]:
     """Return the task's defaults, without initial weights for a network that `given` replaces."""
     declared = task.search_defaults
-    if (network := given.get("network")) and network.get_start_weights() is not None:
+    if (network := given.get("network")) and network.has_start:
         # The task's settings were tuned for weights, and not for offsets from a start.
         defaults = agent.load_hooks().get_offset_defaults(given)
         return {"network": network, "max_evaluations": declared.max_evaluations, **defaults}
@@ -76,11 +76,11 @@ def _get_task_defaults(
     return defaults
 
 
-def _convert_to_network(network: Any) -> Network:
-    if not isinstance(network := resolve_network(network), Network):
+def _convert_to_network(network: Any) -> Architecture:
+    if not isinstance(network := resolve_network(network), Architecture):
         return deserialize_network(network)
     # A new instance of a user's kind is wired again, and so follows an edit.
-    return network if network.is_built_in else network.copy_unwired()
+    return network if network.is_built_in else network.copy_uncompiled()
 
 
 def _resolve_objective(
@@ -195,7 +195,7 @@ def resolve_config(
     network = values["network"] if spec.searches_weights else None
     if network is not None:
         network.validate_for_task(task)
-        if network.get_start_weights() is not None and not network.n_weights:
+        if network.has_start and not network.n_weights:
             raise ValueError(f"{network.kind} has no float field, so a search has nothing to tune")
     agent_settings = _select_values(values, agent_defaults)
     objective = _resolve_objective(env, task, settings)

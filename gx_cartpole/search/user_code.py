@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..policies.base import Network
+from ..policies.architecture import Architecture
 lazy from .config import ConfigDocument, SearchConfig
 
 DIGEST_KEYS = ("formula_digest", "network_digest")
@@ -25,7 +25,7 @@ def is_plain_data(value: Any) -> bool:
     return isinstance(value, int | float | str | None)
 
 
-def compute_network_digest(network: Network, input_count: int) -> str:
+def compute_network_digest(network: Architecture, input_count: int) -> str:
     definition = network.get_computation(input_count).get_definition()
     return hashlib.sha256(repr(definition).encode()).hexdigest()[:16]
 

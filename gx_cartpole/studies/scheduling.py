@@ -9,7 +9,7 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import NamedTuple
 
-from ..policies.base import Network
+from ..policies.architecture import Architecture
 from ..rollout.scheduling import Job, run_jobs_batched
 from ..search import blas
 from ..search.agent_kinds import create_search
@@ -53,7 +53,7 @@ class _RunOutput(NamedTuple):
 
 
 # A result without the config's classes: unpickling one of `__main__` overwrites its methods.
-type _DetachedResult = tuple[int, Result, Network | None, FloatArray, list[GenerationRecord]]
+type _DetachedResult = tuple[int, Result, Architecture | None, FloatArray, list[GenerationRecord]]
 
 
 def _run_search(request: RunRequest, history: list[GenerationRecord] | None) -> Job[_RunOutput]:

@@ -238,6 +238,7 @@ class Dynamics(Static):
                 *(reward, is_terminated, task.transmit_force(state, task.get_force(action))),
                 validate_condition("is_success", task.is_success(state, total, action != 0)),
                 *(task.observation_bound, task.step_seconds),
+                *(task.get_final_info(state).values() if task.metrics else ()),
             ]
             # These need not be formulas, unless a keyword or another formula needs them so.
             for get_values in (

@@ -11,7 +11,6 @@ from .chain import compute_link_moments
 from .physics import Pole, count_substeps
 lazy from .balancing import Balancing
 
-MIN_SUBSTEPS = 2  # at the default `step_seconds`
 _MAX_SUBSTEP_SECONDS = 0.01
 _MAX_ITERATIONS = 100
 

@@ -21,7 +21,7 @@ from .base import Task, is_overridden
 from .compiled import CompiledTask, create_task, get_default_task
 from .reward import RewardFunction
 from .scenes import validate_scene
-from .spec import FORMAT_2_OPTIONAL_NAMES, SearchDefaults, TaskSpec
+from .spec import SearchDefaults, TaskSpec
 from .wrappers import unwrap_env
 
 _TASKS: dict[str, CompiledTask] = {}
@@ -180,7 +180,7 @@ def serialize_task(task: CompiledTask, *, has_given: bool = True) -> dict[str, A
     spec, keywords = task.spec, dict(task.keywords)
     defaults = get_default_task(spec).keywords
     has_setup = spec.setups and keywords["setup"]
-    for name in spec.optional_names.difference(FORMAT_2_OPTIONAL_NAMES if has_setup else ()):
+    for name in spec.optional_names.difference(spec.setup_names if has_setup else ()):
         if keywords[name] == defaults[name] == spec.class_defaults[name]:
             del keywords[name]
     document = {"id": task.id, **serialize_keywords(keywords)}

@@ -11,12 +11,6 @@ from ..utils.annotations import is_float_field
 from ..utils.validation import resolve_name, validate_choice
 from .base import Task
 
-# Files omit these at their defaults, even if they are fields of a user's task, but not in a setup.
-FORMAT_2_OPTIONAL_NAMES = frozenset({
-    "observation_noise", "force_noise", "action_delay", "reward_function", "setup", "friction_law",
-    "counts_failing_step", "counting",
-})  # fmt: skip
-
 
 @dataclass(frozen=True)
 class SearchDefaults:
@@ -104,7 +98,12 @@ class TaskSpec:
         """The keywords that files omit at their class's default."""
         names = [name for name, option in self.options.items() if option.is_optional]
         names += (name for name, field in self.fields.items() if field.metadata.get("optional"))
-        return {*names, *FORMAT_2_OPTIONAL_NAMES.intersection(self.class_defaults)}
+        return {*names, "reward_function", *["setup"] * (self.setups is not None)}
+
+    @functools.cached_property
+    def setup_names(self) -> set[str]:
+        """The keywords that a setup sets."""
+        return {name for setup in (self.setups or {}).values() for name in setup.keywords}
 
     @functools.cached_property
     def randomizable_names(self) -> tuple[str, ...]:
@@ -128,9 +127,10 @@ class TaskSpec:
     @functools.cached_property
     def replaceable_names(self) -> frozenset[str]:
         """The keywords that a setup or a policy sets, unless the caller has given them."""
-        names = (name for setup in (self.setups or {}).values() for name in setup.keywords)
         scale = ["observation_scale"] * (self.setups is not None)
-        return frozenset([*names, *scale, *self.class_defaults.keys() & {"step_seconds"}])
+        return frozenset(
+            [*self.setup_names, *scale, *self.class_defaults.keys() & {"step_seconds"}]
+        )
 
     def resolve_setup(self, name: Any) -> PublishedSetup:
         if name is None or self.setups is None:

@@ -35,7 +35,7 @@ def iterate_wrappers(env: Any) -> Iterator[Any]:
     if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
         yield from iterate_wrappers(env.env)
     elif isinstance(env, find_classes(f"{_SB3}.vec_env", "VecEnvWrapper")):
-        yield from iterate_wrappers(env.venv)
+        yield from iterate_wrappers(vars(env)["venv"])
 
 
 def is_passive_wrapper(wrapper: Any) -> bool:

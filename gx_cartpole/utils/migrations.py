@@ -178,6 +178,9 @@ def _migrate_version_3(kind: str, document: Document) -> None:
         if _is_changed_by_version_4(setup):
             setup.setdefault("release", release)
         _convert_digests(setup)
+        for name in ("observation_noise", "force_noise", "action_delay", "reward_function"):
+            if setup["env"].get("setup") and not setup["env"].get(name):
+                setup["env"].pop(name, None)  # Under a setup, these were stored even if unused.
     for network in _list_networks(document):
         if network.get("kind") == "lqg":  # Its model applied the force of the step's end.
             network["mean_lag_fraction"] = network.get("lag_fraction", 1.0)

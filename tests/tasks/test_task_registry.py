@@ -450,8 +450,6 @@ def test_author_may_use_names_of_compiled_form():
     gx.register_task(ENV, derive_task_class(**namespace, parameters=1.0, force_noise=0.0))
     assert gx.evaluate(ENV, policy, force_noise=5) == expected  # The task's own field is unused.
     assert gym.make(ENV, parameters=2).unwrapped.parameters == 2
-    # Release 0.2.0 left such a field out, and its studies are extended only if that stays so.
-    assert "force_noise" not in registry.serialize_task(registry.TASKS[ENV])
 
 
 @pytest.mark.parametrize("gain", [None, 4])

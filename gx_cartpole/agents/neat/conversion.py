@@ -4,7 +4,7 @@ import graphlib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import neat
 import numpy as np
@@ -163,7 +163,7 @@ def stack_genomes(
 
 def _list_outputs(policy: Policy) -> list[int]:
     """Return the activation indices of the genome's outputs."""
-    wiring = policy.network.wiring
+    wiring = cast(Graph, policy.network).wiring
     if not getattr(policy.network, "has_readout", False):
         return [wiring.output_index]
     sources, (indices,), activation, *_ = wiring.layers[-1]
@@ -227,11 +227,11 @@ def convert_to_genome(policy: Policy) -> tuple[neat.DefaultGenome, neat.Config]:
         raise ValueError(f"expected a policy, such as result.policy, not {policy!r}")
     genome = create_genome(policy)
     config = neat.Config(*STOCK_TYPES, Path(__file__).with_name("stock.ini"))
-    settings, network = config.genome_config, policy.network
+    settings, network = config.genome_config, cast(Graph, policy.network)
     settings.num_inputs, settings.num_outputs = network.n_inputs, len(_list_outputs(policy))
     settings.input_keys = [-1 - index for index in range(settings.num_inputs)]
     settings.output_keys = list(range(settings.num_outputs))
-    settings.feed_forward = not network.recurrent  # type: ignore[attr-defined]
+    settings.feed_forward = not network.recurrent
     # `evaluate_genomes` infers the output's range from this. A readout's bias shows that range.
     readout = network.wiring.layers[-1]
     if readout.activation == "clip" and not policy.weights[readout.weights[0, network.n_inputs]]:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 
-from ...policies.base import Network
+from ...policies.architecture import Architecture
 from ...utils.validation import FloatArray, validate_integer, validate_positive
 from ..initialization import validate_population
 from .neurons import get_neuron_layout
@@ -20,14 +20,14 @@ class BurstSearch(MutatingAgent, ABC):
 
     def __init__(
         self,
-        network: Network,
+        network: Architecture,
         operators: Operators,
         population: int,
         stagnation: int,
         burst_scale: float,
     ) -> None:
         self._operators = operators
-        self._layout = get_neuron_layout(network.wiring)
+        self._layout = get_neuron_layout(network)
         self._size = validate_population(population, 8)
         self._burst_scale = validate_positive("burst_scale", burst_scale)
         self._max_stagnant_generations = validate_integer("stagnation", stagnation, 1, 10**9)

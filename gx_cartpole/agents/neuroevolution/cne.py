@@ -1,6 +1,6 @@
 """This module implements conventional neuroevolution (CNE)."""
 
-from ...policies.base import Network
+from ...policies.architecture import Architecture
 from ...utils.validation import FloatArray
 from .burst import BurstSearch
 from .operators import Operators, rank_by_fitness
@@ -11,7 +11,7 @@ class Cne(BurstSearch):
 
     def __init__(
         self,
-        network: Network,
+        network: Architecture,
         seed: int,
         *,
         population: int = 200,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...policies.base import Network
+from ...policies.architecture import Architecture
 from ...utils.validation import FloatArray, validate_boolean
 from .burst import BurstSearch
 from .operators import Operators, rank_by_fitness
@@ -17,7 +17,7 @@ class Cosyne(BurstSearch):
 
     def __init__(
         self,
-        network: Network,
+        network: Architecture,
         seed: int,
         *,
         population: int = 20,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...policies.base import Network
+from ...policies.architecture import Architecture
 from ...utils.validation import FloatArray, validate_integer
 from ..initialization import MAX_POPULATION
 from .burst import BurstSearch
@@ -18,7 +18,7 @@ class Esp(BurstSearch):
 
     def __init__(
         self,
-        network: Network,
+        network: Architecture,
         seed: int,
         *,
         population: int = 20,

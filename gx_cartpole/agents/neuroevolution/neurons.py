@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from ...policies.architecture import Architecture, Network
 from ...policies.wiring import NO_WEIGHT, Wiring
 from ...utils.validation import FloatArray
 
@@ -44,4 +45,13 @@ class NeuronLayout:
         return neurons.reshape(-1, *self.shape)
 
 
-get_neuron_layout = functools.lru_cache(maxsize=64)(NeuronLayout)
+_get_shared_layout = functools.lru_cache(maxsize=64)(NeuronLayout)
+
+
+def get_neuron_layout(network: Architecture) -> NeuronLayout:
+    if not isinstance(network, Network):
+        raise ValueError(
+            "a controller, or a network under mirror, has no layers or neurons; use an agent that "
+            "searches a vector of weights, such as cmaes"
+        )
+    return _get_shared_layout(network.wiring)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...policies.base import Network
+from ...policies.architecture import Architecture
 from ...utils.validation import FloatArray, IntArray, validate_integer
 from ..initialization import MAX_POPULATION, validate_population
 from .neurons import get_neuron_layout
@@ -26,7 +26,7 @@ class Sane(MutatingAgent):
 
     def __init__(
         self,
-        network: Network,
+        network: Architecture,
         seed: int,
         *,
         population: int = 100,
@@ -38,7 +38,7 @@ class Sane(MutatingAgent):
         self._operators = Operators(
             seed, 1.0 if bound is None else bound, mutation_rate, mutation_scale
         )
-        self._layout, size = get_neuron_layout(network.wiring), validate_population(population, 8)
+        self._layout, size = get_neuron_layout(network), validate_population(population, 8)
         shape = validate_integer("blueprints", blueprints, 8, MAX_POPULATION), self._layout.shape[0]
         neuron_shape = size, self._layout.shape[1]
         if bound is None:
