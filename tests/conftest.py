@@ -1,18 +1,28 @@
 import gc
 import importlib
+import os
+import shutil
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
+import gx_cartpole
 from gx_cartpole.search import loop
 from gx_cartpole.tasks.registry import TASKS
 
 gc.set_threshold(200_000)  # Compiling allocates many objects, and frees few.
+# Subprocesses must import this copy of the package, and so share its compiled kernels.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(Path(gx_cartpole.__file__).parents[1]), os.environ.get("PYTHONPATH")])
+)
 
 
 def pytest_runtest_setup(item):
     for marker in item.iter_markers("needs"):
-        if missing := [module for module in marker.args if not find_spec(module)]:
+        if missing := [
+            module for module in marker.args if not (find_spec(module) or shutil.which(module))
+        ]:
             pytest.skip(f"needs {', '.join(missing)}")
 
 

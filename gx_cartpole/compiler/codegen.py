@@ -38,7 +38,7 @@ class Library(JITCodeLibrary):
 
 
 class SinglePassCompiler(Compiler):
-    """This is Numba's compiler, with a `Library` for its output."""
+    """Numba's compiler, with a `Library` for its output."""
 
     def define_pipelines(self) -> list[Any]:
         self.state.library = Library()

@@ -77,7 +77,7 @@ def _list_operations(
         elif node.position < start and name not in ("integer", "block"):
             operation = "input", len(inputs) + len(shared)
             shared.append(node)
-        elif name == "variable":  # It has left its loop.
+        elif name == "variable":  # A loop's variable is used after the loop.
             raise ValueError(nodes.STATEFUL_FORMULA_MESSAGE)
         elif name == "block":
             operation = name, bodies[id(node)][0]

@@ -89,7 +89,7 @@ def adopt_policy_scale(task: CompiledTask, policies: Any) -> CompiledTask:
 
 
 class ProgressPolicy:
-    """It acts as `policy` does, and reports the steps so far. An ended episode counts in full."""
+    """A wrapper of `policy` that reports the steps so far. An ended episode counts in full."""
 
     def __init__(
         self, policy: AnyPolicy, step_limits: Sequence[int], report: Callable[[int], None]
@@ -109,7 +109,7 @@ class ProgressPolicy:
 
 
 class EpisodeRecorder:
-    """It iterates over one episode as blocks of rows of `record_layout`.
+    """A recorder iterates over one episode as blocks of rows of `record_layout`.
 
     A block's last row has only a state and its observation, which the next block repeats. The
     attributes describe the episode up to the last block.

@@ -55,7 +55,7 @@ class Trajectories:
 
     @property
     def final_states(self) -> FloatArray:
-        """These are the last states, by policy, episode and entry."""
+        """The last states, by policy, episode and entry."""
         return np.take_along_axis(self.states, self.step_counts[..., None, None], axis=2)[:, :, 0]
 
     def to_dataframe(self) -> Any:

@@ -65,7 +65,7 @@ BOUNDED_ACTIVATIONS = frozenset({
 })  # fmt: skip
 
 
-def get_usual_activations(has_gates: bool) -> Mapping[str, Callable[[Number], Number]]:
+def get_default_activations(has_gates: bool) -> Mapping[str, Callable[[Number], Number]]:
     """Return the first entries of `ACTIVATIONS`, which a kernel has unless it needs them all."""
     return COMMON_ACTIVATIONS | {"sigmoid": _compute_sigmoid} if has_gates else COMMON_ACTIVATIONS
 

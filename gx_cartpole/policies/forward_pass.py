@@ -9,7 +9,7 @@ from ..compiler.ir import INT64, Memory, Value
 from ..compiler.jit import get_register_lanes
 from ..compiler.lowering import Width, formula, store
 from ..math import Numbers, branch_if_any, float_to_bits, fma, tanh, where
-from .activations import ACTIVATIONS, get_usual_activations
+from .activations import ACTIVATIONS, get_default_activations
 from .computation import PolicyKernel
 
 # A single episode has no other lanes to fill, so its units are vectorized instead.
@@ -62,7 +62,7 @@ def _apply_activation(features: KernelFeatures, activation_index: Value, total: 
     activations = (
         ACTIVATIONS
         if features.has_all_activations
-        else get_usual_activations(features.has_products)
+        else get_default_activations(features.has_products)
     )
 
     def apply_other() -> Numbers:

@@ -110,7 +110,7 @@ class GatedNetwork(Network):
 
 @dataclass(frozen=True)
 class Gru(GatedNetwork):
-    """This is a network of gated recurrent units, with the equations of `torch.nn.GRU`.
+    """A network of gated recurrent units, with the equations of `torch.nn.GRU`.
 
     With inputs x and state h, a cell computes r, z = sigmoid(W [x, h] + b), then m = W h + b and
     n = tanh(W x + b + r m), and returns (1 − z) n + z h. Weights run unit by unit, with each bias
@@ -144,7 +144,7 @@ class Gru(GatedNetwork):
 
 @dataclass(frozen=True)
 class Lstm(GatedNetwork):
-    """This is a long short-term memory network, with the equations of `torch.nn.LSTM`.
+    """A long short-term memory network, with the equations of `torch.nn.LSTM`.
 
     With inputs x and state (h, c), a cell computes i, f, o = sigmoid(W [x, h] + b) and
     g = tanh(W [x, h] + b). The next c is f c + i g, and the next h is o tanh(c). Weights run unit

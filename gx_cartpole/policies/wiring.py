@@ -21,7 +21,7 @@ from ..utils.validation import (
     validate_integer,
     validate_number,
 )
-from .activations import ACTIVATIONS, BOUNDED_ACTIVATIONS, get_usual_activations
+from .activations import ACTIVATIONS, BOUNDED_ACTIVATIONS, get_default_activations
 from .computation import Computation, Program
 from .forward_pass import GROUPS_PER_BLOCK, NO_OPERAND, KernelFeatures, get_group_size
 
@@ -69,7 +69,7 @@ class Layer(NamedTuple):
 
 
 class GatedLayer(NamedTuple):
-    """This is a `Layer` whose units add `products` to their weighted sums."""
+    """A `Layer` whose units add `products` to their weighted sums."""
 
     sources: Sequence[int]
     weights: IntArray
@@ -195,7 +195,7 @@ class Wiring(Computation):
         has_absent_link = self.is_sparse or any(NO_WEIGHT in x.weights for x in self.layers)
         has_products = any(layer.products for layer in self.layers)
         return KernelFeatures(
-            has_all_activations=not activations <= get_usual_activations(has_products).keys(),
+            has_all_activations=not activations <= get_default_activations(has_products).keys(),
             skips_zero_weights=has_absent_link and not activations <= BOUNDED_ACTIVATIONS,
             has_products=has_products,
         )

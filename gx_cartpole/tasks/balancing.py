@@ -37,7 +37,7 @@ class Balancing(Task):
 
     max_steps = 100_000
     reward_threshold = 100_000.0
-    # It keeps observations finite. The observation space has tighter bounds.
+    # This bound keeps observations finite. The observation space has tighter bounds.
     observation_bound = 1000.0
     parameter_limits = frozendict.fromkeys(
         (*_POSITIVE_KEYWORDS, *_NON_NEGATIVE_KEYWORDS, *_POLE_KEYWORDS, "force_floor"),

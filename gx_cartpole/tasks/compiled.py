@@ -22,7 +22,7 @@ MAX_STEPS, MAX_SUBSTEPS = 10**9, 1000
 
 
 class UnknownKeywordError(TypeError, ValueError):
-    """It has Python's own type and wording, from which TorchRL detects an env's keywords."""
+    """An error with Python's type and wording, from which TorchRL detects an env's keywords."""
 
 
 class CompiledTask:

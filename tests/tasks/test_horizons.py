@@ -53,11 +53,11 @@ def test_criterion_needs_two_seconds_upright(step_seconds):
 
 def test_swing_up_loss_is_similar_at_half_the_period():
     policy, scenarios = load_controller(SWING_UP), gx.scenarios.validation(42)
-    usual, halved = (
+    default, halved = (
         gx.verify(SWING_UP, policy, scenarios=scenarios, step_seconds=x) for x in (0.02, 0.01)
     )
     assert halved.mean_steps > 580 and halved.success_rate > 0.5
-    assert halved.mean_loss == pytest.approx(usual.mean_loss, abs=0.3)
+    assert halved.mean_loss == pytest.approx(default.mean_loss, abs=0.3)
 
 
 def test_diverged_chain_earns_no_more_than_any_step():

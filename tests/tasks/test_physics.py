@@ -42,7 +42,11 @@ def test_step_matches_genoxide(env_id, peer):
 
 @pytest.mark.parametrize("env_id", PLANTS)
 def test_step_matches_oracle_for_random_plants(env_id):
-    rng, pole_count, airborne_count = np.random.default_rng(1), len(PLANTS[env_id]["pole_mass"]), 0
+    rng, pole_count, negative_normal_force_count = (
+        np.random.default_rng(1),
+        len(PLANTS[env_id]["pole_mass"]),
+        0,
+    )
     for _ in range(200):
         plant = {
             "cart_mass": rng.uniform(0.2, 3),
@@ -56,11 +60,11 @@ def test_step_matches_oracle_for_random_plants(env_id):
         env = gym.make(env_id, **plant, **NO_LIMITS, force_limit=limit, force_floor=floor)
         state = rng.uniform(-1, 1, 2 + 2 * pole_count) * [2, 3, *[100, 12] * pole_count]
         force = math.copysign(max(abs(action) * limit, floor), action)
-        airborne_count += oracles.compute_derivatives(state, force, plant)[1] < 0
+        negative_normal_force_count += oracles.compute_derivatives(state, force, plant)[1] < 0
         expected = oracles.step_state(state, force, plant)
         actual = step_from_state(env, state, action)
         np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-11)
-    assert airborne_count > 10
+    assert negative_normal_force_count > 10
 
 
 def measure_drift(env_id, state, time_scale, steps):
