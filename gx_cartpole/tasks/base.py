@@ -61,6 +61,8 @@ class Task(ABC):
     _max_disturbance: ClassVar[Number] = 0.0
     # The keywords from whose lengths the defaults of others follow.
     _size_keywords: ClassVar[tuple[str, ...]] = ()
+    # The index of the unnamed state entry that holds the first entry's target, if there is one.
+    _reference_index: ClassVar[int | None] = None
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
