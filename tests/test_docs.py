@@ -1,4 +1,4 @@
-"""The pages' code and links, and the fast examples. `.ci/run` runs the slow examples."""
+"""The pages' code and links, and the examples. `.ci/run` runs the slowest examples itself."""
 
 import importlib
 import re
@@ -18,7 +18,10 @@ PAGES = [
 ]
 # These need versions that exclude each other's; `.ci/rl-libraries` runs their snippets.
 OTHER_LIBRARIES = re.compile("^from (torchrl|tianshou)", re.M)
-SNIPPET = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.S)
+SNIPPET = re.compile(r"```python\n(.*?)```\n(?:\n```text( approximate)?\n(.*?)```)?", re.S)
+NUMBER, TIMING = re.compile(r"-?\d[\d,]*\.?\d*(?:e[-+]\d+)?"), re.compile(r"[\d.,]+ [mµ]?s\b")
+# With these, the linear algebra rounds alike on all x86-64 processors that have AVX2.
+PORTABLE_ARITHMETIC = {"OPENBLAS_CORETYPE": "Haswell", "NPY_DISABLE_CPU_FEATURES": "X86_V4"}
 # The module that a snippet needs if it has this word.
 EXTRAS = {"pgpe": "evosax", "biteopt": "fcmaes"} | {
     x: x for x in ("stable_baselines3", "jax", "gymnax")
@@ -35,22 +38,44 @@ def make_page_param(page):
     return pytest.param(page, marks=marks, id=str(page.relative_to(ROOT)))
 
 
-def mask_numbers(text):
-    """A search's counts may differ between platforms, and with them the width of a column."""
-    return re.sub(r"-?\d[\d,.]*(e-\d+)?", " 0 ", text).split()
+def parse_output(text):
+    """Return the words with # for each number, and the numbers other than timings."""
+    text = TIMING.sub("TIME", text)
+    return NUMBER.sub("#", text).split(), [float(x.replace(",", "")) for x in NUMBER.findall(text)]
 
 
+def assert_same_output(actual, expected, is_approximate):
+    (words, numbers), (expected_words, expected_numbers) = map(parse_output, (actual, expected))
+    assert words == expected_words, actual
+    factor = 2 if is_approximate else 1
+    for pair in zip(numbers, expected_numbers, strict=True):
+        low, high = sorted(map(abs, pair))
+        assert high <= factor * low and pair[0] * pair[1] >= 0, actual
+
+
+@pytest.mark.parametrize(
+    ("actual", "is_approximate"), [("1,235 in 0.2 s", False), ("2,500 in 0.2 s", True), ("1,234", True)]
+)
+def test_wrong_figure_in_manual_fails(actual, is_approximate):
+    assert_same_output("1,234 in 31 ms", "1,234 in 0.2 s", is_approximate)
+    with pytest.raises(AssertionError):
+        assert_same_output(actual, "1,234 in 0.2 s", is_approximate)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [make_page_param(x) for x in PAGES if extract_code_blocks(x, "python")]
 )
 def test_python_snippets_print_documented_output(page, tmp_path):
     snippets = SNIPPET.findall(page.read_text(encoding="utf-8"))
     snippets = [x for x in snippets if not OTHER_LIBRARIES.search(x[0])]
-    program = 'print(end="\\f")\n'.join(code for code, _ in snippets)
-    outputs = run_python("-c", program, cwd=tmp_path).stdout.split("\f")
-    assert [*map(mask_numbers, outputs)] == [mask_numbers(expected) for _, expected in snippets]
+    program = 'print(end="\\f")\n'.join(code for code, *_ in snippets)
+    outputs = run_python("-c", program, cwd=tmp_path, **PORTABLE_ARITHMETIC).stdout.split("\f")
+    for output, (_, is_approximate, expected) in zip(outputs, snippets, strict=True):
+        assert_same_output(output, expected, is_approximate)
 
 
+@pytest.mark.slow
 def test_commands_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (commands,) = extract_code_blocks(ROOT / "docs" / "usage.md", "sh")
@@ -83,6 +108,7 @@ def test_catalogues_list_registries():
         assert [name for name in names if f"`{name}`" not in index] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("example", "expected"),
     [
@@ -130,6 +156,7 @@ def test_examples_print_expected_output(example, expected, tmp_path):
     assert all(re.search(pattern, output) for pattern in expected), output
 
 
+@pytest.mark.slow
 @pytest.mark.needs("evosax")
 def test_growing_pole_example_lengthens_pole(tmp_path):
     output = run_python(ROOT / "examples" / "growing_pole.py", 1, cwd=tmp_path).stdout
@@ -137,6 +164,7 @@ def test_growing_pole_example_lengthens_pole(tmp_path):
     assert (tmp_path / "output" / "growing_pole.png").exists()
 
 
+@pytest.mark.slow
 def test_shipped_controller_swings_up_three_links():
     check = f"""
 import gx_cartpole as gx, three_link_swing_up
@@ -146,6 +174,7 @@ assert gx.verify(shipped.task, shipped).success_rate == 1
     run_python("-c", check, cwd=ROOT / "examples")
 
 
+@pytest.mark.slow
 def test_setup_differences_example_writes_figure(tmp_path):
     output = run_python(ROOT / "examples" / "setup_differences.py", 1, cwd=tmp_path).stdout
     assert output.count("five units") == 4
