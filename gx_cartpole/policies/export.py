@@ -1,12 +1,23 @@
-"""Every exported policy has this interface between its sensors and its actuator."""
+"""Export targets share these parts, above all the interface to the sensors and the actuator."""
 
 from typing import Any
+
+import numpy as np
 
 from ..math import Number, clip
 from ..tasks.base import is_overridden
 from ..tasks.compiled import CompiledTask
 from ..tasks.dynamics import normalize_action
 from ..tasks.registry import serialize_task
+from ..utils.validation import FloatArray
+from .wiring import NO_WEIGHT, AnyLayer
+
+
+def gather_weights(layer: AnyLayer, weights: FloatArray) -> FloatArray:
+    """Return the matrix of `layer`, with a row per unit and zero for an absent link."""
+    matrix, is_present = np.zeros(layer.weights.shape), layer.weights != NO_WEIGHT
+    matrix[is_present] = weights[layer.weights[is_present]]
+    return matrix
 
 
 def clip_observation(task: CompiledTask | None, value: Number) -> Number:

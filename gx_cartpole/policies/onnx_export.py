@@ -14,9 +14,9 @@ from ..tasks.compiled import CompiledTask
 from ..utils.validation import FloatArray, import_extra
 from .activations import ACTIVATIONS
 from .computation import Computation
-from .export import clip_observation, compute_commands, describe_interface
+from .export import clip_observation, compute_commands, describe_interface, gather_weights
 from .formula import Formula
-from .wiring import NO_WEIGHT, AnyLayer, Wiring, copy_activations
+from .wiring import AnyLayer, Wiring, copy_activations
 
 # Old enough for embedded runtimes. The IR version is the one released with it.
 _OPSET, _IR_VERSION = 17, 8
@@ -122,8 +122,7 @@ def _add_layer(
     layer: AnyLayer,
     columns: list[Column],
 ) -> list[Column]:
-    sources, indices, activation, *_ = layer
-    matrix = np.append(weights, 0.0)[np.where(indices == NO_WEIGHT, len(weights), indices)]
+    sources, activation, matrix = layer.sources, layer.activation, gather_weights(layer, weights)
     is_bias = np.array(sources, int) == wiring.n_inputs
     inputs = [columns[x] for x in sources if x != wiring.n_inputs]
     factors = matrix[:, ~is_bias].T if inputs else np.zeros((1, len(matrix)))
