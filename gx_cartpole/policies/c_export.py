@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import json
+import math
 import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
@@ -91,9 +92,7 @@ class _HeaderWriter:
         self._variable_count = 0
 
     def format_number(self, value: float) -> str:
-        with np.errstate(over="ignore"):
-            rounded = self.dtype.type(value)
-        if np.isfinite(rounded):
+        if math.isfinite(rounded := self.dtype.type(value)):
             return f"{float(np.format_float_scientific(rounded))!r}{self._suffix}"
         return f"({self.real})" + str(float(rounded)).upper().replace("INF", "INFINITY")
 
@@ -294,6 +293,7 @@ def _format_description(task: CompiledTask | None) -> str:
     return "\n".join(f" * {line}" for line in lines)
 
 
+@np.errstate(over="ignore")  # A number beyond the range of float32 becomes infinite.
 def format_c_header(
     computation: Computation, weights: FloatArray, task: CompiledTask | None, dtype: str, name: str
 ) -> str:
