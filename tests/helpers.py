@@ -27,6 +27,7 @@ SWING_UP = "RandomizedSwingUp-v0"
 THREE_POLES = "TriplePole-v0"
 JOINTED = "JointedPole-v0"
 JOINTED_SWING_UP = "JointedSwingUp-v0"
+LAB, LAB_SWING_UP = "LabCartPole-v0", "LabSwingUp-v0"
 GOMEZ = [ONE_POLE, ONE_POLE_NO_VELOCITY, TWO_POLES, TWO_POLES_NO_VELOCITY]
 RANDOMIZED = {
     "cart_mass": gx.Uniform(0.5, 2),

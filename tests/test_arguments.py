@@ -26,6 +26,7 @@ PERTURBED = {
     "observation_noise": 1e-3,
     "force_noise": 0.01,
     "action_delay": 1,
+    "observation_delay": 3,
     "motor_time_constant": 0.01,
     "observation_resolution": 1e-4,
     "impulses": [(1, 0.01)],
@@ -36,12 +37,13 @@ OTHER_VALUES = {
     "reward_function": compute_effort_reward,
     "setup": "igel2009",
     "action_delay": 2,
+    "observation_delay": 4,
     "impulses": [(2, 0.01)],
     "friction_law": "constant",
     "track_limit": 1e-3,
     "failure_angle": 0.0699,
     "force_floor": 9.0,
-    "episode_seconds": 2.0,
+    "reference": [(0.02, 0.1)],
 }
 # These bear on a fitness or a count, and not on an episode.
 RULES = {"fitness", "counts_failing_step", "min_generalization", "counting"}
@@ -82,7 +84,11 @@ def test_each_keyword_changes_episode(env_id, record_episode):
         # Each of these needs kernels of its own, and takes the same route on every id.
         if name in ("reward_function", "friction_law", "setup") and env_id != ONE_POLE:
             continue
+        if name == "actuator":  # The other one takes no impulses, and test_rig.py covers it.
+            continue
         value = draw_other_value(name, task.keywords[name], generator)
+        if name == "episode_seconds":
+            value = max(20 * task.step_seconds, 2.0 * (env_id == JOINTED_SWING_UP))
         try:
             ignored += [name] * (record_episode(env_id, PERTURBED | {name: value}) == baseline)
         except ValueError as error:

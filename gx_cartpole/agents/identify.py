@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from ..control.gains import solve_lqr
+from ..control.keywords import DELAY_KEYWORDS
 from ..control.linear_plant import LinearPlant
 from ..perturbations.action_delay import get_max_delay
 from ..policies.linear import Linear
@@ -58,11 +59,12 @@ class Identify(AgentHooks):
     @staticmethod
     def derive_defaults(task: CompiledTask) -> dict[str, Any]:
         """Return a `history` that covers the unobserved velocities and the pending actions."""
-        history = get_max_delay(task.action_delay) + (not task.observes_velocities)
-        history += bool(task.motor_time_constant)
+        has_velocities = task.observation_size >= len(task.state_names)
+        history = sum(get_max_delay(task.keywords[name]) for name in DELAY_KEYWORDS)
+        history += (not has_velocities) + bool(task.motor_time_constant)
         if not (task.observation_noise or task.observation_resolution):
             return {"history": history}
-        count = _NOISE_HISTORY if task.observes_velocities else _NOISE_HISTORY_WITHOUT_VELOCITIES
+        count = _NOISE_HISTORY if has_velocities else _NOISE_HISTORY_WITHOUT_VELOCITIES
         scaled_count = round(count * _REFERENCE_STEP_SECONDS / task.step_seconds)
         history += min(max(count, scaled_count), _MAX_NOISE_HISTORY)
         # Transitions near upright are mostly noise, so they must not dominate the fit.

@@ -104,8 +104,8 @@ def linearize_loop(env: EnvLike, policy: Policy, **keywords: Unpack[EnvKeywords]
     """Return the linear model of the loop through `env` and `policy`, broken at the action.
 
     The model holds near the closed loop's equilibrium, which is searched from the zero state. It
-    has the motor lag, the delay and the policy's memory. As `gx.linearize_dynamics` does, it omits
-    noise, rounding, the force floor and the track's friction. A distribution counts as its mean.
+    has the motor lag, both delays and the policy's memory. It omits noise, rounding, the force
+    floor, dry friction and a `reference`. A distribution counts as its mean.
 
     Args:
         env: An env id or an env.

@@ -1,4 +1,4 @@
-"""This module reads what an env declares about its motor and its sensors."""
+"""This module reads what an env declares about its motor, its sensors and its track."""
 
 import math
 from collections.abc import Mapping
@@ -13,8 +13,12 @@ from ..tasks.compiled import CompiledTask
 from ..utils.validation import FloatArray
 
 _SENSOR_KEYWORDS = "observation_noise", "observation_resolution"
+# To a controller, a late observation is the same as a late action: its estimate is of an earlier
+# state, on which that many more of its actions have yet to act.
+DELAY_KEYWORDS = "action_delay", "observation_delay"
 _SUPPORTED_PERTURBATIONS = (
-    *("action_delay", "motor_time_constant", "force_noise", "impulses"),
+    *("motor_time_constant", "force_noise", "impulses"),
+    *DELAY_KEYWORDS,
     *_SENSOR_KEYWORDS,
 )
 
@@ -34,6 +38,12 @@ def get_keyword(
         return 0
     value = draws.get(name, task.keywords[name])
     return value.mean if isinstance(value, Uniform | Normal) else value
+
+
+def get_track_limit(task: CompiledTask | None) -> float | None:
+    """Return the limit that the task declares for its first state entry, if that is in metres."""
+    quantity = task.get_quantities().get(task.state_names[0]) if task else None
+    return quantity.limit if quantity and quantity.unit == "m" else None
 
 
 def compute_force_gain(task: CompiledTask) -> float:

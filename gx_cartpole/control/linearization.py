@@ -58,9 +58,12 @@ def linearize_plant(task: CompiledTask, step: float = _STEP) -> LinearPlant:
 
 
 def compute_observation(task: CompiledTask, state: Numbers) -> FloatArray:
-    """Return the observation of the named state entries, without any perturbation."""
-    unnamed = list(task.definition.sample_initial_state(np.uint64(0)))[len(state) :]
-    return np.array(task.definition.get_observation([*state, *unnamed]), float)
+    """Return the observation of the named state entries, without a perturbation or a reference."""
+    definition = task.definition
+    entries = [*state, *list(definition.sample_initial_state(np.uint64(0)))[len(state) :]]
+    if definition._reference_index is not None:
+        entries[definition._reference_index] = 0.0
+    return np.array(definition.get_observation(entries), float)
 
 
 def linearize_observation(task: CompiledTask) -> tuple[FloatArray, FloatArray]:

@@ -20,7 +20,8 @@ class Lqg(Controller):
     """The controller that `gx.design_lqg` returns. Its forces are in units of the action.
 
     The memory is the predicted state, the motor's force, the pending actions from the latest to the
-    oldest, the integral term if there is one, and a flag that is 1 after the first step.
+    oldest, the integral term if there is one, and the filter's status. That is 0 before the first
+    step, 2 after an innovation within `jump_limits` if there are any, and otherwise 1.
 
     Attributes:
         state_matrix: A, which maps the unscaled state to the next one.
@@ -36,6 +37,11 @@ class Lqg(Controller):
         integral_gain: A gain per entry of the observation, or none without integral action. Each
             step adds their product with the observation's deviation to the integral term, which
             is subtracted from the next action.
+        jump_limits: For each entry of the observation, the largest innovation that the plant can
+            cause, or None if the entry has no reference. A sudden larger one is a step of the
+            reference, which moves the estimate as in the first step and implies no velocity.
+        integral_jump_gain: A gain per entry of the observation, by which such a step and the first
+            observation change the integral term. It is empty without `integral_gain`.
     """
 
     kind: ClassVar[str] = "lqg"
@@ -51,6 +57,8 @@ class Lqg(Controller):
     is_discrete: bool = False
     mean_lag_fraction: float = 1.0
     integral_gain: tuple[float, ...] = ()
+    jump_limits: tuple[float | None, ...] = ()
+    integral_jump_gain: tuple[float, ...] = ()
 
     @property
     def n_inputs(self) -> int:
@@ -63,16 +71,24 @@ class Lqg(Controller):
     def compute_action(self, observation: Numbers, memory: Numbers) -> tuple[Number, Numbers]:
         size, model_size = len(self.state_matrix), len(self.regulator_gain)
         predicted, (force, *pending) = memory[:size], memory[size:model_size]
-        *integral, has_started = memory[model_size:]
+        *integral, status = memory[model_size:]
         rows = zip(observation, self.output_offset, self.output_matrix, strict=True)
         innovation = [x - _add_products(offset, row, predicted) for x, offset, row in rows]
+        is_tracked, next_status = [status > 0] * len(innovation), 2.0 if self.jump_limits else 1.0
+        for index, limit in enumerate(self.jump_limits):
+            if limit is not None:
+                # Large innovations in a row come from a wrong velocity, which they must correct.
+                is_large = abs(innovation[index]) > limit
+                is_tracked[index] = (status > 0) & ~(is_large & (status > 1))
+                next_status = where(is_large | (status == 0), 1.0, next_status)
         estimate = [
-            _add_products(
-                x, [where(has_started > 0, *pair) for pair in zip(*gains, strict=True)], innovation
-            )
+            _add_products(x, list(map(where, is_tracked, *gains, strict=True)), innovation)
             for x, *gains in zip(predicted, self.filter_gain, self.first_filter_gain, strict=True)
         ]
         initial = integral[0] if integral else 0.0
+        if self.integral_jump_gain:
+            jumps = [where(flag, 0.0, x) for flag, x in zip(is_tracked, innovation, strict=True)]
+            initial = _add_products(initial, self.integral_jump_gain, jumps)
         demand = -_add_products(initial, self.regulator_gain, [*estimate, force, *pending])
         action = clip(demand, -1.0, 1.0)
         if integral:
@@ -87,4 +103,4 @@ class Lqg(Controller):
         mean_force, force = step_lag(force, command, lag)
         model = zip(self.input_vector, self.state_matrix, strict=True)
         predicted = [_add_products(gain * mean_force, row, estimate) for gain, row in model]
-        return action, [*predicted, force, *pending, *integral, 1.0]
+        return action, [*predicted, force, *pending, *integral, next_status]

@@ -13,6 +13,7 @@ from .architecture import Architecture, Network
 from .base import Policy
 from .controller import Controller
 from .elman import Elman
+from .energy_swing_up import EnergySwingUp
 from .frame_stack import FrameStack
 from .gated import Gru, Lstm
 from .graph import Graph
@@ -52,7 +53,7 @@ def register_network[T: type[Network | Controller]](network_class: T) -> T:
 
 for _network_class in (
     *(Mlp, Elman, Gru, Lstm, Linear, SingleLayer),
-    *(Graph, LayeredGraph, FrameStack, Lqg),
+    *(Graph, LayeredGraph, FrameStack, Lqg, EnergySwingUp),
 ):
     register_network(_network_class)
 

@@ -87,6 +87,11 @@ JOINTED_SWING_UP = {
         "decay_generations": 500,
     },
 }
+RIG = {
+    "network": {"kind": "elman", "n_inputs": 2, "n_hidden": 3},
+    "rollouts": 2,
+    "optimizer_settings": {"bound": 5.0, "sigma": 1.5, "patience": 15},
+}
 
 
 def _make_recurrent_unit(n_inputs: int, population: int) -> dict[str, Any]:

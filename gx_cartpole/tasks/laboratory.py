@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from ..math import Number, Numbers, clip, fma, repeat, sin_cos, uniform, where
 from ..utils.validation import (
+    FloatArray,
     set_fields,
     validate_array,
     validate_choice,
@@ -34,7 +35,11 @@ _NON_NEGATIVE_KEYWORDS = (
     *("gravity", "viscosity", "dry_friction", "force_limit", "acceleration_limit"),
 )
 _LINK_KEYWORDS = ("pole_mass", "pole_length", "centre_of_mass", "pole_inertia", "hinge_friction")
-_LIMIT_KEYWORDS = frozendict(force="force_limit", acceleration="acceleration_limit")
+# The keywords that only one actuator reads. The first is its limit.
+_ACTUATOR_KEYWORDS = frozendict(
+    force=("force_limit", "cart_mass", "viscosity", "dry_friction"),
+    acceleration=("acceleration_limit",),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +80,7 @@ class LabBalancing(Task):
     targets: tuple[float, ...] = field(default=(), metadata=FIXED)
 
     _size_keywords = ("pole_mass",)
+    _reference_index = -2
     _start_angles = 0.07, 0.0  # of the first link, and of each other one
 
     @property
@@ -145,13 +151,22 @@ class LabBalancing(Task):
         return [*state, 0.0, self._get_target(0.0), 0.0]
 
     def get_observation(self, state: Numbers) -> Numbers:
-        return [state[0] - state[-2], *state[2:-3:2]]
+        pairs = zip([state[0] - state[-2], *state[2:-3:2]], self._sensor_ranges, strict=True)
+        return [clip(value, -bound, bound) for value, bound in pairs]
+
+    @property
+    def _sensor_ranges(self) -> Numbers:
+        """Return the observation's bounds. Only a failed episode can reach them."""
+        return [4 * self.track_limit, *[self.failure_angle + 1.0] * len(self.pole_mass)]
+
+    def compute_observation_bounds(self, state_extent: FloatArray) -> FloatArray:
+        return np.array(self._sensor_ranges)
 
     def get_observation_scale(self) -> tuple[float, ...]:
         return (1.0,) * (1 + len(self.pole_mass))
 
     def get_force(self, action: Number) -> Number:
-        return getattr(self, _LIMIT_KEYWORDS[self.actuator]) * action
+        return getattr(self, _ACTUATOR_KEYWORDS[self.actuator][0]) * action
 
     def _integrate_step(self, state: Numbers, force: Number, has_dry_friction: bool) -> Numbers:
         chain, seconds = self._create_chain(), self.step_seconds / self.substep_count
@@ -206,7 +221,8 @@ class LabBalancing(Task):
 
     def get_scene(self, state: Numbers) -> Scene:
         half_lengths = [length / 2 for length in self.pole_length]
-        return make_cart_scene(state, half_lengths, self.track_limit, is_chain=True)
+        angle_limit = self.failure_angle if len(half_lengths) == 1 else math.pi
+        return make_cart_scene(state, half_lengths, self.track_limit, angle_limit, is_chain=True)
 
     def get_quantities(self) -> dict[str, Quantity]:
         angle_limit = self.failure_angle if self.failure_angle < math.pi else None
@@ -217,7 +233,7 @@ class LabBalancing(Task):
 
     def _complete_keywords(self, keywords: dict[str, Any]) -> dict[str, Any]:
         """One number stands for each link that the rig has, unless a list sets another count."""
-        given = {name: keywords[name] for name in _LINK_KEYWORDS if name in keywords}
+        given = {k: x for k in _LINK_KEYWORDS if (x := keywords.get(k)) is not None}
         if not all(isinstance(value, numbers.Real) for value in given.values()):
             return keywords
         return keywords | {name: [x] * len(self.pole_mass) for name, x in given.items()}
@@ -225,16 +241,29 @@ class LabBalancing(Task):
     def _describe_start(self) -> tuple[int, int, bool]:
         return len(self.start) + 3, len(self.start) // 2, any(self.start_spread)
 
+    @staticmethod
+    def _list_extreme_parameters(
+        names: Sequence[str], ranges: Sequence[tuple[float, float]]
+    ) -> Iterable[Sequence[float]]:
+        """Yield the fastest plant and the one with the tightest limits, with each extreme link."""
+        for is_fastest in (True, False):
+            yield from itertools.product(*(
+                ends if name in ("pole_mass", "pole_length", "centre_of_mass")
+                else [ends[is_fastest != (name in ("cart_mass", "pole_inertia"))]]
+                for name, ends in zip(names, ranges, strict=True)
+            ))  # fmt: skip
+
     def __post_init__(self) -> None:
         for name in _POSITIVE_KEYWORDS:
             set_fields(self, **{name: validate_positive(name, getattr(self, name))})
         for name in _NON_NEGATIVE_KEYWORDS:
             set_fields(self, **{name: validate_number(name, getattr(self, name), 0)})
         set_fields(self, step_seconds=validate_step_seconds(self.step_seconds))
-        validate_choice("actuator", self.actuator, _LIMIT_KEYWORDS)
-        for actuator, name in _LIMIT_KEYWORDS.items():
-            if actuator != self.actuator and getattr(self, name) != getattr(LabBalancing, name):
-                raise ValueError(f'{name} has no effect unless actuator="{actuator}"')
+        validate_choice("actuator", self.actuator, _ACTUATOR_KEYWORDS)
+        for actuator in _ACTUATOR_KEYWORDS.keys() - {self.actuator}:
+            for name in _ACTUATOR_KEYWORDS[actuator]:
+                if getattr(self, name) != getattr(LabBalancing, name):
+                    raise ValueError(f'{name} has no effect unless actuator="{actuator}"')
         if not 1 <= self._required_good_steps <= self.max_steps:
             raise ValueError(
                 f"episode_seconds={self.episode_seconds:g} with step_seconds="
@@ -245,11 +274,8 @@ class LabBalancing(Task):
         self._validate_reference()
 
     def _validate_links(self) -> None:
-        given = {
-            k: x
-            for k in _LINK_KEYWORDS
-            if (x := getattr(self, k)) is not getattr(LabBalancing, k) or x
-        }
+        given = {name: getattr(self, name) for name in _LINK_KEYWORDS}
+        given = {k: x for k, x in given.items() if x is not None or getattr(LabBalancing, k)}
         counts = {k: len(x) for k, x in given.items() if isinstance(x, list | tuple) or np.ndim(x)}
         count = validate_integer(
             "the number of links", max(counts.values(), default=1), 1, MAX_LINKS

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import DISCRETE, ONE_POLE, ONE_POLE_NO_VELOCITY, Pid
+from helpers import DISCRETE, LAB, ONE_POLE, ONE_POLE_NO_VELOCITY, Pid
 from scipy.optimize import brentq
 lazy import control
 
@@ -52,6 +52,32 @@ def test_env_turns_unstable_at_delay_margin(lqg):
         keywords = RIG | {"action_delay": delay}
         assert is_env_stable(ONE_POLE_NO_VELOCITY, lqg, **keywords) == expected
         delayed = gx.linearize_loop(ONE_POLE_NO_VELOCITY, lqg, **keywords)
+        assert (compute_spectral_radius(delayed) < 1) == expected
+
+
+@pytest.mark.parametrize(
+    ("plant", "limit_name"),
+    [({"dry_friction": 0}, "force_limit"), ({"actuator": "acceleration"}, "acceleration_limit")],
+)
+def test_rig_turns_unstable_at_margins(plant, limit_name):
+    plant = plant | {"observation_delay": 1}
+    weights = {"state_weights": [100, 1, 100, 1], "force_weight": 0.1, "integral_weight": 10}
+    controller = gx.design_lqg(LAB, **plant, **weights)
+    loop = gx.linearize_loop(LAB, controller, **plant, reference=[(0, 0.3)])
+    exact = plant | {"observation_resolution": 0, "start_spread": 0, "episode_seconds": 500}
+    for end in (0.1, 20):
+        margin = brentq(lambda gain: compute_spectral_radius(loop, gain) - 1, 1, end)
+        limits = controller.task.keywords[limit_name] * margin * np.array([0.98, 1.02])
+        outcomes = [is_env_stable(LAB, controller, **exact, **{limit_name: x}) for x in limits]
+        assert outcomes == [end > 1, end < 1]
+
+    response = control.frequency_response(loop, np.geomspace(0.1, 600, 500))
+    _, phase_margins, _, _, crossovers, _ = control.stability_margins(response, returnall=True)
+    last_stable = 1 + int((np.radians(phase_margins % 360) / crossovers).min() / loop.dt)
+    for delay, expected in ((last_stable, True), (last_stable + 1, False)):
+        keywords = exact | {"observation_delay": delay}
+        assert is_env_stable(LAB, controller, **keywords) == expected
+        delayed = gx.linearize_loop(LAB, controller, **keywords)
         assert (compute_spectral_radius(delayed) < 1) == expected
 
 

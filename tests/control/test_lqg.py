@@ -1,16 +1,26 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import DISCRETE, GOMEZ, JOINTED, ONE_POLE, THREE_POLES, TWO_POLES, assert_identical
+from helpers import (
+    DISCRETE,
+    GOMEZ,
+    JOINTED,
+    LAB,
+    ONE_POLE,
+    THREE_POLES,
+    TWO_POLES,
+    assert_identical,
+)
 lazy import control
 lazy from onnx.reference import ReferenceEvaluator
 
 import gx_cartpole as gx
 
 LABORATORY = {"observation_noise": 0.01, "motor_time_constant": 0.03, "action_delay": 1}
+RIG_WEIGHTS = {"state_weights": [100, 1, 100, 1], "force_weight": 0.1}
 
 
-@pytest.mark.parametrize("env_id", [*GOMEZ, DISCRETE, THREE_POLES, JOINTED])
+@pytest.mark.parametrize("env_id", [*GOMEZ, DISCRETE, THREE_POLES, JOINTED, LAB])
 def test_default_design_passes_verify(env_id):
     assert gx.verify(env_id, gx.design_lqg(env_id))
 
@@ -123,6 +133,60 @@ def test_integral_weight_removes_steady_error(integral_weight):
         observation = env.step(controller(observation + np.array([0, 0.02])) + 0.01)[0]
     position = abs(env.unwrapped.state[0])
     assert position < 1e-6 if integral_weight else 0.01 < position < 1
+
+
+def record_positions(controller, **keywords):
+    """The cart's position by episode and step, in 20 s that must not fail."""
+    episodes = gx.collect_trajectories(
+        controller.task, controller, seeds=range(4), episode_seconds=20, **keywords
+    )
+    assert not episodes.terminated.any()
+    return episodes.states[0, :, :, 0]
+
+
+@pytest.mark.parametrize("integral_weight", [0, 100])
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {},
+        {"actuator": "acceleration"},
+        {"observation_delay": 3, "action_delay": 1, "motor_time_constant": 0.01},
+    ],
+    ids=str,
+)
+def test_rig_follows_steps_of_any_size(keywords, integral_weight):
+    controller = gx.design_lqg(LAB, integral_weight=integral_weight, **RIG_WEIGHTS, **keywords)
+    for target in np.geomspace(2e-5, 0.3, 8):
+        positions = record_positions(controller, reference=[(0, -target), (10, target)])
+        np.testing.assert_allclose(positions[:, 1000:2000].mean(1), -target, atol=0.015)
+        np.testing.assert_allclose(positions[:, 3000:].mean(1), target, atol=0.015)
+        assert positions[:, 2000:].max() < target + 0.06
+
+
+def test_design_does_not_depend_on_reference():
+    with_reference = gx.design_lqg(LAB, reference=[(0, 0.2)])
+    assert_identical(with_reference.weights, gx.design_lqg(LAB).weights)
+    assert record_positions(with_reference)[:, 2000:].mean() == pytest.approx(0.2, abs=0.06)
+
+
+def test_initial_velocity_is_not_taken_for_steps_of_reference():
+    controller = gx.design_lqg(LAB, actuator="acceleration", **RIG_WEIGHTS)
+    assert np.abs(record_positions(controller, start=[0, 0.25, 0, 0])[:, -1]).max() < 0.005
+
+
+def test_integral_weight_removes_offset_of_dry_friction():
+    controllers = (gx.design_lqg(LAB, integral_weight=weight) for weight in (0, 1e4))
+    plain, integrating = (record_positions(x)[:, 2000:] for x in controllers)
+    # Without it, the cart sticks where the feedback on x equals the friction: 0.5 N / (5.9 N/m).
+    assert np.abs(plain).max() == pytest.approx(0.085, abs=0.005)
+    assert np.abs(integrating).max() < 0.015 and np.abs(integrating.mean(1)).max() < 0.001
+
+
+def test_observation_delay_is_compensated():
+    keywords = {"observation_delay": 12, "max_steps": 1000}
+    controller = gx.design_lqg(ONE_POLE, observation_delay=12)
+    assert gx.evaluate(ONE_POLE, controller, **keywords) == 1000
+    assert gx.evaluate(ONE_POLE, gx.design_lqg(ONE_POLE), **keywords) < 200
 
 
 def test_integral_gain_matches_python_control(tmp_path):

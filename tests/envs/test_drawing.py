@@ -91,4 +91,4 @@ def test_record_video_writes_clip(tmp_path, env_id):
         for _ in range(2):
             env.step(env.action_space.sample())
     with moviepy.VideoFileClip(next((tmp_path / "video").glob("*.mp4"))) as clip:
-        assert (clip.size, clip.fps) == ([640, 320], 50)
+        assert (clip.size, clip.fps) == ([640, 320], round(1 / env.unwrapped.task.step_seconds))

@@ -22,7 +22,9 @@ def test_step_matches_sync_vector_env(env_id, mode, n, dtype, spread):
     # Under random actions, these limits end some episodes by failure and some by truncation.
     limit = 6 if "Double" in env_id else 25 if "Jointed" in env_id else 18
     keywords = {"start_spread": spread, "max_episode_steps": limit}
-    if "SwingUp" in env_id:
+    if "Lab" in env_id:
+        keywords = {"max_episode_steps": 100, "track_limit": 0.06, "reference": [(0.1, 0.05)]}
+    elif "SwingUp" in env_id:
         keywords = {"max_episode_steps": 300 if spread else 150}
     native, sync = make_native_and_sync(env_id, n, mode, dtype=dtype, **keywords)
     assert_identical(native.reset(seed=5), sync.reset(seed=5))

@@ -6,11 +6,25 @@ import mujoco
 import numpy as np
 import pytest
 import scipy.linalg
-from helpers import assert_identical, assert_same_steps, make_native_and_sync
+from helpers import (
+    LAB,
+    LAB_SWING_UP,
+    assert_identical,
+    assert_same_steps,
+    load_controller,
+    make_native_and_sync,
+)
 
 import gx_cartpole as gx
 
-LAB, LAB_SWING_UP = "LabCartPole-v0", "LabSwingUp-v0"
+# The estimates of Kaheman et al. (2022), arXiv:2205.06231, rounded.
+REAL_DOUBLE_PENDULUM = {
+    "pole_mass": [0.0938, 0.1376],
+    "pole_length": [0.1727, 0.23],
+    "centre_of_mass": [0.1086, 0.1168],
+    "pole_inertia": [4.375e-4, 1.269e-3],
+    "hinge_friction": [2.371e-4, 1e-5],
+}
 
 
 def draw_rig(link_count):
@@ -115,6 +129,8 @@ def test_coarse_encoders_leave_nothing_to_balance_with():
         ({"pole_mass": [0.1] * 2, "pole_length": [0.3]}, "an entry per link"),
         ({"acceleration_limit": 5}, 'no effect unless actuator="acceleration"'),
         ({"actuator": "acceleration", "force_limit": 5}, 'no effect unless actuator="force"'),
+        ({"actuator": "acceleration", "cart_mass": 2}, 'no effect unless actuator="force"'),
+        ({"cart_mass": gx.Uniform(1e-4, 1), "viscosity": gx.Uniform(0, 100)}, "too stiff"),
         ({"actuator": "acceleration", "impulses": [(1, 0.1)]}, "gives a force, not m/s²"),
         ({"reference": [(2, 0.1), (1, 0)]}, "must increase"),
         ({"reference": [(1, 0.5)]}, "a position in reference"),
@@ -126,6 +142,72 @@ def test_coarse_encoders_leave_nothing_to_balance_with():
 def test_invalid_rig_is_refused(keywords, message):
     with pytest.raises(ValueError, match=message):
         gym.make(LAB, **keywords)
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        REAL_DOUBLE_PENDULUM,
+        REAL_DOUBLE_PENDULUM | {"actuator": "acceleration", "step_seconds": 0.02},
+        {"cart_mass": 0.02, "viscosity": 50},
+        {"pole_mass": [0.3, 0.002], "pole_length": [0.3, 0.02], "hinge_friction": 0.003},
+        {"pole_mass": [0.01, 0.5], "pole_length": [0.05, 0.5], "pole_inertia": [1e-6, 0]},
+        {"pole_length": 0.01, "pole_inertia": 0, "step_seconds": 0.02},
+    ],
+    ids=range(6),
+)
+def test_substeps_are_accurate_on_extreme_plants(keywords):
+    keywords = {"step_seconds": 0.005, "track_limit": 100, "start_spread": 0} | keywords
+    keywords |= {} if "actuator" in keywords else {"dry_friction": 0}
+    coarse = gym.make(LAB_SWING_UP, **keywords).unwrapped
+    fine = gym.make(LAB_SWING_UP, **keywords | {"step_seconds": coarse.step_seconds / 20}).unwrapped
+    for state in np.random.default_rng(0).uniform(-3, 3, (10, len(coarse.task.start))):
+        for env, step_count in ((coarse, 4), (fine, 80)):
+            env.reset(options={"state": state})
+            for _ in range(step_count):
+                env.step(np.ones(1))
+        np.testing.assert_allclose(coarse.state[::2], fine.state[::2], atol=2e-3)
+
+
+def test_each_distribution_gives_episode_of_its_draws():
+    task = gym.make(LAB, centre_of_mass=0.15, pole_inertia=0.001).unwrapped.task
+    names = [x for x in task.spec.fields if x in task.spec.randomizable_names]
+    means = {x: np.ravel(task.keywords[x])[0] for x in names if x != "acceleration_limit"}
+    assert len(means) == 12
+    env = gym.make(LAB, **{k: gx.Uniform(0.8 * x, 1.2 * x) for k, x in means.items()})
+    observation, info = env.reset(seed=3)
+    fixed = gym.make(LAB, **info["parameters"])
+    assert_identical(fixed.reset(seed=3)[0], observation)
+    for _ in range(10):
+        assert_identical(env.step(np.ones(1))[:4], fixed.step(np.ones(1))[:4])
+
+
+def test_assignment_keeps_number_of_links():
+    task = gym.make(LAB, pole_mass=[0.1, 0.2], centre_of_mass=0.1).unwrapped.task
+    assert task.replace_keywords(pole_mass=0.3, centre_of_mass=None).pole_mass == (0.3, 0.3)
+
+
+def test_observation_space_holds_failing_step():
+    env = gym.make(LAB, step_seconds=1, reference=[(0, -0.4)], force_limit=100)
+    env.reset(seed=0)
+    observation, _, terminated, *_ = env.step(np.ones(1))
+    assert terminated and observation in env.observation_space
+
+
+@pytest.mark.parametrize("env_id", [LAB, LAB_SWING_UP])
+def test_shipped_controller_succeeds_on_held_out_episodes(env_id):
+    assert gx.verify(env_id, load_controller(env_id), seeds=range(1000, 1200)).success_rate == 1
+
+
+def test_swing_up_recovers_from_fall_and_takes_wrapped_angles():
+    controller, keywords = load_controller(LAB_SWING_UP), {"track_limit": 5, "seeds": [0]}
+    episode = gx.collect_trajectories(LAB_SWING_UP, controller, impulses=[(800, 6)], **keywords)
+    heights = np.cos(episode.states[0, 0, :, 2])
+    assert heights[700:800].min() > 0.97 > 0 > heights[800:].min() and heights[-400:].min() > 0.97
+    wrapped = episode.observations[0, 0, :600]
+    wrapped[:, 1] %= 2 * np.pi
+    actions = [controller(x)[0] for x in wrapped]
+    np.testing.assert_allclose(actions, episode.actions[0, 0, :600], atol=1e-6)
 
 
 def test_rig_round_trips_with_distributions(tmp_path):
