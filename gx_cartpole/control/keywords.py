@@ -13,8 +13,8 @@ from ..tasks.compiled import CompiledTask
 from ..utils.validation import FloatArray
 
 _SENSOR_KEYWORDS = "observation_noise", "observation_resolution"
-# To a controller, a late observation is the same as a late action: its estimate is of an earlier
-# state, on which that many more of its actions have yet to act.
+# To a linear controller, a late observation is the same as a late action: its estimate is of an
+# earlier state, on which that many more of its actions have yet to act.
 DELAY_KEYWORDS = "action_delay", "observation_delay"
 _SUPPORTED_PERTURBATIONS = (
     *("motor_time_constant", "force_noise", "impulses"),

@@ -1,5 +1,6 @@
 """This module estimates the state in which a planner's next action will take effect."""
 
+import itertools
 from collections import deque
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..perturbations.distributions import Uniform
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import FloatArray
 from .plant import REFERENCE_STEP_SECONDS, get_step_seconds
+from .sensors import Sensors
 from .simulation import Simulator
 
 # The filter's allowance in each reference step for an unknown force, as a fraction of the force
@@ -20,71 +22,89 @@ _MIN_SENSOR_DEVIATION = 1e-6
 
 
 def _design_filter(
-    task: CompiledTask, plant: LinearPlant, variances: FloatArray
-) -> FloatArray | None:
-    """Return the steady-state Kalman gain, for a measurement of the plant's whole state."""
+    task: CompiledTask, plant: LinearPlant, c: FloatArray, variances: FloatArray
+) -> FloatArray:
+    """Return the steady-state Kalman gain, for the measurement `c @ state`."""
     force_variance = _FORCE_DEVIATION**2
     if (force_noise := get_keyword(task, "force_noise")) and (gain := compute_force_gain(task)):
         force_variance += (force_noise / gain) ** 2
     # A model's error grows with the length of its step, as the effect of a force does.
     model_deviation = _MODEL_DEVIATION * get_step_seconds(task) / REFERENCE_STEP_SECONDS
-    sensor = np.diag(variances)
-    process = force_variance * plant.b @ plant.b.T + model_deviation**2 * sensor
-    return compute_kalman_gain(plant.a, np.eye(len(sensor)), process, sensor)
+    sensor, inverse = np.diag(variances), np.linalg.pinv(c)
+    # How the force couples the entries depends on the pose, so an entry that has no sensor also
+    # gets an error of its own. Otherwise the gain would hold only near the zero state.
+    coupling = 1 + np.diag(~c.any(0))
+    process = force_variance * coupling * (plant.b @ plant.b.T)
+    process += model_deviation**2 * inverse @ sensor @ inverse.T
+    if (filter_gain := compute_kalman_gain(plant.a, c, (process + process.T) / 2, sensor)) is None:
+        raise ValueError(
+            f"the observation of {task.id} does not reveal all unstable parts of its state"
+        )
+    return filter_gain
+
+
+def _list_delays(delay: int | Uniform) -> list[int]:
+    """Return the possible delays, from the middle of their range outwards."""
+    low, high = (delay.low, delay.high) if isinstance(delay, Uniform) else (delay, delay)
+    return sorted(range(int(low), int(high) + 1), key=lambda x: abs(2 * x - low - high))
 
 
 class StateEstimator:
-    """An estimator runs a Kalman filter per possible delay, and uses the best predictor.
+    """An estimator runs a Kalman filter per possible pair of delays, and uses the best predictor.
 
-    With exact sensors, the estimate of the plant's state is the measurement. The motor's force
-    follows from the actions alone. The input of `plant` is a fraction of the force limit.
+    With exact sensors for the whole state, the estimate is the measurement. Unnamed entries and the
+    motor's force follow from the model alone. The input of `plant` is the action.
     """
 
     def __init__(
         self,
         task: CompiledTask | None,
         simulator: Simulator,
+        sensors: Sensors,
         plant: LinearPlant,
         scale: FloatArray,
-        delay: int | Uniform,
+        action_delay: int | None,
     ) -> None:
-        low, high = (delay.low, delay.high) if isinstance(delay, Uniform) else (delay, delay)
-        # Until the predictions differ, the first is used.
-        self._delays = sorted(range(int(low), int(high) + 1), key=lambda x: abs(2 * x - low - high))
-        self._simulator = simulator
+        delays = {x.name: task.keywords[x.name] for x in task.perturbations} if task else {}
+        if action_delay is not None:
+            delays["action_delay"] = action_delay
+        ranges = (_list_delays(delays.get(x, 0)) for x in ("action_delay", "observation_delay"))
+        # Until the predictions differ, the first pair is used.
+        self._delays = list(itertools.product(*ranges))
+        self._simulator, self._sensors, c = simulator, sensors, sensors.matrix
         deviations = compute_sensor_deviations(task, scale)
         self._variances = np.maximum(deviations, _MIN_SENSOR_DEVIATION) ** 2
-        self._gain = (
-            _design_filter(task, plant, self._variances) if task and deviations.any() else None
-        )
+        self._gain = np.eye(len(plant.a))
+        if task and (deviations.any() or np.linalg.matrix_rank(c) < len(plant.a)):
+            self._gain = _design_filter(task, plant, c, self._variances) @ c
         self.reset()
 
     def reset(self) -> None:
-        action_count = max(self._delays) + 1
+        action_count = max(map(sum, self._delays)) + 1
         self._actions = deque([0.0] * action_count, action_count)  # the latest first
-        self._states = np.zeros((len(self._delays), len(self._variances) + 1))
-        self._errors, self._has_prediction = np.zeros(len(self._delays)), False
+        self._states = np.tile(self._simulator.start, (len(self._delays), 1))
+        self._errors, self._step_count = np.zeros(len(self._delays)), 0
 
     def estimate_state(self, measurement: FloatArray) -> FloatArray:
         """Correct the predictions, and return the simulated state after the pending actions."""
-        plant_states, best = self._states[:, :-1], 0
-        if self._has_prediction and len(self._delays) > 1:
-            self._errors += (np.square(measurement - plant_states) / self._variances).sum(1)
+        innovations, best = self._sensors.compute_innovations(measurement, self._states), 0
+        if self._step_count and len(self._delays) > 1:
+            errors = innovations @ self._sensors.matrix.T
+            self._errors += (np.square(errors) / self._variances).sum(1)
             best = int(self._errors.argmin())
-        if self._has_prediction and self._gain is not None:
-            plant_states += (measurement - plant_states) @ self._gain.T
-        else:
-            plant_states[:] = measurement
-        state = self._states[best]
-        for age in reversed(range(self._delays[best])):
+        corrections = innovations @ self._gain.T if self._step_count else innovations
+        self._states[:, : len(self._gain)] += corrections
+        state, (action_delay, observation_delay) = self._states[best], self._delays[best]
+        for age in reversed(range(action_delay + min(observation_delay, self._step_count))):
             state = self._simulator.step_state(state, self._actions[age])
         return state
 
     def apply_action(self, action: float) -> None:
-        """Predict the state at the next measurement."""
+        """Predict the state of the next measurement."""
         self._actions.appendleft(action)
-        for index, delay in enumerate(self._delays):
-            self._states[index] = self._simulator.step_state(
-                self._states[index], self._actions[delay]
-            )
-        self._has_prediction = True
+        for index, (action_delay, observation_delay) in enumerate(self._delays):
+            if self._step_count >= observation_delay:  # Until then, the first one is repeated.
+                self._states[index] = self._simulator.step_state(
+                    self._states[index], self._actions[action_delay + observation_delay]
+                )
+        self._step_count += 1

@@ -16,6 +16,7 @@ MODEL_STEP, _COST_STEP = 0.02, 0.1
 _MIN_CURVATURE = 1e-6
 # As a fraction of the track's limit, which the regulator's overshoot must not exceed either.
 _MAX_SET_POINT = 0.9
+_DEFAULT_EXTENT = 2.4  # of the search for a set point, if the first state entry has no limit
 # A regulator that saturates for long drops the poles. So the action costs at least this fraction
 # of the costliest direction, and enough that the way from the centre starts with this action.
 _MIN_EFFORT, _MAX_FIRST_ACTION = 1e-3, 2.0
@@ -23,7 +24,7 @@ _MAX_DESIGNS = 30
 
 
 class Regulator(NamedTuple):
-    """For a simulated state x, the action is `gain @ x + bias`.
+    """For the named state entries and the motor's force x, the action is `gain @ x + bias`.
 
     Up to a constant, the cost of all later steps is then `x @ matrix @ x + vector @ x`.
     """
@@ -67,10 +68,11 @@ def _approximate_cost(cost: Trace, point: FloatArray) -> tuple[FloatArray, Float
 
 
 def _solve_regulator(
-    plant: LinearPlant, weights: FloatArray, gradient: FloatArray
+    plant: LinearPlant, drift: FloatArray, weights: FloatArray, gradient: FloatArray
 ) -> Regulator | None:
-    """`weights` and `gradient` refer to the plant's next state and the action."""
+    """Each step adds `drift`. `weights` and `gradient` refer to the next state and the action."""
     (a, b), size = plant, len(plant.a)
+    gradient = gradient + 2 * weights @ drift
     inputs = np.vstack([np.hstack(plant)[:-1], np.eye(size + 1)[-1]])
     weights, gradient = inputs.T @ weights @ inputs, gradient @ inputs
     weights = (weights + weights.T) / 2
@@ -80,18 +82,27 @@ def _solve_regulator(
         return None
     gain, matrix = -solution.gain[0], solution.cost_to_go
     curvature, closed_loop = (r + b.T @ matrix @ b).item(), a + b * gain
-    vector = np.linalg.solve(np.eye(size) - closed_loop.T, gradient[:size] + gradient[size] * gain)
-    return Regulator(gain, -(gradient[size] + vector @ b[:, 0]) / (2 * curvature), matrix, vector)
+    slope = gradient[:size] + gradient[size] * gain + 2 * drift @ matrix @ closed_loop
+    vector = np.linalg.solve(np.eye(size) - closed_loop.T, slope)
+    bias = -(gradient[size] + (vector + 2 * matrix @ drift) @ b[:, 0]) / (2 * curvature)
+    return Regulator(gain, bias, matrix, vector)
 
 
-def design_regulator(plant: LinearPlant, cost: Trace, track_limit: float) -> Regulator | None:
-    """Return the LQR for a quadratic approximation of `cost`, or None if none is stabilizing."""
-    set_point = _find_set_point(cost, len(plant.a), track_limit)
+def design_regulator(
+    plant: LinearPlant, drift: FloatArray, cost: Trace, track_limit: float | None
+) -> Regulator | None:
+    """Return the LQR for a quadratic approximation of `cost`, or None if none is stabilizing.
+
+    `drift` is the plant's step from the zero state without an action.
+    """
+    set_point = _find_set_point(cost, len(plant.a), track_limit or _DEFAULT_EXTENT)
+    drift = np.append(drift, 0.0) + plant.a @ set_point - set_point
     weights, gradient = _approximate_cost(cost, set_point)
-    gradient[0] = 0.0  # A slope at the set point could only lead past the end of the track.
+    if track_limit:
+        gradient[0] = 0.0  # A slope at the set point could only lead past the end of the track.
     weights[-1, -1] = max(weights[-1, -1], _MIN_EFFORT * weights.max())
     for _ in range(_MAX_DESIGNS):
-        if (regulator := _solve_regulator(plant, weights, gradient)) is None:
+        if (regulator := _solve_regulator(plant, drift, weights, gradient)) is None:
             return None
         gain, bias, matrix, vector = regulator
         if abs(gain @ set_point) <= _MAX_FIRST_ACTION:

@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 
 from ..compiler.ir import Memory, Value, Values
 from ..control.keywords import compute_task_lag
-from ..control.linear_plant import LinearPlant, compute_jacobian
 from ..math import fma
 from ..perturbations.motor_lag import LagFractions, step_lag
+from ..tasks.cart_scene import list_cart_state_names
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import FloatArray, get_function_name, set_fields, validate_array
 from .features import BUILT_IN_FEATURES, Features, compute_terms
+from .sensors import Sensors
 from .simulation import MAX_LANES, ModelStep, Simulator
 from .transitions import Transitions
 
@@ -62,6 +63,9 @@ class Model:
     coefficients: FloatArray
     task: CompiledTask | None = None
 
+    _force_gain = 1.0  # the simulated motor's force per unit of the action
+    _reference_index = None
+
     def __post_init__(self) -> None:
         state_size = validate_array("coefficients", self.coefficients, None, None).shape[1]
         with np.errstate(all="ignore"):
@@ -94,14 +98,22 @@ class Model:
         name = next(names, uuid.uuid4().hex)
         return _FeatureStep(name, self.coefficients.shape[1], self.features)
 
-    def _create_simulator(self) -> Simulator:
-        return Simulator(self._step, np.append(compute_task_lag(self.task), self.coefficients))
+    @property
+    def _state_names(self) -> tuple[str, ...]:
+        size = self.coefficients.shape[1]
+        if self.task and self.task.observation_size == size:
+            return tuple(self.task.observation_names)
+        return list_cart_state_names(size // 2)[:size]
 
-    def _linearize(self, step: float) -> tuple[LinearPlant, float]:
-        """Return the step from the simulator's force, and that force per unit of the action."""
-        origin = np.zeros(self.coefficients.shape[1] + 1)
-        jacobian = compute_jacobian(lambda x: self.predict(x[:-1], x[-1]), origin, step)
-        return LinearPlant.from_jacobian(jacobian), 1.0
+    def _create_simulator(self) -> Simulator:
+        parameters = np.append(compute_task_lag(self.task), self.coefficients)
+        return Simulator(self._step, parameters, np.zeros(len(self._state_names) + 1))
+
+    def _create_sensors(self) -> Sensors:
+        return Sensors(np.eye(len(self._state_names)))
+
+    def _compute_smooth_step(self, state: FloatArray, action: float) -> FloatArray:
+        return self.predict(state, action)
 
     def _serialize(self) -> dict[str, Any]:
         if not self._step.is_cached:

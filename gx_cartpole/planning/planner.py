@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..compiler.tracing import trace_function
-from ..control.keywords import compute_task_lag
-from ..control.linear_plant import LinearPlant
+from ..control.keywords import compute_task_lag, get_track_limit
+from ..control.linear_plant import LinearPlant, compute_jacobian
 from ..perturbations.action_delay import MAX_ACTION_DELAY
-from ..tasks.balancing import Balancing
 from ..tasks.cart_scene import list_cart_state_names
 from ..tasks.compiled import CompiledTask
 from ..tasks.reward import trace_state_function
@@ -32,10 +31,11 @@ from .estimation import StateEstimator
 from .feedback import MODEL_STEP, design_regulator
 from .files import deserialize_arguments, serialize_planner, validate_functions
 from .model import Model
-from .plant import REFERENCE_STEP_SECONDS, count_steps, get_track_limit
+from .plant import REFERENCE_STEP_SECONDS, count_steps
 from .recovery import FallDetector, design_cart_gain
 from .sampling import compile_refit, compile_sampler
 from .simulation import MAX_LANES, PlanCost, compile_cost_kernel
+from .transitions import observation_scale
 from .true_model import TrueModel
 
 MAX_DRAWS = 10**7
@@ -50,6 +50,7 @@ _MEAN_FACTORS = np.arange(MAX_LANES) / (MAX_LANES * 0.75)
 class _Objective(NamedTuple):
     """The feedback `gain @ state + bias` around which plans are sampled, and their costs."""
 
+    plan_cost: PlanCost
     gain: FloatArray
     bias: float
     parameters: FloatArray  # of the cost kernel
@@ -57,17 +58,21 @@ class _Objective(NamedTuple):
     # poles fall, or the cart run on, just after its end.
     tail_step_count: int
 
+    def compute_feedback(self, state: FloatArray) -> float:
+        return float(self.gain @ self.plan_cost.select_entries(state.tolist())) + self.bias
+
 
 class Planner:
     """A planner is a policy that optimizes a sequence of actions on a model, and applies the first.
 
     It plans again at each step, by the cross-entropy method. A plan is a sequence of offsets to the
     action of a linear-quadratic regulator, which keeps the simulated poles upright. If the model's
-    env has noise or encoders, the plan starts from a Kalman filter's estimate of the state.
+    env has noise or hides a part of its state, the plan starts from a Kalman filter's estimate.
 
     Args:
         model: The model on which plans are simulated, from `fit` or `TrueModel`.
-        scale: The factors that convert an observation to the model's state.
+        scale: The factors that convert an observation to physical units. The default is the
+            `observation_scale` of the model's env.
         horizon: The number of steps in a plan. The default lasts 0.4 s.
         samples: The number of plans that an iteration draws. The default is 32, or 8 × `elites`
             if that is more.
@@ -76,7 +81,8 @@ class Planner:
         iterations: The number of refits for each step.
         spread: The initial standard deviation of each offset, as a fraction of the force limit.
         state_costs: The cost of each squared state component. The default is 1 and 0.3 for the
-            cart, and 10 and 0.1 for each pole.
+            cart, and 10 and 0.1 for each pole; for another plant, it is 1. The cart's position
+            counts from the env's `reference`, if it has one.
         effort: The cost of the squared action. The default is 0.01.
         cost_function: A formula of the state after a step and of the step's action, which returns
             the step's cost. It replaces `state_costs` and `effort`.
@@ -99,7 +105,7 @@ class Planner:
     def __init__(
         self,
         model: Model | TrueModel,
-        scale: ArrayLike,
+        scale: ArrayLike | None = None,
         *,
         horizon: int | None = None,
         samples: int | None = None,
@@ -118,7 +124,10 @@ class Planner:
         if not isinstance(model, Model | TrueModel):
             raise ValueError(f"model must come from planning.fit or TrueModel, not be {model!r}")
         self.model, self._simulator = model, model._create_simulator()
-        self.scale = validate_array("scale", scale, self._simulator.step.state_size).copy()
+        self._state_names, sensors = model._state_names, model._create_sensors()
+        if scale is None and self.task:
+            scale = observation_scale(self.task)
+        self.scale = validate_array("scale", scale, len(sensors.matrix)).copy()
         if action_delay is not None:
             action_delay = validate_integer("action_delay", action_delay, 0, MAX_ACTION_DELAY)
         self.action_delay = action_delay
@@ -144,19 +153,25 @@ class Planner:
         self.costs = self._validate_costs(state_costs, effort) if cost_function is None else None
         functions = {"cost_function": cost_function, "terminal_cost": terminal_cost}
         self._user_costs = {
-            keyword: trace_state_function(
-                keyword, x, tuple(self._state_names), keyword == "cost_function"
-            )
+            keyword: trace_state_function(keyword, x, self._state_names, keyword == "cost_function")
             for keyword, x in functions.items()
             if x is not None
         }
-        plant, force_gain = model._linearize(MODEL_STEP)
-        self._design_objectives(
-            plant.add_actuator(compute_task_lag(self.task)).scale_input(force_gain)
+        origin = np.zeros(len(self._state_names) + 1)
+        plant = LinearPlant.from_jacobian(
+            compute_jacobian(
+                lambda x: model._compute_smooth_step(x[:-1], x[-1]), origin, MODEL_STEP
+            )
         )
-        delay = self.task.action_delay if self.task and action_delay is None else action_delay or 0
+        # The simulated motor's force is in the model's own unit.
+        actuated = plant.scale_input(1 / model._force_gain).add_actuator(
+            compute_task_lag(self.task)
+        )
+        self._design_objectives(
+            actuated.scale_input(model._force_gain), model._compute_smooth_step(origin[:-1], 0.0)
+        )
         self._estimator = StateEstimator(
-            self.task, self._simulator, plant.scale_input(force_gain), self.scale, delay
+            self.task, self._simulator, sensors, plant, self.scale, action_delay
         )
         self.reset()
 
@@ -176,29 +191,29 @@ class Planner:
         return self.task.step_seconds if self.task else None
 
     @property
-    def _state_names(self) -> tuple[str, ...]:
-        size = len(self.scale)
-        if self.task and self.task.observation_size == size:
-            return tuple(self.task.observation_names)
-        return list_cart_state_names(size // 2)[:size]
+    def _has_poles(self) -> bool:
+        """Return whether the state is that of poles on a cart."""
+        return self._state_names == list_cart_state_names(len(self._state_names) // 2 - 1)
 
     def _validate_costs(self, state_costs: ArrayLike | None, effort: float | None) -> FloatArray:
+        size = len(self._state_names)
         if state_costs is None:
-            state_costs = [1.0, 0.3, *[10.0, 0.1] * (len(self.scale) // 2 - 1)]
-        state_costs = validate_array("state_costs", state_costs, len(self.scale))
+            state_costs = (
+                [1.0, 0.3, *[10.0, 0.1] * (size // 2 - 1)] if self._has_poles else [1.0] * size
+            )
+        state_costs = validate_array("state_costs", state_costs, size)
         costs = [validate_number("each of state_costs", x, 0) for x in state_costs]
         return np.array([*costs, validate_number("effort", 0.01 if effort is None else effort, 0)])
 
-    def _design_objectives(self, plant: LinearPlant) -> None:
+    def _design_objectives(self, plant: LinearPlant, drift: FloatArray) -> None:
         """Set the cost kernel's operations, and the objectives for upright and fallen poles."""
         traces = {keyword: cost.get_trace() for keyword, cost in self._user_costs.items()}
         step = traces["cost_function"] if self.costs is None else trace_weighted_squares(self.costs)
         gain, bias, terminal = np.zeros(len(plant.a)), 0.0, trace_function(lambda: 0.0, 0)
-        env_limit = get_track_limit(self.task)
+        has_first_entry = self.task and self._state_names[0] == self.task.state_names[0]
+        env_limit = get_track_limit(self.task) if has_first_entry else None
         limit = self.track_limit or env_limit
-        if self.feedback and (
-            regulator := design_regulator(plant, step, limit or Balancing.track_limit)
-        ):
+        if self.feedback and (regulator := design_regulator(plant, drift, step, limit)):
             gain, bias = regulator.gain, regulator.bias
             terminal = trace_quadratic(regulator.matrix, regulator.vector)
         elif self.feedback:
@@ -206,21 +221,27 @@ class Planner:
             message = "no linear feedback stabilizes the model, so the planner has feedback=False"
             warnings.warn(message, stacklevel=3)
         terminal = traces.get("terminal_cost", terminal)
-        self._plan_cost = PlanCost(len(self.scale), step.operations, terminal.operations)
+        # A `cost_function` sets its own target, so it gets the cart's position on the track.
+        reference_index = None if self.costs is None else self.model._reference_index
+        self._plan_cost = PlanCost(
+            len(self._state_names), reference_index, step.operations, terminal.operations
+        )
 
         def create_objective(gain: FloatArray, bias: float, limit: float, tail: int) -> _Objective:
             parameters = np.array([*gain, bias, limit, *step.constants, *terminal.constants])
-            return _Objective(gain, bias, parameters, tail)
+            return _Objective(self._plan_cost, gain, bias, parameters, tail)
 
         tail = count_steps(self.task, _TAIL_SECONDS)
         has_tail = bool(self.feedback and self.track_limit)
         self._balancing = create_objective(gain, bias, limit or math.inf, tail * has_tail)
         self._recovery: tuple[FallDetector, _Objective] | None = None
-        if not (self.task and self.feedback and env_limit and limit):
+        if not (self.task and self.feedback and self._has_poles and env_limit and limit):
             return
         if (cart_gain := design_cart_gain(plant, limit)) is not None:
+            angle = self.task.get_quantities().get("theta")
+            limits = env_limit, (angle and angle.limit) or math.inf
             self._recovery = (
-                FallDetector(self.task, self._simulator, gain, bias),
+                FallDetector(self.task, self._simulator, self._balancing.compute_feedback, *limits),
                 create_objective(cart_gain, 0.0, _RECOVERY_EXTENT * limit, tail),
             )
 
@@ -265,9 +286,10 @@ class Planner:
         Raises:
             ValueError: An argument has the wrong shape, or is not finite.
         """
+        size = len(self._state_names)
         return self._optimize_offsets(
             self._balancing,
-            np.append(validate_array("state", state, len(self.scale)), 0.0),
+            np.append(validate_array("state", state, size), self._simulator.start[size:]),
             validate_array("mean", mean, self.horizon).copy(),
             validate_array("noise", noise, None, self.horizon, self.samples),
         )
@@ -300,14 +322,14 @@ class Planner:
         balancing = self._balancing
         # The prediction is slow, and a regulator that does not saturate is in its linear range.
         if self._recovery and (
-            self._objective is not balancing or abs(balancing.gain @ state + balancing.bias) > 1
+            self._objective is not balancing or abs(balancing.compute_feedback(state)) > 1
         ):
             detector, recovery = self._recovery
             return recovery if detector.predict_fall(state) else balancing
         return balancing
 
-    def __call__(self, observation: ArrayLike) -> FloatArray:
-        """Plan from `observation`, and return the first action, of shape (1,).
+    def __call__(self, observation: ArrayLike) -> FloatArray | int:
+        """Plan from `observation`, and return the first action: shape (1,), or 0 or 1 if discrete.
 
         Raises:
             ValueError: `observation` has the wrong shape or is not finite, or the model diverges.
@@ -317,7 +339,7 @@ class Planner:
         if (objective := self._select_objective(state)) is not self._objective:
             self._objective, self._mean[:] = objective, 0.0
         offsets = self._optimize_offsets(objective, state, self._mean, self.sample_noise())
-        action = min(max(float(offsets[0] + objective.bias + objective.gain @ state), -1.0), 1.0)
+        action = min(max(float(offsets[0]) + objective.compute_feedback(state), -1.0), 1.0)
         if math.isnan(action):
             raise ValueError(
                 f"the model's prediction diverged near the state {measurement.tolist()}; fit it to "
@@ -325,7 +347,7 @@ class Planner:
             )
         self._estimator.apply_action(action)
         self._mean[:-1], self._mean[-1] = offsets[1:], 0.0
-        return np.array([action])
+        return int(action >= 0) if self.task and self.task.discrete else np.array([action])
 
     def save(self, path: storage.PathLike) -> None:
         """Write the model and the settings as JSON, which `planning.load` reads.

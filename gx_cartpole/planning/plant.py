@@ -1,7 +1,5 @@
 """This module reads the facts about a plant that only planning needs from its task."""
 
-from typing import cast
-
 from ..tasks.balancing import Balancing
 from ..tasks.compiled import CompiledTask
 
@@ -13,13 +11,6 @@ def is_observed_balancing(task: CompiledTask) -> bool:
     """Return whether `task` balances poles on a cart, and observes the scaled state."""
     is_state_observed = tuple(task.observation_names) == task.state_names
     return isinstance(task.definition, Balancing) and is_state_observed
-
-
-def get_track_limit(task: CompiledTask | None) -> float | None:
-    """Return the env's `track_limit`, or None unless the state is that of poles on a cart."""
-    if not (task and is_observed_balancing(task)):
-        return None
-    return cast(Balancing, task.definition).track_limit
 
 
 def get_step_seconds(task: CompiledTask | None) -> float:

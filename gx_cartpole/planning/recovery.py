@@ -5,13 +5,13 @@ the cart off the track. Plans are then sampled around a regulator of the cart al
 """
 
 import math
-from typing import NamedTuple, cast
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from ..control.gains import solve_lqr
 from ..control.linear_plant import LinearPlant
-from ..tasks.balancing import Balancing
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import FloatArray
 from .plant import count_steps
@@ -25,7 +25,7 @@ _HORIZONTAL = math.pi / 2
 
 
 def design_cart_gain(plant: LinearPlant, track_limit: float) -> FloatArray | None:
-    """Return the feedback on the simulated state that centres the cart, and ignores the poles."""
+    """Return the feedback on the regulator's state that centres the cart, and ignores the poles."""
     entries = [0, 1, -1]  # the cart's position and velocity, and the motor's force
     cart = LinearPlant(plant.a[np.ix_(entries, entries)], plant.b[entries])
     weights = np.diag([(_CART_EXTENT * track_limit) ** -2, 0, 0])
@@ -35,23 +35,23 @@ def design_cart_gain(plant: LinearPlant, track_limit: float) -> FloatArray | Non
 
 
 class FallDetector(NamedTuple):
-    """A detector simulates the regulator `gain @ state + bias` on the model of `task`."""
+    """A detector simulates a regulator, from a simulated state to an action, on `simulator`."""
 
     task: CompiledTask
     simulator: Simulator
-    gain: FloatArray
-    bias: float
+    regulator: Callable[[FloatArray], float]
+    track_limit: float
+    angle_limit: float
 
     def predict_fall(self, state: FloatArray) -> bool:
         """Return whether the regulator would drop a pole or leave the track, and should yield."""
-        definition = cast(Balancing, self.task.definition)
+        angles = slice(2, len(self.task.state_names), 2)
         # Where a fall ends the episode, any chance of a catch is better than staying on the track.
-        if np.abs(state[2:-1:2]).max() <= definition.failure_angle < _HORIZONTAL:
+        if np.abs(state[angles]).max() <= self.angle_limit < _HORIZONTAL:
             return False
         for _ in range(count_steps(self.task, _CATCH_SECONDS)):
-            action = min(max(float(self.gain @ state) + self.bias, -1.0), 1.0)
-            state = self.simulator.step_state(state, action)
-            is_on_track = abs(state[0]) <= definition.track_limit
-            if not (is_on_track and np.abs(state[2:-1:2]).max() < _HORIZONTAL):
+            state = self.simulator.step_state(state, min(max(self.regulator(state), -1.0), 1.0))
+            is_on_track = abs(state[0]) <= self.track_limit
+            if not (is_on_track and np.abs(state[angles]).max() < _HORIZONTAL):
                 return True
         return False

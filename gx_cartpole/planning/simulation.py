@@ -1,6 +1,7 @@
 """This module compiles a model's step, and the cost of plans on it.
 
-The simulated state is the plant's state, and then the motor's force at the end of the last step.
+The simulated state is the plant's state with its unnamed entries, and then the motor's force at the
+end of the last step.
 """
 
 import functools
@@ -18,7 +19,7 @@ from ..compiler.jit import get_entry_point, kernel, make_input_type, make_output
 from ..compiler.layouts import Layout
 from ..compiler.lowering import Width, formula, load, store
 from ..compiler.tracing import Operations, run_operations
-from ..math import clip, fma, maximum, where
+from ..math import Numbers, clip, fma, maximum, where
 from ..utils.validation import FloatArray
 
 # The number of plans is padded to a multiple of this, which each model's `lanes` divides.
@@ -48,6 +49,7 @@ class Simulator(NamedTuple):
 
     step: ModelStep
     parameters: FloatArray
+    start: FloatArray  # the simulated state before an episode's first measurement
 
     def step_state(self, state: FloatArray, action: float) -> FloatArray:
         next_state = np.empty(len(state))
@@ -59,13 +61,19 @@ class Simulator(NamedTuple):
 class PlanCost(Static):
     """The operations of the cost of a step, and of the cost of a plan's last state."""
 
-    state_size: int
+    state_size: int  # of the named entries
+    reference_index: int | None  # of the simulated entry from which the first one counts
     step_operations: Operations
     terminal_operations: Operations
 
+    def select_entries(self, state: Numbers) -> Numbers:
+        """Return what the costs and the feedback read: the named entries, and the motor's force."""
+        first = state[0] if self.reference_index is None else state[0] - state[self.reference_index]
+        return [first, *state[1 : self.state_size], state[-1]]
+
     @functools.cached_property
     def layout(self) -> Layout:
-        """The kernel's parameters. The feedback is `gain` @ the simulated state + `bias`."""
+        """The kernel's parameters. The feedback is `gain` @ the selected entries + `bias`."""
         step_count, terminal_count = (
             sum(name == "constant" for name, *_ in operations)
             for operations in (self.step_operations, self.terminal_operations)
@@ -97,7 +105,8 @@ def _step_state(model: ModelStep, parameters: Memory, state: Values, action: Val
 @formula
 def _compute_action(costs: PlanCost, parameters: Memory, state: Values, offset: Value) -> Value:
     action = offset + costs.load_parameters(parameters, "bias")[0]
-    for gain, value in zip(costs.load_parameters(parameters, "gain"), state, strict=True):
+    gains = costs.load_parameters(parameters, "gain")
+    for gain, value in zip(gains, costs.select_entries(state), strict=True):
         action = fma(gain, value, action)
     return clip(action, -1.0, 1.0)
 
@@ -107,7 +116,9 @@ def _add_step_cost(
     costs: PlanCost, parameters: Memory, state: Values, action: Value, total: Value
 ) -> Value:
     constants = costs.load_parameters(parameters, "step_constants")
-    cost = run_operations(costs.step_operations, constants, [*state[:-1], action])
+    cost = run_operations(
+        costs.step_operations, constants, [*costs.select_entries(state)[:-1], action]
+    )
     overrun = maximum(abs(state[0]) - costs.load_parameters(parameters, "track_limit")[0], 0.0)
     return fma(overrun, _OVERRUN_COST, total + cost)
 
@@ -115,7 +126,9 @@ def _add_step_cost(
 @formula
 def _add_terminal_cost(costs: PlanCost, parameters: Memory, state: Values, total: Value) -> Value:
     constants = costs.load_parameters(parameters, "terminal_constants")
-    total = total + run_operations(costs.terminal_operations, constants, state)
+    total = total + run_operations(
+        costs.terminal_operations, constants, costs.select_entries(state)
+    )
     return where(total == total, total, math.inf)  # A diverged plan must rank last.
 
 

@@ -12,7 +12,7 @@ from ..perturbations.motor_lag import step_lag
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import EnvLike, resolve_task
 from ..utils.validation import MAX_SEED, FloatArray, validate_array, validate_integer
-from .plant import REFERENCE_STEP_SECONDS, count_steps, is_observed_balancing
+from .plant import REFERENCE_STEP_SECONDS, count_steps
 
 _EPISODE_SECONDS = 0.8
 
@@ -48,18 +48,10 @@ def observation_scale(env: EnvLike) -> FloatArray:
         env: An env, or its id.
 
     Returns:
-        A factor per entry of the observation.
-
-    Raises:
-        ValueError: The env is not a balancing task with velocities and a continuous force.
+        A factor per entry of the observation, which is 1 if the task declares no scale.
     """
     task = resolve_task(env)
-    if not is_observed_balancing(task) or task.discrete:
-        raise ValueError(
-            "planning needs a built-in balancing env that observes the whole state and takes a "
-            f"continuous force; {task.id} is not one"
-        )
-    return np.array(task.observation_scale)
+    return np.array(task.get_observation_scale() or np.ones(task.observation_size))
 
 
 def _run_episode(
@@ -68,16 +60,15 @@ def _run_episode(
     """Yield the observation before each step, the force in it, and the observation after it."""
     observation, info = env.reset(seed=seed)
     draws = info.get("parameters", {})
-    commands = [*[0.0] * get_keyword(task, "action_delay", draws), *actions]
+    sensor_delay = get_keyword(task, "observation_delay", draws)
+    commands = [*[0.0] * (sensor_delay + get_keyword(task, "action_delay", draws)), *actions]
     force, lag = 0.0, compute_task_lag(task, draws)
     impulse_steps = dict(get_keyword(task, "impulses") or ())
     for step, action in enumerate(actions):
-        previous_observation, (mean_force, force) = (
-            observation,
-            step_lag(force, commands[step], lag),
-        )
+        previous_observation = observation
+        mean_force, force = step_lag(force, commands[step], lag)
         observation, _, terminated, truncated, _ = env.step(np.array([action]))
-        if step not in impulse_steps:
+        if step >= sensor_delay and step - sensor_delay not in impulse_steps:
             yield previous_observation, mean_force, observation
         if terminated or truncated:
             return
@@ -99,16 +90,21 @@ def record(
 
     Returns:
         A transition per step, except the steps of the env's `impulses`. Each has the force that
-        results from the episode's `action_delay` and `motor_time_constant`.
+        results from the episode's delays and `motor_time_constant`.
 
     Raises:
-        ValueError: A count is out of range, `scale` does not have the observation's shape, or
-            every step has an impulse.
+        ValueError: A count is out of range, `scale` does not have the observation's shape, every
+            step has an impulse, or the env is discrete or hides a part of its state.
     """
     task = getattr(getattr(env, "unwrapped", env), "task", None)
     task = task.remove_reward_function() if isinstance(task, CompiledTask) else None
     if task:
         validate_perturbations(task, "planning")
+        if task.discrete or task.observation_size < len(task.state_names):
+            raise ValueError(
+                "a learned model needs an env that observes the whole state and takes a continuous "
+                f"action, which {task.id} does not; plan on its TrueModel"
+            )
     episodes = validate_integer("episodes", episodes, 1, 10**5)
     steps = count_steps(task, _EPISODE_SECONDS) if steps is None else steps
     steps = validate_integer("steps", steps, 1, 10**5)
@@ -119,7 +115,7 @@ def record(
         actions = draws.repeat(hold)[:steps]
         rows += _run_episode(env, task, actions, int(rng.integers(2**63)))
     if not rows:
-        raise ValueError("every recorded step has one of the env's impulses; record without them")
+        raise ValueError("the env's impulses or observation_delay leave no step to record")
     observations, forces, next_observations = map(np.array, zip(*rows, strict=True))
     factors = validate_array("scale", scale, observations.shape[1])
     transitions = Transitions(observations * factors, forces, next_observations * factors)

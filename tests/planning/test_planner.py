@@ -1,22 +1,27 @@
 import copy
 import pickle
 import random
+from dataclasses import dataclass
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import (
+    DISCRETE,
     JOINTED,
-    JOINTED_SWING_UP,
+    LAB,
     ONE_POLE,
     ONE_POLE_NO_VELOCITY,
+    SWING_UP,
     THREE_POLES,
     TWO_POLES,
+    TWO_POLES_NO_VELOCITY,
     OpaqueEnv,
 )
 
 import gx_cartpole as gx
 from gx_cartpole import planning
+from gx_cartpole.tasks import registry
 
 WIDE_ANGLE_LIMIT = {"failure_angle": np.radians(60)}
 PLANTS = [{}, {"cart_mass": 1.6, "pole_mass": 0.3, "half_length": 0.8}]
@@ -128,6 +133,7 @@ def test_true_model_balances(env_id):
     [
         {"action_delay": 3, "observation_scale": 1.5},
         {"action_delay": gx.Uniform(0, 4)},
+        {"observation_delay": gx.Uniform(2, 4), "action_delay": 1, "impulses": [(3, 0.2)]},
         {"motor_time_constant": 0.08},
         {"motor_time_constant": gx.Uniform(0.02, 0.04), "cart_mass": gx.Uniform(0.9, 1.1)},
         {"step_seconds": 0.05},
@@ -295,7 +301,67 @@ def test_planner_rejects_invalid_setting(settings, message):
         planning.Planner(planning.TrueModel(ONE_POLE), np.ones(4), **settings)
 
 
-@pytest.mark.parametrize("env_id", [ONE_POLE_NO_VELOCITY, JOINTED_SWING_UP])
-def test_true_model_rejects_unobserved_state(env_id):
-    with pytest.raises(ValueError, match=f"whole state.*{env_id}"):
-        planning.TrueModel(env_id)
+@pytest.mark.parametrize("env_id", [ONE_POLE_NO_VELOCITY, DISCRETE])
+def test_record_rejects_env_without_learnable_step(env_id):
+    with pytest.raises(ValueError, match=f"whole state.*{env_id}.*TrueModel"):
+        planning.record(gym.make(env_id), planning.observation_scale(env_id))
+
+
+@pytest.mark.parametrize(
+    ("env_id", "keywords"),
+    [
+        (ONE_POLE_NO_VELOCITY, {"observation_noise": 0.01}),
+        (TWO_POLES_NO_VELOCITY, {}),
+        (DISCRETE, {}),
+        (SWING_UP, {}),
+    ],
+)
+def test_true_model_takes_any_sensors_and_actions(env_id, keywords):
+    planner = planning.Planner(planning.TrueModel(env_id, **keywords))
+    states, _ = run_planner(env_id, planner, seeds=[1], **keywords)
+    assert np.abs(states[0, -50:, ::2]).max() < 0.1
+
+
+def test_planner_follows_reference_of_rig_through_delays(tmp_path):
+    keywords = {"reference": [(0, -0.1), (2.5, 0.2)], "observation_delay": 2, "action_delay": 1}
+    planning.Planner(planning.TrueModel(LAB, **keywords)).save(tmp_path / "planner.json")
+    states, _ = run_planner(LAB, planning.load(tmp_path / "planner.json"), 1000, **keywords)
+    np.testing.assert_allclose(states[0, [400, 1000], 0], [-0.1, 0.2], atol=0.02)
+
+
+@dataclass(frozen=True)
+class Lift(gx.Task):
+    """A mass under gravity, so zero is no equilibrium. Its motor weakens with an unnamed entry."""
+
+    state_names = ("height", "speed")
+    max_steps = 300
+    gravity: float = 0.3
+
+    def sample_initial_state(self, key):
+        return [gx.math.uniform(key, 1), 0.0, 1.0]
+
+    def get_observation(self, state):
+        return [gx.math.exp(state[0])]
+
+    def step_state(self, state, action):
+        height, speed, charge = state
+        speed += 0.2 * (charge * action - self.gravity)
+        return [height + 0.02 * speed, speed, 0.9999 * charge], 0.0, False
+
+    def is_success(self, state, episode_return, terminated):
+        return abs(state[0]) < 0.01
+
+
+@pytest.fixture
+def lift_id():
+    gx.register_task("Lift-v0", Lift)
+    yield "Lift-v0"
+    del registry._TASKS["Lift-v0"], gym.registry["Lift-v0"]
+
+
+def test_planner_takes_task_of_user(lift_id):
+    model = planning.TrueModel(lift_id)
+    assert gx.verify(lift_id, planning.Planner(model), seeds=range(3)).success_rate == 1
+    # With so little spread, the regulator alone must hold the mass against gravity.
+    planner = planning.Planner(model, cost_function=lambda s, a: (s.height - 3) ** 2, spread=1e-12)
+    assert run_planner(lift_id, planner)[0][0, -1, 0] == pytest.approx(3, abs=0.02)

@@ -27,6 +27,7 @@ PLANT_KEYWORDS = {
 INTERFACE_KEYWORDS = {
     "force_limit": 15,
     "force_noise": 0.5,
+    "observation_delay": 1,
     "observation_noise": 0.02,
     "observation_resolution": 0.01,
     "observation_scale": 1,
