@@ -24,6 +24,8 @@ lazy from .evaluation.base import Verification
 lazy from .evaluation.functions import collect_trajectories, evaluate, verify
 lazy from .evaluation.genomes import convert_to_policy, evaluate_genomes
 lazy from .evaluation.trajectories import Trajectories
+lazy from .fitting.functions import fit_plant
+lazy from .fitting.result import PlantFit
 lazy from .policies import (
     Controller,
     Elman,
@@ -66,6 +68,7 @@ __all__ = [
     "Normal",
     "Objective",
     "Optimizer",
+    "PlantFit",
     "Policy",
     "Result",
     "RobustnessMap",
@@ -84,6 +87,7 @@ __all__ = [
     "design_lqg",
     "evaluate",
     "evaluate_genomes",
+    "fit_plant",
     "fixed",
     "import_torch_policy",
     "linearize_dynamics",

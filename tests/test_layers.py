@@ -19,7 +19,7 @@ LAYERS = [
     ["search"],
     ["studies"],
     ["report"],
-    ["analysis"],
+    ["analysis", "fitting"],
     ["cli"],
     ["__init__", "__main__"],
 ]

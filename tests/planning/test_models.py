@@ -5,6 +5,7 @@ from helpers import ONE_POLE, TWO_POLES
 
 import gx_cartpole as gx
 from gx_cartpole import planning
+from gx_cartpole.planning.features import compute_terms
 
 
 def record_transitions(seed=0, **keywords):
@@ -45,9 +46,45 @@ def test_fit_recovers_plain_plant(keywords):
 )
 def test_fit_corrects_for_sensor_errors(keywords):
     noisy, exact = record_transitions(**keywords), record_transitions(1)
-    models = planning.fit(noisy), planning.fit(planning.Transitions(*noisy))
+    terms = compute_terms(planning.physics_features, noisy.states, noisy.forces)
+    coefficients = np.linalg.lstsq(terms, noisy.next_states - noisy.states)[0]
+    models = planning.fit(noisy), planning.Model(planning.physics_features, coefficients)
     corrected, regression = (np.abs(x.errors(exact)).mean() for x in models)
     assert corrected < regression / 3
+
+
+def record_encoder_transitions(step_seconds):
+    """Balance the pole, and take the velocities as backward differences of encoder readings."""
+    env, rng = gym.make(ONE_POLE, step_seconds=step_seconds), np.random.default_rng(0)
+    policy, observation = gx.design_lqg(env), env.reset(seed=0)[0]
+    positions, actions, resolution = [], [], np.array([2.3e-5, 2 * np.pi / 4096])
+    for excitation in rng.uniform(-0.2, 0.2, 2000):
+        positions.append(np.round(np.array(env.unwrapped.state)[::2] / resolution) * resolution)
+        actions.append(np.clip(policy(observation)[0] + excitation, -1, 1))
+        observation = env.step(np.array(actions[-1:]))[0]
+    velocities = np.diff(positions, axis=0, prepend=positions[:1]) / step_seconds
+    states = np.stack([positions, velocities], axis=2).reshape(-1, 4)
+    return planning.Transitions(states[:-1], np.array(actions[:-1]), states[1:])
+
+
+def test_fit_of_encoder_log_has_unstable_pole_of_plant():
+    model = planning.fit(record_encoder_transitions(0.02))
+    matrices = model._linearize(1e-4)[0].a, gx.linearize_dynamics(ONE_POLE)[0]
+    actual, expected = (np.log(abs(np.linalg.eigvals(a)).max()) for a in matrices)
+    assert actual == pytest.approx(expected, rel=0.05)
+
+
+def test_fit_rejects_model_that_does_not_explain_transitions():
+    exact = record_transitions()
+    for transitions in record_encoder_transitions(0.005), exact._replace(forces=exact.forces[::-1]):
+        with pytest.raises(ValueError, match="does not explain the transitions"):
+            planning.fit(transitions)
+
+
+def test_fit_keeps_regression_under_force_noise():
+    model = planning.fit(record_transitions(force_noise=2.0), planning.linear_features)
+    actual, expected = np.eye(4) + model.coefficients[:4].T, gx.linearize_dynamics(ONE_POLE)[0]
+    assert actual[3, 2] == pytest.approx(expected[3, 2], rel=0.2)
 
 
 def test_position_is_fitted_only_for_unknown_plant():
