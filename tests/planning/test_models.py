@@ -69,7 +69,8 @@ def record_encoder_transitions(step_seconds):
 
 def test_fit_of_encoder_log_has_unstable_pole_of_plant():
     model = planning.fit(record_encoder_transitions(0.02))
-    matrices = model._linearize(1e-4)[0].a, gx.linearize_dynamics(ONE_POLE)[0]
+    jacobian = (model.predict(1e-6 * np.eye(4), 0.0) - model.predict(np.zeros(4), 0.0)) / 1e-6
+    matrices = jacobian, gx.linearize_dynamics(ONE_POLE)[0]
     actual, expected = (np.log(abs(np.linalg.eigvals(a)).max()) for a in matrices)
     assert actual == pytest.approx(expected, rel=0.05)
 
