@@ -11,7 +11,7 @@ from .controller_fields import fixed
 _FILTER_SECONDS = 0.005
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class EnergySwingUp(Controller):
     """An energy-based swing-up of one pole, from the cart's position in m and the angle in rad.
 

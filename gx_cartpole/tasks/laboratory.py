@@ -318,8 +318,8 @@ class LabBalancing(Task):
             )
         if any(a[0] >= b[0] for a, b in itertools.pairwise(pairs)):
             raise ValueError(f"the times in reference must increase, but it is {self.reference}")
-        capacity = max(4, 1 << (len(pairs) - 1).bit_length()) if pairs else 0
-        padded = pairs + pairs[-1:] * (capacity - len(pairs))
+        capacity = max(4, 1 << (len(pairs) - 1).bit_length())
+        padded = pairs + (pairs[-1:] or [[0.0, 0.0]]) * (capacity - len(pairs))
         set_fields(self, reference=tuple(map(tuple, pairs)), targets=(*itertools.chain(*padded),))
 
 

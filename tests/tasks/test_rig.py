@@ -187,6 +187,15 @@ def test_assignment_keeps_number_of_links():
     assert task.replace_keywords(pole_mass=0.3, centre_of_mass=None).pole_mass == (0.3, 0.3)
 
 
+def test_each_sub_env_takes_its_own_reference():
+    native, sync = make_native_and_sync(LAB, 3)
+    assert_identical(native.reset(seed=0), sync.reset(seed=0))
+    for envs in (native, sync):
+        envs.set_attr("reference", [[(0, 0.1)], [(0.01, 0.2), (0.02, 0)], ()])
+        envs.set_attr("pole_length", [0.2, 0.3, 0.4])
+    assert_same_steps(native, sync, 6)
+
+
 def test_observation_space_holds_failing_step():
     env = gym.make(LAB, step_seconds=1, reference=[(0, -0.4)], force_limit=100)
     env.reset(seed=0)
