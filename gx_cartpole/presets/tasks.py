@@ -62,17 +62,13 @@ def _get_encoder_steps(task: LabBalancing) -> tuple[float, ...]:
 _ENCODERS = frozendict(observation_resolution=_get_encoder_steps)
 # The rig's observations are not scaled, so a network needs larger weights than on the other ids.
 _RIG_BOUND = {"bound": 5.0}
-_RIG_DEFAULTS = SearchDefaults(
-    network=tuned_configs.RIG["network"],
-    agent_settings={
-        **dict.fromkeys(("random", "cosyne", "esp", "cne", "sane", "biteopt"), _RIG_BOUND),
-        **dict.fromkeys(("pgpe", "crfmnes"), _RIG_BOUND | {"sigma": 1.5}),
-        "cmaes": _RIG_BOUND | {"sigma": 1.5, "patience": 15},
-        "neat": {"recurrent": True},
-        "tuned": tuned_configs.RIG,
-        "identify": _IDENTIFY,
-    },
-)
+_RIG_SETTINGS: dict[str, Any] = {
+    **dict.fromkeys(("random", "cosyne", "esp", "cne", "sane", "biteopt"), _RIG_BOUND),
+    **dict.fromkeys(("pgpe", "crfmnes"), _RIG_BOUND | {"sigma": 1.5}),
+    "cmaes": _RIG_BOUND | {"sigma": 1.5, "patience": 15},
+    "neat": {"recurrent": True},
+    "tuned": tuned_configs.RIG,
+}
 
 
 def _make_balancing_spec(
@@ -202,14 +198,16 @@ BUILT_IN_TASKS = (
         "LabCartPole-v0",
         LabBalancing,
         summary="a teaching rig, with friction and encoders",
-        search_defaults=_RIG_DEFAULTS,
+        search_defaults=SearchDefaults(
+            tuned_configs.RIG["network"], agent_settings=_RIG_SETTINGS | {"identify": _IDENTIFY}
+        ),
         derived_defaults=_ENCODERS,
     ),
     TaskSpec(
         "LabSwingUp-v0",
         LabSwingUp,
         summary="swing-up on that rig",
-        search_defaults=_RIG_DEFAULTS,
+        search_defaults=SearchDefaults(tuned_configs.RIG["network"], agent_settings=_RIG_SETTINGS),
         derived_defaults=_ENCODERS,
     ),
 )
