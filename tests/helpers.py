@@ -64,6 +64,7 @@ NETWORKS = [
 AGENT_PARAMS = [
     pytest.param(name, marks=pytest.mark.needs(agent.extra) if agent.extra else ())
     for name, agent in AGENTS.items()
+    if not agent.is_slow  # tests/agents/test_sb3_agents.py has those.
 ]
 # A background job inherits an ignored SIGINT.
 _RUN_COMMAND = """

@@ -120,7 +120,7 @@ ARGUMENTS = {
     "seed": 5,
     "seeds": [3, 4],
     "scenarios": [3, 4],
-    "fitness_function": lambda episodes: episodes.actions[:, :, 0],
+    "fitness_function": lambda episodes: episodes.actions[:, :, 0].mean(1),
 }
 # Other tests show that these leave the result as it is.
 NEUTRAL_ARGUMENTS = {"env", "network", "policy", "weights", "workers", "progress", "backend"}

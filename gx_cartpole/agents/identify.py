@@ -1,6 +1,5 @@
 """The agent `identify` fits a linear model through `reset` and `step`, and applies LQR."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -13,7 +12,7 @@ from ..perturbations.action_delay import get_max_delay
 from ..policies.linear import Linear
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import FloatArray, validate_boolean, validate_number, validate_positive
-from .protocols import AgentHooks, Trial
+from .protocols import AgentHooks
 
 _TRIAL_STEPS = 300
 _EARLY_FAILURE_STEPS = 30
@@ -70,14 +69,15 @@ class Identify(AgentHooks):
         # Transitions near upright are mostly noise, so they must not dominate the fit.
         return {"history": history, "linear_range": 1.0}
 
-    def run_trials(self, env: gym.Env) -> Iterator[Trial]:
-        probe_gains = np.zeros(self._network.n_weights)
+    def train(self, objective: Any) -> None:
+        """Submit a controller after each episode, until the objective ends the search."""
+        env, probe_gains = objective.make_env(), np.zeros(self._network.n_weights)
         trial_gains, effort = probe_gains, self._effort
         while True:
             steps, terminated = self._run_episode(env, trial_gains)
             gains = self._compute_lqr_gains(effort)
             gains = probe_gains if gains is None else gains
-            yield Trial(self._network.policy(gains), steps, should_verify=not terminated)
+            objective.submit_policy(self._network.policy(gains), should_verify=not terminated)
             # An unstable controller leaves the linear range, so a probe follows an early failure.
             needs_probe = steps < _EARLY_FAILURE_STEPS and trial_gains is not probe_gains
             trial_gains = probe_gains if needs_probe else gains
@@ -95,11 +95,11 @@ class Identify(AgentHooks):
             if discrete:
                 action = 1.0 if action >= 0 else -1.0
             env_action = int(action > 0) if discrete else np.array([action])
-            observation, _, terminated, _, _ = env.step(env_action)
+            observation, _, terminated, truncated, _ = env.step(env_action)
             regressors.append(np.append(state, action))
             targets.append(observation)
             state = _shift_history(state, action, observation)
-            if terminated:
+            if terminated or truncated:
                 break
         # The first states have a padded history.
         self._regressors = np.vstack([self._regressors, *regressors[history:]])

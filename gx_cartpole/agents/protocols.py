@@ -42,14 +42,6 @@ class Exhausted(Exception):
     """
 
 
-class Trial(NamedTuple):
-    """A model learner's `run_trials(env)` yields this after each of its episodes."""
-
-    policy: Policy  # fitted to all episodes so far
-    steps: int
-    should_verify: bool  # whether to apply the task's criterion to the policy
-
-
 class AgentHooks:
     """An agent overrides these methods to customize its settings and its search.
 
@@ -58,6 +50,7 @@ class AgentHooks:
     """
 
     reporters: Sequence[Any] = ()  # the observers of the search, which the result keeps
+    uses_global_generators = False  # whether a learner needs them seeded, and then restored
 
     @staticmethod
     def validate_given_settings(settings: Mapping[str, Any]) -> None:

@@ -20,7 +20,7 @@ class AgentKind(enum.StrEnum):
     WEIGHTS = "weights"
     FUNCTION = "function"  # searches weights by calling an objective
     TOPOLOGY = "topology"
-    MODEL = "model"
+    LEARNER = "learner"  # its `train(objective)` steps the objective's envs, and submits policies
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,24 @@ class AgentSpec:
     factory: str | Callable[..., Any]
     summary: str = ""
     kind: AgentKind = AgentKind.WEIGHTS
-    extra: str = ""  # the optional dependency that it needs, and the module of the same name
+    extra: str = ""  # the optional dependency that it needs
     criterion: str | None = None  # that of the tasks which it supports, unless it supports all
+    needs_discrete_actions: bool = False
+    is_slow: bool = False  # whether the command `study` runs it only on request
 
     def supports_task(self, task: CompiledTask) -> bool:
-        return self.criterion in (None, task.spec.criterion)
+        return not self.find_task_requirement(task)
+
+    def find_task_requirement(self, task: CompiledTask) -> str | None:
+        """Return the kind of task that the agent needs, unless `task` is of that kind."""
+        if self.needs_discrete_actions and not task.discrete:
+            return "discrete"
+        return None if self.criterion == task.spec.criterion else self.criterion
+
+    @property
+    def extra_module(self) -> str:
+        """The module that the agent's `extra` installs."""
+        return "stable_baselines3" if self.extra == "sb3" else self.extra
 
     @property
     def is_built_in(self) -> bool:
@@ -90,8 +103,20 @@ _AGENTS = {
             "identify",
             "identify:Identify",
             "fits a linear model, then LQR",
-            AgentKind.MODEL,
+            AgentKind.LEARNER,
             criterion="balancing",
+        ),
+        AgentSpec(
+            "ppo", "sb3:Ppo", "PPO (Stable-Baselines3)", AgentKind.LEARNER, "sb3", is_slow=True
+        ),
+        AgentSpec(
+            "dqn",
+            "sb3:Dqn",
+            "DQN (Stable-Baselines3)",
+            AgentKind.LEARNER,
+            "sb3",
+            needs_discrete_actions=True,
+            is_slow=True,
         ),
     )
 }

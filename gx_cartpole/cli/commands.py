@@ -18,7 +18,7 @@ from ..search.solve import solve
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import TASKS, format_task_label, resolve_task
 from ..utils import storage
-from ..utils.labels import format_label
+from ..utils.labels import format_changes, format_label
 from .metrics import format_fields, format_metrics, list_validation_metrics
 from .parser import get_given_values, get_search_settings
 lazy from ..planning.planner import Planner
@@ -36,6 +36,8 @@ def _get_search_metrics(task: CompiledTask, result: Result) -> dict[str, Any]:
     metrics: dict[str, Any] = {"evaluations": result.evaluations}
     if result.evaluations_to_success:
         metrics["evaluations_to_success"] = result.evaluations_to_success
+    if result.training_keywords is not None:
+        metrics["training_steps"] = result.steps
     metrics |= {"generations": result.generations, **result.uncounted}
     if isinstance(network, Graph):
         metrics |= {"hidden_nodes": len(network.hidden), "enabled_connections": network.n_weights}
@@ -75,6 +77,8 @@ def run_solve(arguments: Namespace) -> int:
         title = f"{label} on {format_task_label(config.task)}, seed {result.seed}"
         print(f"{title}: {_format_outcome(result.solved)}{reason}")
         print(format_metrics(config.task, _get_search_metrics(config.task, result)))
+        if result.training_keywords:
+            print(f"  trained with {format_changes(result.training_keywords)}")
         if out:
             print(f"  saved in {out}")
         all_solved &= result.solved

@@ -120,7 +120,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     study = commands.add_parser("study", help="search with many seeds, and tabulate the results")
     study.add_argument("env", nargs="*", help="env ids (default: the four Gomez tasks)")
-    _add_search_options(study, "all")
+    _add_search_options(study, "all but ppo and dqn")
     seeds = study.add_mutually_exclusive_group()
     seeds.add_argument(
         "--seeds",
@@ -153,6 +153,13 @@ def build_parser() -> argparse.ArgumentParser:
         choices=("table", "csv", "json", "markdown", "latex"),
         default="table",
         help="the format of the printed table (default: table)",
+    )
+    study.add_argument(
+        "--cost",
+        type=str.lower,
+        choices=("evaluations", "steps"),
+        default="evaluations",
+        help="the unit of the running times in tables and plots (default: evaluations)",
     )
     study.add_argument(
         "--out",

@@ -29,14 +29,15 @@ lazy from ..report import plots
 
 
 def _get_default_agents(task: CompiledTask) -> list[str]:
-    """Return the agents that support the task, and whose extras are installed."""
+    """Return the fast agents that support the task, and whose extras are installed."""
 
     def is_available(spec: AgentSpec) -> bool:
         inner = task.search_defaults.agent_settings.get(spec.name, {}).get("optimizer")
-        is_installed = not spec.extra or find_spec(spec.extra) is not None
+        is_installed = not spec.extra or find_spec(spec.extra_module) is not None
         return is_installed and (not inner or is_available(AGENTS[inner]))
 
-    return [x.name for x in AGENTS.values() if x.supports_task(task) and is_available(x)]
+    specs = (x for x in AGENTS.values() if x.supports_task(task) and not x.is_slow)
+    return [spec.name for spec in specs if is_available(spec)]
 
 
 def _list_published_cells(
@@ -101,15 +102,17 @@ def _connect_to_dask(address: str | None) -> contextlib.AbstractContextManager[E
         raise OSError(f"cannot connect to the Dask scheduler at {address}: {error}") from None
 
 
-def _write_reports(studies: Sequence[Study], swept_names: Iterable[str], directory: Path) -> None:
+def _write_reports(
+    studies: Sequence[Study], swept_names: Iterable[str], directory: Path, cost: str
+) -> None:
     for suffix, format_table in tables.FORMATS.values():
-        storage.write_text(directory / f"table.{suffix}", format_table(studies))
-    plotters = {
-        "share_solved": plots.plot_solved_fraction,
+        storage.write_text(directory / f"table.{suffix}", format_table(studies, cost=cost))
+    plotters: dict[str, Any] = {
+        "share_solved": functools.partial(plots.plot_solved_fraction, cost=cost),
         "learning_curves": plots.learning_curves,
     }
     for name in swept_names:
-        plotters[f"sweep_{name}"] = functools.partial(plots.plot_sweep, name=name)
+        plotters[f"sweep_{name}"] = functools.partial(plots.plot_sweep, name=name, cost=cost)
     for name, plot_studies in plotters.items():
         try:
             plots.save(plot_studies(studies), directory / f"{name}.png")
@@ -136,7 +139,7 @@ def run_study(arguments: Namespace) -> int:
         cells, grid, settings | ({} if budget is None else {"max_evaluations": budget})
     )
     for name, agent in () if arguments.agent or arguments.setup else AGENTS.items():
-        if agent.extra and not find_spec(agent.extra):
+        if agent.extra and not (agent.is_slow or find_spec(agent.extra_module)):
             print(f'For {name} too: pip install ".[{agent.extra}]"', file=sys.stderr)
     workers = arguments.workers
     if workers is None:
@@ -145,7 +148,7 @@ def run_study(arguments: Namespace) -> int:
         studies = run_studies(
             requests, workers, executor, arguments.out, code_version=arguments.code_version
         )
-    print(tables.FORMATS[arguments.format][1](studies).rstrip())
+    print(tables.FORMATS[arguments.format][1](studies, cost=arguments.cost).rstrip())
     if arguments.out:
         # The files describe the whole directory, which may hold more than this call asked for.
         plotted = (x.stem.removeprefix("sweep_") for x in sorted(arguments.out.glob("sweep_*.png")))
@@ -154,5 +157,5 @@ def run_study(arguments: Namespace) -> int:
             dataclasses.replace(x, swept_names=[*x.swept_names, *names])
             for x in load_studies(arguments.out)
         ]
-        _write_reports(saved, names, arguments.out)
+        _write_reports(saved, names, arguments.out, arguments.cost)
     return 0

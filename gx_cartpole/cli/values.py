@@ -71,7 +71,8 @@ def parse_setting(text: str) -> tuple[str, Any]:
         return name, _load_function(value)
     if name == "config_path":
         return name, value
-    if name in ("max_evaluations", "max_steps") and re.fullmatch(_GROUPED_INTEGER, value):
+    is_count = name in ("max_evaluations", "max_steps", "max_simulated_steps")
+    if is_count and re.fullmatch(_GROUPED_INTEGER, value):
         return name, parse_integer(value)
     return name, _parse_value(value.replace("−", "-"))
 

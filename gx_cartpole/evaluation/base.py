@@ -14,7 +14,7 @@ from .. import scenarios
 from ..policies.architecture import Architecture
 from ..policies.base import Policy
 from ..rollout.episodes import EpisodeBatch
-from ..rollout.scheduling import Job
+from ..rollout.scheduling import Job, run_job
 from ..rollout.threads import Workers
 from ..tasks.compiled import CompiledTask
 from ..tasks.kernels import (
@@ -248,9 +248,16 @@ class Evaluator(ABC):
         """Return the values of the metrics that the task declares."""
         return self.verify_policy(policy).task_metrics if get_task_metrics(self.task) else {}
 
-    def measure_holdout_rate(self, policy: Policy) -> float | None:
-        """Return the success rate on other episodes than the tests that can end a search."""
-        return None
+    def measure_holdout(self, policy: Policy) -> tuple[float | None, float | None]:
+        """Return the fitness and the success rate in episodes that no search runs."""
+        return None, None
+
+    def _score_policy(self, policy: Policy, env_states: FloatArray) -> Scores | None:
+        """Return None for a `fitness_function`, which may compare its rows or keep state."""
+        if self.objective and self.objective.fitness_function:
+            return None
+        arguments = policy.network, policy.weights[None], env_states, self.step_limit
+        return run_job((self.objective or self).compute_scores(*arguments), self.workers)
 
 
 class RandomStartEvaluator(Evaluator):
@@ -270,9 +277,15 @@ class RandomStartEvaluator(Evaluator):
     def get_test_states(self) -> FloatArray:
         return sample_initial_states(self.task, get_first_keys(TEST_START_COUNT))
 
-    def measure_holdout_rate(self, policy: Policy) -> float:
+    def measure_holdout(self, policy: Policy) -> tuple[float | None, float]:
         env_states = sample_initial_states(self.task, draw_seeded_keys(_HOLDOUT_SEEDS))
-        return float(get_successes(self.task, self.run_policy(policy, env_states)).mean())
+        scores, episodes = self._score_policy(policy, env_states), None
+        if scores and not self.objective and self.step_limit <= self.task.max_steps:
+            # The fitness's episodes are the first steps of the criterion's.
+            (episodes := scores.batch).set_step_limit(self.task.max_steps)
+            episodes.run_episodes(workers=self.workers)
+        successes = get_successes(self.task, episodes or self.run_policy(policy, env_states))
+        return float(scores.fitness[0]) if scores else None, float(successes.mean())
 
 
 def compute_rate_interval(rate: float, count: int) -> tuple[float, float]:

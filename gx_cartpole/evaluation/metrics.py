@@ -9,6 +9,7 @@ SUCCESS_RATE = Metric("success_rate", "test success rate", format=".1%", directi
 HOLDOUT_SUCCESS_RATE = Metric(
     "holdout_success_rate", "held-out success rate", format=".1%", direction="maximize"
 )
+FITNESS = Metric("fitness", direction="maximize")
 COMMON_METRICS = (
     SUCCESS_RATE,
     HOLDOUT_SUCCESS_RATE,
@@ -21,6 +22,7 @@ _RESERVED_NAMES = frozenset({
     "mean_return", "score", "mean_loss", "worst_fifth_loss", "success_interval", "mean_steps",
     "rms_force", "ert", "evaluations", "evaluations_to_success", "generations", "restarts",
     "seconds", "fitness", "running_time", "reason", "agent", "env_id", "label", "is_lower_bound",
+    "steps_to_success", "holdout_fitness",
     *(metric.name for metric in COMMON_METRICS),
 })  # fmt: skip
 

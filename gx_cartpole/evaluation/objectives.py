@@ -29,13 +29,15 @@ def validate_fitness_function(function: Any) -> None:
 
 
 def _apply_fitness_function(function: FitnessFunction, trajectories: Trajectories) -> FloatArray:
-    row_count, episode_count = shape = trajectories.step_counts.shape
+    row_count = len(trajectories.step_counts)
     name = f"the result of the fitness_function {get_function_name(function)}"
     values = np.asarray(function(trajectories))
-    if values.shape not in ((row_count,), shape):
+    # A shape cannot tell a column per episode from a column per objective.
+    if values.shape not in ((row_count,), (row_count, 1)):
         raise ValueError(
-            f"{name} must have a value per row, or per row and episode: shape ({row_count},) or "
-            f"({row_count}, {episode_count}), not {values.shape}"
+            f"{name} must have one value per row: shape ({row_count},) or ({row_count}, 1), not "
+            f"{values.shape}. If its columns are episodes, return its .mean(1). For several "
+            "objectives, combine them, or use gx.collect_trajectories in your own loop"
         )
     if values.dtype.kind == "f" and np.isnan(values).any():
         raise ValueError(
@@ -43,14 +45,14 @@ def _apply_fitness_function(function: FitnessFunction, trajectories: Trajectorie
             "np.nanmean or step_counts"
         )
     values = validate_array(name, values + 0 if values.dtype == bool else values, *values.shape)
-    return values.reshape(row_count, -1).mean(1)
+    return values.reshape(row_count)
 
 
 class CustomFitness:
     def __init__(self, task: CompiledTask, fitness_function: FitnessFunction | None) -> None:
         if fitness_function is not None:
             validate_fitness_function(fitness_function)
-        self._task, self._fitness_function = task, fitness_function
+        self._task, self.fitness_function = task, fitness_function
         # A search sets these for a function that may draw from the global generators.
         self.random_state: GlobalRandomState | None = None
         self.random_seed = 0
@@ -59,15 +61,15 @@ class CustomFitness:
         self, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int
     ) -> FloatArray:
         arguments = self._task, policies, env_states, limit
-        if self._fitness_function:
-            return _apply_fitness_function(self._fitness_function, record_policies(*arguments))
+        if self.fitness_function:
+            return _apply_fitness_function(self.fitness_function, record_policies(*arguments))
         returns = validate_returns(self._task, run_policies(*arguments))
         return average_per_policy(returns, len(env_states))
 
     def compute_scores(
         self, network: Architecture, weights: FloatArray, env_states: FloatArray, limit: int
     ) -> Job[Scores]:
-        task, function = self._task, self._fitness_function
+        task, function = self._task, self.fitness_function
         if function is None:
             yield (batch := EpisodeBatch.create(task, network, weights, env_states, limit))
             return Scores(average_per_policy(validate_returns(task, batch), len(env_states)), batch)

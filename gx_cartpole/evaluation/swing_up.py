@@ -101,5 +101,10 @@ class SwingUpEvaluator(Evaluator):
     def compute_monitor_score(self, policy: Policy) -> float:
         return -self._evaluate_unbudgeted("monitor", policy, scenarios.monitor(self.seed)).score
 
+    def measure_holdout(self, policy: Policy) -> tuple[float | None, None]:
+        env_states = sample_initial_states(self.task, scenarios.validation(self.seed))
+        scores = self._score_policy(policy, env_states)
+        return float(scores.fitness[0]) if scores else None, None
+
     def run_validation(self, policy: Policy) -> Verification:
         return self._evaluate_unbudgeted("validation", policy, scenarios.validation(self.seed))

@@ -1,7 +1,7 @@
 """This module describes in plain words the identifiers that results and networks store."""
 
 _STOP_REASONS = frozendict(
-    budget="the search used all its evaluations",
+    budget="the search used its whole budget",
     callback="the callback stopped the search",
     interrupted="the search was interrupted",
     error="an error stopped the search",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..evaluation.trajectories import Replay
-from ..studies.study import Study, group_by_env, number_duplicates
+from ..studies.study import Study, apply_cost, group_by_env, number_duplicates
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import format_task_label
 from ..utils.labels import format_label
@@ -14,8 +14,16 @@ from ..utils.validation import validate_integer
 from .figures import Figure, add_legend, escape_text, make_styles, save, set_log_ticks
 from .quantities import get_force_quantity, list_state_quantities, unwrap_angle
 from .sweeps import INCOMPLETE_SUFFIX, plot_sweep
+lazy from ..studies.ranking import Ranking  # It imports scipy.stats.
 
-__all__ = ["learning_curves", "plot_episode", "plot_solved_fraction", "plot_sweep", "save"]
+__all__ = [
+    "learning_curves",
+    "plot_episode",
+    "plot_ranking",
+    "plot_solved_fraction",
+    "plot_sweep",
+    "save",
+]
 
 MAX_PANELS = 24
 _ENTRY_COLORS = ("C1", "C0", "C4", "C8")  # as those of the poles in a frame
@@ -43,7 +51,7 @@ def _plot_per_task(
     lines = {}
     for index, (env_label, group) in enumerate(groups.items(), 1):
         axes = figure.add_subplot(rows, columns, index)
-        axes.set(title=escape_text(env_label, 48), xlabel="evaluations", xscale="log")
+        axes.set(title=escape_text(env_label, 48), xlabel=group[0].cost, xscale="log")
         axes.grid(alpha=0.3)
         for study, label in zip(group, labels[env_label], strict=True):
             if study.missing_seeds:
@@ -58,11 +66,12 @@ def _plot_per_task(
     return figure
 
 
-def plot_solved_fraction(studies: Sequence[Study]) -> Figure:
-    """Plot the fraction of seeds that have had a success against the evaluations.
+def plot_solved_fraction(studies: Sequence[Study], *, cost: str = "evaluations") -> Figure:
+    """Plot the fraction of seeds that have had a success against the cost.
 
     Args:
         studies: The studies. Each env gets a panel, and each study a line.
+        cost: The unit of the horizontal axis, "evaluations" or "steps".
 
     Returns:
         The Matplotlib figure, which `save` writes to a file.
@@ -72,13 +81,51 @@ def plot_solved_fraction(studies: Sequence[Study]) -> Figure:
     """
 
     def draw_study(axes: Any, study: Study, style: dict) -> None:
-        evaluations = sorted(record.running_time for record in study.records if record.solved)
-        fractions = np.arange(len(evaluations) + 1) / len(study.results)
-        end = study.setup["max_evaluations"]
-        axes.step([1, *evaluations, end], [*fractions, fractions[-1]], where="post", **style)
+        times = sorted(record.running_time for record in study.records if record.solved)
+        fractions = np.arange(len(times) + 1) / len(study.results)
+        # A line goes no further than its unsolved runs, which the other budget may have ended.
+        spent = [record.running_time for record in study.records if not record.solved]
+        has_two_budgets = study.get_value("max_simulated_steps") is not None
+        end = max(times + spent) if (spent and has_two_budgets) else study.budget
+        end = max([end or 0, *times, *spent])
+        axes.step([1, *times, end], [*fractions, fractions[-1]], where="post", **style)
         axes.set(ylabel="fraction of seeds solved", ylim=(-0.03, 1.03))
 
-    return _plot_per_task(studies, draw_study)
+    return _plot_per_task(apply_cost(studies, cost), draw_study)
+
+
+def plot_ranking(ranking: Ranking) -> Figure:
+    """Plot each agent's mean rank with its 95% interval, and name the agents that it beats.
+
+    Args:
+        ranking: The result of `rank_agents`.
+
+    Returns:
+        The Matplotlib figure, which `save` writes to a file.
+
+    Raises:
+        ValueError: If there are more than 60 tasks.
+    """
+    agents, rows = list(ranking.mean_ranks), np.arange(len(ranking.mean_ranks))
+    figure = Figure(figsize=(7, 1.4 + 0.55 * len(agents)), layout="constrained")
+    axes = figure.add_subplot(xlabel="mean rank (1 is the best)", ylim=(len(agents) - 0.4, -0.6))
+    axes.set_title(escape_text(ranking.title, 44))
+    axes.set_xticks(rows + 1)
+    axes.set_xlim(0.8, len(agents) + 0.2)
+    axes.set_yticks(rows, [escape_text(f"{i}. {x}", 28) for i, x in enumerate(agents, 1)])
+    axes.grid(alpha=0.3)
+    axes.hlines(rows, *np.transpose([*ranking.intervals.values()]), color="black")
+    (mean_line,) = axes.plot([*ranking.mean_ranks.values()], rows, "o", color="black")
+    handles = {"all tasks": mean_line}
+    for index, (task, style) in enumerate(make_styles(ranking.task_ranks).items()):
+        offset = 0.15 + 0.25 * index / len(ranking.task_ranks)  # Equal ranks stay visible.
+        ranks = [*ranking.task_ranks[task].values()]
+        (handles[task],) = axes.plot(ranks, rows + offset, ".", color=style["color"])
+    beaten = (sorted(agents.index(x) + 1 for x in ranking.outperformed[y]) for y in agents)
+    side = axes.secondary_yaxis("right", ylabel="beats (Holm, p < 0.05)")
+    side.set_yticks(rows, [escape_text(", ".join(map(str, x)) or "none", 18) for x in beaten])
+    add_legend(figure, handles)
+    return figure
 
 
 def learning_curves(studies: Sequence[Study]) -> Figure:

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from matplotlib.transforms import offset_copy
 
-from ..studies.study import Study
+from ..studies.study import Study, apply_cost
 from ..studies.summary import ERT, EVALUATIONS
 from ..utils.labels import find_common_items, format_changes, format_label, format_value
+from ..utils.metrics import Metric
 from ..utils.validation import FloatArray, validate_choice
 from .figures import Figure, add_legend, configure_axis, escape_text, make_styles, set_log_ticks
 
-_COST_METRICS = (ERT, EVALUATIONS)
+_COST_NAMES = (ERT.name, EVALUATIONS.name)
+_MIN_LOG_RATIO = 100
 _MISSING: Any = object()
 INCOMPLETE_SUFFIX = ": seeds missing, not drawn"
 
@@ -62,7 +64,18 @@ def _draw_line(
     return axes.plot(x, y, marker="o", **style)[0]
 
 
-def plot_sweep(studies: Sequence[Study], name: str, metric: str | None = None) -> Figure:
+def _resolve_metric(studies: Sequence[Study], name: str) -> tuple[str, Metric]:
+    """Return the summary's key and the metric, for a key or a name that all `studies` have."""
+    metrics = studies[0].metrics
+    if name in metrics and metrics[name].name in _COST_NAMES:
+        return name, metrics[name]
+    metric, *_ = [study.get_metric(name) for study in studies]
+    return next((key, x) for key, x in metrics.items() if x == metric)
+
+
+def plot_sweep(
+    studies: Sequence[Study], name: str, metric: str | None = None, *, cost: str = "evaluations"
+) -> Figure:
     """Plot a metric, with its 95% interval, against a swept keyword or setting.
 
     Studies that differ in anything else get separate lines, and one that lacks the setting is
@@ -71,8 +84,9 @@ def plot_sweep(studies: Sequence[Study], name: str, metric: str | None = None) -
     Args:
         studies: The studies of the sweep.
         name: The keyword or setting on the horizontal axis.
-        metric: A key of the studies' `metrics`, such as "ert", "mean_evaluations" or
-            "mean_success_rate". The default is "mean_score" for swing-up, and otherwise "ert".
+        metric: The name of a metric, such as "fitness", or a key of the studies' `metrics`, such
+            as "ert" or "mean_evaluations". The default is "score" for swing-up, or else "ert".
+        cost: The unit of "ert", "evaluations" or "steps".
 
     Returns:
         A Matplotlib figure.
@@ -82,14 +96,17 @@ def plot_sweep(studies: Sequence[Study], name: str, metric: str | None = None) -
     """
     names = dict.fromkeys(k for study in studies for k in study.named_values)
     validate_choice("keyword or setting", name, names)
-    available = find_common_items(study.metrics for study in studies)
     if metric is None:
-        ranking = studies[0].validation_metric
-        metric = next((key for key, x in available.items() if x == ranking), "ert")
-    metric = validate_choice("metric", metric, available)
-    shown, scale = available[metric], "linear"
-    if shown in _COST_METRICS:  # A cost's label needs no remark that lower is better.
+        is_scored = all(study.validation_metric for study in studies) and cost == "evaluations"
+        metric = studies[0].validation_metric.name if is_scored else ERT.name  # type: ignore[union-attr]
+    studies = apply_cost(studies, cost, None if metric == ERT.name else metric)
+    metric, shown = _resolve_metric(studies, metric)
+    estimates = [study.summary(cost=cost)[metric] for study in studies if not study.missing_seeds]
+    scale = "linear"
+    if shown.name in _COST_NAMES:  # A cost's label needs no remark that lower is better.
         shown, scale = dataclasses.replace(shown, direction=None), "log"
+    elif estimates and 0 < _MIN_LOG_RATIO * min(estimates) <= max(estimates):
+        scale = "log"
     prefix, label = shown.name, escape_text(shown.axis_label, 44)
     title, lines = _group_into_lines(studies, name)
     styles, handles = make_styles(lines), dict[str, Any]()
@@ -110,7 +127,7 @@ def plot_sweep(studies: Sequence[Study], name: str, metric: str | None = None) -
         if group[0].missing_seeds:
             (handles[line_label],) = axes.plot([], linestyle="none")
             continue
-        summaries = [study.summary() for study in group]
+        summaries = [study.summary(cost=cost) for study in group]
         rows = np.array(
             [[x[metric], x[f"{prefix}_low"], x[f"{prefix}_high"]] for x in summaries], float
         )

@@ -4,7 +4,6 @@ import csv
 import io
 import itertools
 import json
-import operator
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -14,7 +13,8 @@ from ..search.serialization import serialize_result
 from ..studies.blocks import Block, build_blocks
 from ..studies.columns import NETWORK, SETTINGS
 from ..studies.notes import list_notes
-from ..studies.study import Study
+from ..studies.study import Study, apply_cost
+from ..utils.labels import align_columns
 from ..utils.validation import validate_keywords
 
 _TEXT_NAMES = (NETWORK.name, SETTINGS.name)
@@ -51,22 +51,20 @@ def format_aligned(rows: Sequence[Sequence[str]]) -> str:
     Raises:
         ValueError: The rows differ in length.
     """
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    aligners = [str.ljust if _is_left_aligned(*x) else str.rjust for x in enumerate(rows[0])]
-    lines = ("  ".join(map(operator.call, aligners, row, widths, strict=True)) for row in rows)
-    return "\n".join(line.rstrip() for line in lines)
+    return align_columns(rows, [i for i, name in enumerate(rows[0]) if _is_left_aligned(i, name)])
 
 
-def text(studies: Sequence[Study]) -> str:
+def text(studies: Sequence[Study], *, cost: str = "evaluations") -> str:
     """Format studies as the table that the command prints.
 
     Args:
         studies: The studies, each of which becomes a row.
+        cost: The unit of the running times, "evaluations" or "steps".
 
     Returns:
         A block of aligned text per env, followed by the notes.
     """
-    blocks = build_blocks(studies)
+    blocks = build_blocks(apply_cost(studies, cost))
     parts = [f"{x.title}\n{format_aligned([x.names, *x.list_cells(x.columns)])}" for x in blocks]
     return "\n\n".join([*parts, "\n".join(list_notes(blocks))]).rstrip()
 
@@ -75,16 +73,17 @@ def _escape_markdown(value: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&$~#]", r"\\\g<0>", " ".join(value.split()))
 
 
-def format_markdown(studies: Sequence[Study]) -> str:
+def format_markdown(studies: Sequence[Study], *, cost: str = "evaluations") -> str:
     """Format the table of `text` in Markdown.
 
     Args:
         studies: The studies, each of which becomes a row.
+        cost: The unit of the running times, "evaluations" or "steps".
 
     Returns:
         A titled table per env, followed by the notes.
     """
-    blocks, parts = build_blocks(studies), []
+    blocks, parts = build_blocks(apply_cost(studies, cost)), []
     for block in blocks:
         title, names, rows = block.title, block.names, block.list_cells(block.columns)
         lines = [" | ".join(map(_escape_markdown, row)) for row in (names, *rows)]
@@ -106,12 +105,15 @@ def _select_latex_alignment(blocks: Sequence[Block], index: int, name: str) -> s
     return "l" if _is_left_aligned(index, name) else "r"
 
 
-def format_latex(studies: Sequence[Study], columns: Sequence[str] | None = None) -> str:
+def format_latex(
+    studies: Sequence[Study], columns: Sequence[str] | None = None, *, cost: str = "evaluations"
+) -> str:
     """Format studies as a LaTeX table that needs no package.
 
     Args:
         studies: The studies, each of which becomes a row.
         columns: The columns, named as in `text`. The default is a selection that fits a page.
+        cost: The unit of the running times, "evaluations" or "steps".
 
     Returns:
         A `tabular`, followed by the footnotes of its columns.
@@ -119,7 +121,7 @@ def format_latex(studies: Sequence[Study], columns: Sequence[str] | None = None)
     Raises:
         ValueError: `columns` has an unknown name.
     """
-    blocks = build_blocks(studies, is_compact=True)
+    blocks = build_blocks(apply_cost(studies, cost), is_compact=True)
     columns = [columns] if isinstance(columns, str) else columns
     ranks = {
         x.name: x.latex_rank for block in blocks for x in block.columns if x.latex_rank is not None
@@ -156,16 +158,17 @@ def _escape_csv_cell(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
 
 
-def format_csv(studies: Sequence[Study]) -> str:
+def format_csv(studies: Sequence[Study], *, cost: str = "evaluations") -> str:
     """Format the summaries of studies as CSV.
 
     Args:
         studies: The studies, each of which becomes a row.
+        cost: The unit of the running times, "evaluations" or "steps".
 
     Returns:
         A header and a row per study, with a column for each entry of `Study.summary`.
     """
-    summaries = [study.summary() for study in studies]
+    summaries = [study.summary(cost=cost) for study in studies]
     output = io.StringIO()
     names = list(dict.fromkeys(itertools.chain(*summaries)))
     writer = csv.DictWriter(output, names, lineterminator="\n")
@@ -176,11 +179,12 @@ def format_csv(studies: Sequence[Study]) -> str:
     return output.getvalue()
 
 
-def format_json(studies: Sequence[Study]) -> str:
+def format_json(studies: Sequence[Study], *, cost: str = "evaluations") -> str:
     """Format studies and their runs as JSON.
 
     Args:
         studies: The studies, each of which becomes an object.
+        cost: The unit of the running times, "evaluations" or "steps".
 
     Returns:
         An array of objects with the keys "summary", "setup", "versions" and "runs".
@@ -193,12 +197,12 @@ def format_json(studies: Sequence[Study]) -> str:
     return json.dumps(
         [
             {
-                "summary": study.summary(),
+                "summary": study.summary(cost=cost),
                 "setup": study.setup,
                 "versions": study.versions,
                 "runs": [*map(serialize_run, study.results, study.records, strict=True)],
             }
-            for study in studies
+            for study in apply_cost(studies, cost)
         ],
         indent=1,
     )

@@ -1,21 +1,20 @@
 """This module adapts the search to the agents that have no `ask` and `tell`."""
 
-import functools
+import contextlib
+import dataclasses
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
-import gymnasium as gym
 import numpy as np
 
-from ..agents.protocols import Trial
 from ..agents.registry import AgentKind
-from ..envs.single import CartPoleEnv
 from ..policies.base import Policy
 from ..rollout.scheduling import Job, run_job
 from ..utils.isolation import GlobalRandomState
 from ..utils.validation import FloatArray
 from .config import SearchConfig
+from .counted_envs import EnvFactory
 from .loop import Search
 from .objective import Objective, SearchEnded, SearchEndedInThread
 from .result import Result
@@ -28,34 +27,83 @@ class _FunctionSearch(Search):
     _always_keeps_best = True
     _returned_policy: Policy | None = None
     _error: BaseException | None = None
-    _has_raised = _has_function_ended = False
+    _has_raised = _has_function_ended = _has_refused_step = False
 
-    def _create_agent(self) -> None:
-        """Prepare for evaluations and callbacks that run inside the function's random state."""
+    def __init__(self, config: SearchConfig, seed: int, workers: int | None = 1) -> None:
+        super().__init__(config, seed, workers)
+        self._lock = threading.Lock()  # An optimizer may call from several threads.
+        limit = self.evaluator.step_limit
+        self._env_factory = EnvFactory(config.task, seed, limit, self._count_steps)
+        # Evaluations and callbacks run inside the function's random state.
         if isinstance(self._agent_context, GlobalRandomState):
             self._make_callback_context = self._agent_context.restore_outer_states
             if self.evaluator.objective and self.evaluator.objective.random_state:
                 self.evaluator.objective.random_state = GlobalRandomState(self.seed, is_nested=True)
 
-    def _evaluate_rows(self, weights: FloatArray) -> FloatArray:
-        """Return the fitness of each row, or raise if the search ended before the last row."""
-        if not (self._error or self._should_stop or self._has_function_ended):
-            try:
-                rows = weights[: self.config.max_evaluations - self.evaluations]
-                record, get_policy = run_job(self._evaluate_candidates(rows), self._workers)
-                self._record_generation(record, get_policy)
-                if len(rows) == len(weights):
-                    return record.fitness
-            except BaseException as error:  # The optimizer must not mistake it for a bad candidate.
-                self._error = error
+    def _create_agent(self) -> Any:
+        return None
+
+    @property
+    def _is_finished(self) -> bool:
+        return self._has_refused_step or super()._is_finished
+
+    @property
+    def _is_running(self) -> bool:
+        is_stopped = self._error or self._is_stopped_by_callback or self._has_function_ended
+        return self._accepts_candidates and not (is_stopped or self._has_refused_step)
+
+    def _end_function(self) -> NoReturn:
         self._has_raised = True
         raise SearchEnded if threading.current_thread() is self._thread else SearchEndedInThread
 
+    @contextlib.contextmanager
+    def _store_error(self) -> Iterator[None]:
+        """Keep an error for the caller, since an optimizer may mistake it for a bad candidate."""
+        try:
+            yield
+        except BaseException as error:
+            self._error = error
+
+    def _evaluate_for_agent(self, candidates: Any) -> FloatArray:
+        """Return each candidate's fitness, or raise if the search ended before the last one."""
+        with self._lock, self._store_error():
+            if self._is_running and not self._is_finished:
+                selected = candidates[: self.config.max_evaluations - self.evaluations]
+                record, get_policy = run_job(self._evaluate_candidates(selected), self._workers)
+                self._record_generation(record, get_policy)
+                if len(record.fitness) == len(candidates):
+                    return record.fitness
+        self._end_function()
+
+    def _submit_policy(self, policy: Policy, should_verify: bool) -> None:
+        """A submission costs no steps, so it may follow the last step of the budget."""
+        with self._lock, self._store_error():
+            if self._is_running:
+                job = self._evaluate_candidates([policy], should_verify)
+                record, get_policy = run_job(job, self._workers)
+                self.evaluator.uncounted["test_steps"] += record.steps
+                record = record._replace(steps=0, steps_before_solution=0)
+                self._record_generation(record, get_policy, is_submission=True)
+                return
+        self._end_function()
+
+    def _count_steps(self, count: int) -> None:
+        with self._lock:
+            if self._is_running:
+                if self.steps + count <= self._step_budget:
+                    self.steps += count
+                    return
+                self._has_refused_step = True
+        self._end_function()
+
+    def _run_agent(self, objective: Objective) -> Any:
+        return self.config.agent.load_factory()(objective, self.seed, **self.config.agent_settings)
+
     def _call_function(self, objective: Objective) -> Any:
-        config, self._thread = self.config, threading.current_thread()
+        self._thread = threading.current_thread()
         try:
             with self._agent_context:
-                return config.agent.load_factory()(objective, self.seed, **config.agent_settings)
+                return self._run_agent(objective)
         except SearchEnded, Exception:
             if not self._has_raised:  # A library may wrap the objective's exception in its own.
                 raise
@@ -66,12 +114,21 @@ class _FunctionSearch(Search):
     def run_generations(self) -> Job[Result]:
         yield from self._evaluate_start()  # Later, the function keeps control and yields no batch.
         config, start_generations = self.config, self.generations
-        assert config.network
-        returned = self._call_function(objective := Objective(config.network, self._evaluate_rows))
+        objective = Objective(
+            config.network, self._evaluate_for_agent, self._submit_policy, self._env_factory
+        )
+        returned = self._call_function(objective)
         if self._error is not None:
             raise self._error
+        if self._is_finished and not self.generations:
+            raise ValueError(
+                f"{config.agent.name} spent max_simulated_steps={self._step_budget} before it "
+                "submitted a policy; give a larger budget"
+            )
         if self.generations == start_generations and not self._should_stop:
-            raise ValueError(f"{config.agent.name} returned without calling its objective")
+            raise ValueError(
+                f"{config.agent.name} returned without calling its objective or submitting a policy"
+            )
         if isinstance(returned, np.ndarray | list) and np.shape(returned) == (objective.n_weights,):
             self._returned_policy = self._decode_policy(returned)
         if self._is_finished:
@@ -83,25 +140,25 @@ class _FunctionSearch(Search):
         is_noisy = self.evaluator.has_changing_episodes and not self._has_stopped_at_solution
         return (self._returned_policy if is_noisy else None) or super()._select_policy()
 
+    def make_result(self, reason: str) -> Result:
+        keywords = self._env_factory.training_keywords
+        return dataclasses.replace(super().make_result(reason), training_keywords=keywords)
 
-class _ModelSearch(Search):
-    """The agent runs episodes of its own. The fitness of its policies is only recorded."""
 
-    @functools.cached_property
-    def _trials(self) -> Iterator[Trial]:
-        env, limit = CartPoleEnv(self.config.task), self.config.objective.max_steps
-        return self.agent.run_trials(gym.wrappers.TimeLimit(env, limit) if limit else env)
+class _LearnerSearch(_FunctionSearch):
+    """The function is the method `train` of an agent, whose constructor validates its settings."""
 
-    def _run_generation(self) -> Job[None]:
-        # The agent does not see the fitness, so the fitness must not select the result either.
-        self.evaluator.is_fitness_comparable = False
-        policy, steps, should_verify = next(self._trials)
-        record, get_policy = yield from self._evaluate_candidates([policy], should_verify)
-        self.evaluator.uncounted["test_steps"] += record.steps
-        self._record_generation(record._replace(steps=steps), get_policy)
+    def _create_agent(self) -> Any:
+        agent = Search._create_agent(self)
+        if agent.uses_global_generators:
+            self._agent_context = GlobalRandomState(self.seed)
+        return agent
+
+    def _run_agent(self, objective: Objective) -> None:
+        self.agent.train(objective)
 
 
 def create_search(config: SearchConfig, seed: int, workers: int | None = 1) -> Search:
     """Return the search for the kind of `config.agent`. This validates the agent's settings."""
-    classes = {AgentKind.FUNCTION: _FunctionSearch, AgentKind.MODEL: _ModelSearch}
+    classes = {AgentKind.FUNCTION: _FunctionSearch, AgentKind.LEARNER: _LearnerSearch}
     return classes.get(config.agent.kind, Search)(config, seed, workers)

@@ -29,6 +29,7 @@ class GenerationRecord(NamedTuple):
     solution_index: int | None
     uncounted: dict[str, int]  # what the generation added
     success_rate: float | None  # of the solution
+    steps_before_solution: int | None  # of the earlier candidates; a file may lack them
 
 
 def save_records(
@@ -46,7 +47,7 @@ def save_records(
 
 
 def _deserialize_record(fitness: FloatArray, row: list[Any]) -> GenerationRecord:
-    _, checksum, steps, index, uncounted, rate = row
+    _, checksum, steps, index, uncounted, rate, earlier_steps = row
     return GenerationRecord(
         fitness,
         checksum,
@@ -54,6 +55,7 @@ def _deserialize_record(fitness: FloatArray, row: list[Any]) -> GenerationRecord
         None if index is None else validate_integer("a solution", index, 0, len(fitness) - 1),
         validate_uncounted(uncounted),
         None if rate is None else validate_number("success_rate", rate, 0, 1),
+        None if earlier_steps is None else validate_integer("steps", earlier_steps, 0, steps),
     )
 
 

@@ -44,6 +44,7 @@ class ObjectiveSettings(NamedTuple):
     max_steps: int | None = None
     stop_on_success: bool = True
     backend: str = DEFAULT_BACKEND
+    max_simulated_steps: int | None = None
 
     def serialize(self) -> dict[str, Any]:
         """Return the settings that differ from their defaults, with a function as its name."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..agents.protocols import AgentHooks, Exhausted, has_centre
-from ..evaluation.base import GetPolicy
+from ..evaluation.base import GetPolicy, Scores
 from ..evaluation.registry import create_evaluator
 from ..policies.architecture import Architecture
 from ..policies.base import Policy
@@ -36,6 +36,8 @@ class Search:
 
     # Whether the best policy is kept even where the fitness of generations is not comparable.
     _always_keeps_best = False
+    # Whether the agent has submitted a policy, which the fitness of another must not replace.
+    _has_submission = False
 
     def __init__(self, config: SearchConfig, seed: int, workers: int | None = 1) -> None:
         self.config, self.seed, self._workers = config, seed, workers
@@ -70,6 +72,8 @@ class Search:
         self.evaluator.nominate_candidate = self._hooks.nominate_candidate
         self.evaluations = self.generations = self.steps = 0
         self.evaluations_to_success: int | None = None
+        self.steps_to_success: int | None = None
+        self._step_budget = config.objective.max_simulated_steps or math.inf
         self.best_fitness = -math.inf
         self.best_policy: Policy | None = None
         self.curve: list[list[float]] = []
@@ -93,8 +97,12 @@ class Search:
         return self.config.objective.stop_on_success and self.evaluations_to_success is not None
 
     @property
+    def _accepts_candidates(self) -> bool:
+        return not self._has_stopped_at_solution and self.evaluations < self.config.max_evaluations
+
+    @property
     def _is_finished(self) -> bool:
-        return self._has_stopped_at_solution or self.evaluations >= self.config.max_evaluations
+        return not self._accepts_candidates or self.steps >= self._step_budget
 
     @property
     def _should_stop(self) -> bool:
@@ -129,6 +137,13 @@ class Search:
         weights = network.decode_candidates(weights)
         return network, weights, lambda row: network.policy(weights[row], self.config.task)
 
+    def _truncate_to_step_budget(self, scores: Scores) -> Scores:
+        """Keep the candidates whose episodes would begin within the budget, if run in order."""
+        steps = scores.batch.step_counts.reshape(len(scores.fitness), -1)
+        count = 1 + int(np.sum(self.steps + steps[:-1].sum(1).cumsum() < self._step_budget))
+        rows = slice(count * steps.shape[1])
+        return Scores(scores.fitness[:count], scores.batch.select_rows(rows))
+
     def _simulate_candidates(
         self,
         stacked: tuple[Architecture, FloatArray, GetPolicy],
@@ -148,13 +163,18 @@ class Search:
                 )
             job = evaluator.score_candidates(network, weights, env_states, evaluator.step_limit)
             scores = yield from job
+            if self._step_budget < math.inf:
+                scores = self._truncate_to_step_budget(scores)
             if should_verify and not self.evaluations_to_success:
                 index = yield from evaluator.find_solution_index(scores, get_policy)
         finally:
             counts, evaluator.uncounted = dict(evaluator.uncounted), totals
-        rate = None if index is None else evaluator.last_success_rate
+        steps, rate, earlier_steps = scores.batch.step_counts, None, None
+        if index is not None:
+            rate = evaluator.last_success_rate
+            earlier_steps = int(steps[: index * len(env_states)].sum())
         return GenerationRecord(
-            scores.fitness, checksum, int(scores.batch.step_counts.sum()), index, counts, rate
+            scores.fitness, checksum, int(steps.sum()), index, counts, rate, earlier_steps
         )
 
     def _evaluate_candidates(
@@ -189,12 +209,16 @@ class Search:
             with self._agent_context:
                 self.agent.tell(record.fitness.copy())  # An optimizer may change its argument.
 
-    def _record_generation(self, record: GenerationRecord, get_policy: GetPolicy) -> None:
+    def _record_generation(
+        self, record: GenerationRecord, get_policy: GetPolicy, is_submission: bool = False
+    ) -> None:
         fitness, solution_index = record.fitness, record.solution_index
         is_solved = solution_index is not None
         row = int(fitness.argmax()) if solution_index is None else solution_index
         if is_solved:
             self.evaluations_to_success = self.evaluations + row + 1
+            if record.steps_before_solution is not None:
+                self.steps_to_success = max(self.steps + record.steps_before_solution, 1)
         self._record_improvements(fitness)
         self.evaluations += len(fitness)
         self.generations += 1
@@ -202,7 +226,9 @@ class Search:
         best = float(fitness[row])
         is_final = is_solved and (self._has_stopped_at_solution or not self.evaluator.objective)
         keeps_best = self.evaluator.is_fitness_comparable or self._always_keeps_best
-        if best > self.best_fitness or is_final or not keeps_best:
+        self._has_submission |= is_submission
+        is_better = not self._has_submission and (best > self.best_fitness or not keeps_best)
+        if is_better or is_final or is_submission:
             self.best_fitness, self.best_policy = best, get_policy(row)
         if self.evaluator.uses_monitor:
             self._update_monitor()
@@ -226,8 +252,9 @@ class Search:
 
     def _update_monitor(self) -> None:
         budget = self.config.max_evaluations
-        if self.evaluations >= min(self._next_monitor_evaluation, budget):
-            self._next_monitor_evaluation = self.evaluations + budget / _MONITOR_POINTS
+        spent = max(self.evaluations, budget * self.steps / self._step_budget)  # of either budget
+        if spent >= min(self._next_monitor_evaluation, budget):
+            self._next_monitor_evaluation = spent + budget / _MONITOR_POINTS
             score = self.evaluator.compute_monitor_score(self._select_policy())
             self.curve.append([self.evaluations, score])
 
@@ -260,7 +287,7 @@ class Search:
             # The policy may pass without having been tested, and `verify` must agree.
             verification = evaluator.verify_policy(policy)
             solved, success_rate = verification.solved, verification.success_rate
-        holdout_rate = None if success_rate is None else evaluator.measure_holdout_rate(policy)
+        holdout_fitness, holdout_rate = evaluator.measure_holdout(policy)
         validation = evaluator.run_validation(policy)
         metrics = None if validation is None else validation.get_metrics()
         return Result(
@@ -281,7 +308,9 @@ class Search:
             curve=self.curve,
             improvements=self.improvements,
             success_rate=success_rate,
-            holdout_success_rate=holdout_rate,
+            holdout_success_rate=None if success_rate is None else holdout_rate,
+            holdout_fitness=holdout_fitness,
+            steps_to_success=self.steps_to_success,
             task_metrics=dict(evaluator.measure_task_metrics(policy)),
             versions=get_versions(),
             reporters=self._hooks.reporters,

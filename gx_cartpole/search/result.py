@@ -49,7 +49,7 @@ class Result:
         evaluations_to_success: The number up to the first successful candidate, or None.
         generations: The number of generations.
         restarts: The number of restarts that the optimizer reports.
-        steps: The number of steps simulated in the evaluations.
+        steps: The number of steps simulated in the evaluations, and in the objective's envs.
         fitness: The training fitness of the best candidate.
         policy: The solution, or else the best policy so far.
         uncounted: The numbers of tests, rollouts and steps outside the budget, by name.
@@ -65,6 +65,12 @@ class Result:
             `success_rate` is high enough, so only this rate is unbiased. It is None if no episode
             is random, for the randomized swing-up, and if the result's file lacks it.
         task_metrics: For a task of your own, the value of each of its `metrics` for `policy`.
+        steps_to_success: The `steps` before the first successful candidate's own episodes, and at
+            least 1. It is None without a success, and if the result's file lacks it.
+        holdout_fitness: With random episodes, the fitness of `policy` in episodes that the search
+            never ran. It is None with a `fitness_function`, and if the result's file lacks it.
+        training_keywords: If the agent made envs with its objective, the text of each keyword in
+            which they differ from the search's env; otherwise None.
         reporters: The neat-python reporters that observed the search. Files do not hold them.
     """
 
@@ -90,6 +96,9 @@ class Result:
     reporters: Sequence[Any] = field(default=(), compare=False, repr=False)
     holdout_success_rate: float | None = None
     task_metrics: dict[str, float] = field(default_factory=dict)
+    steps_to_success: int | None = None
+    holdout_fitness: float | None = None
+    training_keywords: dict[str, str] | None = None
 
     def list_task_metrics(self) -> list[tuple[Metric, float]]:
         """Pair the task's own metrics with their values.

@@ -39,6 +39,9 @@ def serialize_result(result: Result) -> dict[str, Any]:
         "success_rate": result.success_rate,
         "holdout_success_rate": result.holdout_success_rate,
         "task_metrics": result.task_metrics,
+        "steps_to_success": result.steps_to_success,
+        "holdout_fitness": result.holdout_fitness,
+        "training_keywords": result.training_keywords,
         "versions": dict(result.versions),
     }
 
@@ -67,6 +70,11 @@ def deserialize_result(document: dict[str, Any], default_versions: Mapping[str, 
         validate_array("improvements", document["improvements"], None, 2)
     versions = validate_mapping("versions", document["versions"] or default_versions)
     has_success = document["evaluations_to_success"] is not None
+    has_steps = document["steps_to_success"] is not None
+    if (holdout_fitness := document["holdout_fitness"]) is not None:
+        holdout_fitness = validate_number("holdout_fitness", holdout_fitness)
+    if (keywords := document["training_keywords"]) is not None:
+        keywords = {k: str(x) for k, x in validate_mapping("training_keywords", keywords).items()}
     return Result(
         env_id=document["env_id"],
         agent=document["agent"],
@@ -88,6 +96,9 @@ def deserialize_result(document: dict[str, Any], default_versions: Mapping[str, 
         success_rate=read_rate("success_rate"),
         holdout_success_rate=read_rate("holdout_success_rate"),
         task_metrics={name: validate_number(name, value) for name, value in task_metrics},
+        steps_to_success=read_count("steps_to_success", 1) if has_steps else None,
+        holdout_fitness=holdout_fitness,
+        training_keywords=keywords,
         versions={name: str(version) for name, version in versions.items()},
     )
 

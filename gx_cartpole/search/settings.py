@@ -27,7 +27,7 @@ from .config import (
 )
 from .user_code import compute_network_digest, is_plain_data
 
-MAX_EVALUATIONS = 10**9
+MAX_EVALUATIONS, MAX_SIMULATED_STEPS = 10**9, 10**18
 _DEFAULT_HIDDEN_UNITS = 8
 # Trajectories of 100,000 steps would take hundreds of megabytes in each generation.
 _DEFAULT_RECORDED_STEPS = 1000
@@ -39,6 +39,7 @@ class SearchSettings(EnvKeywords, total=False):
     network: Architecture | Controller | Mapping[str, Any] | None
     fitness_function: FitnessFunction | None
     max_steps: int | None
+    max_simulated_steps: int | None
     stop_on_success: bool | None
     backend: str | None
     protocol: str | None
@@ -84,7 +85,7 @@ def _convert_to_network(network: Any) -> Architecture:
 
 
 def _resolve_objective(
-    env: EnvLike, task: CompiledTask, settings: Mapping[str, Any]
+    env: EnvLike, task: CompiledTask, settings: Mapping[str, Any], step_budget: int | None
 ) -> ObjectiveSettings:
     function, max_steps = settings.get("fitness_function"), settings.get("max_steps")
     if function is not None:
@@ -103,11 +104,14 @@ def _resolve_objective(
     should_stop = None if should_stop is None else validate_boolean("stop_on_success", should_stop)
     if should_stop and not evaluator_class.tests_candidates:
         raise ValueError(f"a search on {task.id} spends its whole budget; omit stop_on_success")
+    if (given := settings.get("max_simulated_steps")) is not None:
+        step_budget = validate_integer("max_simulated_steps", given, 1, MAX_SIMULATED_STEPS)
     return ObjectiveSettings(
         function,
         max_steps,
         should_stop is not False,
         resolve_backend(settings.get("backend")),
+        step_budget,
     )
 
 
@@ -151,10 +155,8 @@ def resolve_config(
 ) -> SearchConfig:
     """Route each of `settings` to the env, the agent, the evaluator or the objective."""
     task, spec = resolve_task(env), resolve_agent(agent)
-    if not spec.supports_task(task):
-        raise ValueError(
-            f"{spec.name} cannot solve {task.id}, which is not a {spec.criterion} task"
-        )
+    if requirement := spec.find_task_requirement(task):
+        raise ValueError(f"{spec.name} cannot solve {task.id}, which is not a {requirement} task")
     keywords = task.keywords
     agent_defaults, accepts_any_name = spec.read_settings()
     declared = {f"a setting of {spec.name}": agent_defaults, f"a keyword of {task.id}": keywords}
@@ -198,7 +200,7 @@ def resolve_config(
         if network.has_start and not network.n_weights:
             raise ValueError(f"{network.kind} has no float field, so a search has nothing to tune")
     agent_settings = _select_values(values, agent_defaults)
-    objective = _resolve_objective(env, task, settings)
+    objective = _resolve_objective(env, task, settings, values.get("max_simulated_steps"))
     digest = ""
     if network is not None and not network.is_built_in:
         digest = compute_network_digest(network, task.observation_size)

@@ -141,6 +141,7 @@ def solve(
             `rollouts` is the number of random episodes per evaluation, and `protocol` selects
             those of swing-up. `reward_function` and `fitness_function` replace the fitness.
             `max_steps` is the length of a training episode, by default the env's time limit.
+            `max_simulated_steps` is a second budget, and the first one spent ends the search.
             `stop_on_success=False` spends the whole budget. `backend="jax"` computes the fitness
             in JAX; success is always tested on the compiled kernels.
 
@@ -172,8 +173,10 @@ def solve(
                 return finished.result
             recorder.resume_search()
         search.callbacks += [callback] if callback else []
-        bar = show_progress(config.agent.name, config.max_evaluations, "evaluations", progress)
-        search.on_progress = exit_stack.enter_context(bar)
+        step_budget = config.objective.max_simulated_steps
+        budget = (step_budget, "steps") if step_budget else (config.max_evaluations, "evaluations")
+        report = exit_stack.enter_context(show_progress(config.agent.name, *budget, progress))
+        search.on_progress = lambda count: report(search.steps if step_budget else count)
         exit_stack.enter_context(blas.limit_threads(config.agent.name))
         try:
             result = run_job(search.run_generations(), workers)

@@ -7,7 +7,15 @@ from collections.abc import Iterable, Mapping
 from importlib import metadata
 
 _PACKAGES = ("gx-cartpole", "numpy", "numba", "scipy", "gymnasium", "cma", "neat-python")
-_OPTIONAL_PACKAGES = ("evosax", "jax", "optax", "fcmaes")
+_OPTIONAL_PACKAGES = (
+    "evosax",
+    "jax",
+    "optax",
+    "fcmaes",
+    "torch",
+    "stable-baselines3",
+    "sb3-contrib",
+)
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from ..evaluation.metrics import SUCCESS_RATE
+from ..evaluation.metrics import FITNESS, SUCCESS_RATE
 from ..presets import published
 from ..utils.labels import find_common_items, format_changes
 from ..utils.metrics import Metric
@@ -25,6 +25,10 @@ class Block(NamedTuple):
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @property
+    def cost(self) -> str:
+        return self.studies[0].cost
 
     def list_cells(self, selected_columns: Sequence[Column]) -> list[list[str]]:
         """Return each row's cells in the `selected_columns`."""
@@ -79,17 +83,35 @@ def _find_worst_seed(study: Study) -> int:
     return study.results[max(range(len(study.results)), key=get_rank)].seed
 
 
-def _get_evaluation_cells(study: Study, summary: dict[str, Any], worst_seed: str) -> Cells:
-    lower_bound_mark = "≥" * summary["mean_is_lower_bound"]
-    to_success = _format_count(summary["mean_evaluations_to_success"])
-    return {
+def _format_fitness(summary: dict[str, Any]) -> str:
+    if "median_fitness" not in summary:
+        return "unknown"
+
+    def format_value(value: float) -> str:
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+    bounds = [summary[f"{FITNESS.name}_{side}"] for side in ("low", "high")]
+    interval = "" if None in bounds else " ({} to {})".format(*map(format_value, bounds))
+    return format_value(summary["median_fitness"]) + interval
+
+
+def _get_evaluation_cells(
+    study: Study, summary: dict[str, Any], worst_seed: str, has_fitness: bool
+) -> Cells:
+    lower_bound_mark, cost = "≥" * summary["mean_is_lower_bound"], study.cost
+    to_success = lower_bound_mark + _format_count(summary[f"mean_{cost}_to_success"])
+    means = {  # Papers give these, and only for evaluations.
         columns.MEAN: lower_bound_mark + _format_count(summary["mean_evaluations"]),
         columns.MEAN_INTERVAL: _format_interval(summary, "evaluations", _format_count),
+    }
+    means = means if cost == "evaluations" else {}
+    return means | {
         columns.ERT: _format_ert(summary),
-        columns.MEDIAN: _format_count(summary["median_evaluations"]),
-        columns.WORST: _format_count(summary["worst_evaluations"]),
+        columns.MEDIAN: _format_count(summary[f"median_{cost}"]),
+        columns.WORST: _format_count(summary[f"worst_{cost}"]),
         columns.WORST_SEED: worst_seed,
-        columns.TO_SUCCESS: "" if study.counts_to_success else lower_bound_mark + to_success,
+        columns.TO_SUCCESS: "" if means and study.counts_to_success else to_success,
+        columns.FITNESS: _format_fitness(summary) if has_fitness else "",
         columns.TEST_SUCCESS: _format_mean(summary, "success_rate", SUCCESS_RATE),
         columns.HELD_OUT: _format_mean(summary, "holdout_success_rate", SUCCESS_RATE),
         **_get_published_cells(summary, lower_bound_mark),
@@ -116,12 +138,13 @@ def _get_validation_cells(
     }
 
 
-def _get_estimate_cells(study: Study, has_worst_seed: bool) -> Cells:
-    summary, worst_seed = study.summary(), str(_find_worst_seed(study)) if has_worst_seed else ""
+def _get_estimate_cells(study: Study, has_worst_seed: bool, has_fitness: bool) -> Cells:
+    summary = study.summary(cost=study.cost)
+    worst_seed = str(_find_worst_seed(study)) if has_worst_seed else ""
     if metric := study.validation_metric:
         cells = _get_validation_cells(study, summary, worst_seed, metric)
     else:
-        cells = _get_evaluation_cells(study, summary, worst_seed)
+        cells = _get_evaluation_cells(study, summary, worst_seed, has_fitness)
     for metric in study.task_metrics:
         cells[columns.create_metric_column(metric)] = _format_mean(summary, metric.name, metric)
     test_steps = round(summary["mean_test_steps"])
@@ -133,16 +156,21 @@ def _get_estimate_cells(study: Study, has_worst_seed: bool) -> Cells:
 
 
 def _get_cells(
-    study: Study, omitted_settings: Collection[str], has_network: bool, has_worst_seed: bool
+    study: Study,
+    omitted_settings: Collection[str],
+    has_network: bool,
+    has_worst_seed: bool,
+    has_fitness: bool,
 ) -> Cells:
     settings = _get_settings_without_protocol(study)
     lacks_success_rate = study.task.is_random and study.results[0].success_rate is None
     marks = "§" * lacks_success_rate + "†" * (study.missing_seeds is None)
+    marks_agent = study.learns_from_steps and study.cost == "evaluations"
     return {
-        columns.AGENT: (study.custom_label or study.setup["agent"]) + "*" * study.learns_model,
+        columns.AGENT: (study.custom_label or study.setup["agent"]) + "*" * marks_agent,
         columns.NETWORK: study.network_label if has_network else "",
         columns.SOLVED: study.format_solved_count() + marks,
-        **({} if study.missing_seeds else _get_estimate_cells(study, has_worst_seed)),
+        **({} if study.missing_seeds else _get_estimate_cells(study, has_worst_seed, has_fitness)),
         columns.SETTINGS: format_changes(
             {k: x for k, x in settings.items() if k not in omitted_settings}
         ),
@@ -155,11 +183,15 @@ def build_blocks(
     """Return a block per env. A compact block's title has its rows' common settings."""
     blocks = []
     for env_label, group in group_by_env(studies).items():
-        group.sort(key=lambda study: study.learns_model)
+        group.sort(key=lambda study: study.learns_from_steps)
         common = find_common_items(map(_get_settings_without_protocol, group)) if is_compact else {}
         title = f"{env_label}: {format_changes(common)}" if common else env_label
         has_network = len({repr(study.setup["network"]) for study in group}) > 1
-        rows = [_get_cells(study, common, has_network, has_worst_seed) for study in group]
+        # If each run stopped at a success, the fitness would not separate the studies.
+        has_fitness = any(x.reason != "solved" for study in group for x in study.results)
+        rows = [
+            _get_cells(study, common, has_network, has_worst_seed, has_fitness) for study in group
+        ]
         shown = [column for column in max(rows, key=len) if any(row.get(column) for row in rows)]
         blocks.append(Block(title, shown, rows, group))
     return blocks

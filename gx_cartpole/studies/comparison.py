@@ -1,22 +1,49 @@
-"""This module tests whether one study needs fewer evaluations than another."""
+"""This module tests whether one study has a lower cost, or a better metric, than another."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import overload
 
 import numpy as np
 import scipy.stats
+from numpy.typing import ArrayLike
 
 from ..utils.display import format_html_fields
+from ..utils.metrics import Metric
 from .statistics import MIN_ERT_RUNS, Interval, Sample, bootstrap_log_ert, compute_ert
-from .study import Study
+from .study import Study, apply_cost
 from .summary import convert_to_sample
 
-_LEVEL = 0.05
+LEVEL = 0.05
 _PERMUTATION_COUNT = 1999
+# Values of the fitness are comparable only if these keywords and settings are equal.
+_FITNESS_DEFINITION = ("fitness", "reward_function", "fitness_function", "max_steps")
+
+
+class _PrintedFields:
+    """A mixin that shows `_format_fields` as text, and in a notebook."""
+
+    def _format_fields(self) -> dict[str, str]:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return "\n".join(f"{name:<12}{text}" for name, text in self._format_fields().items())
+
+    def _repr_html_(self) -> str:
+        return format_html_fields("Comparison of two studies", self._format_fields())
+
+
+def _format_test_fields(comparison: Comparison | MetricComparison) -> dict[str, str]:
+    chance = "the chance that a run of A beats one of B, with half of the ties"
+    return {
+        "effect size": f"{comparison.effect_size:.2f} ({chance})",
+        "p": f"{comparison.p_value:.2g} ({comparison.method})",
+    }
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(_PrintedFields):
     """`compare_studies` returns this, which prints as a table.
 
     Attributes:
@@ -28,6 +55,9 @@ class Comparison:
         p_value: The p-value of the two-sided test that the ratio is 1.
         method: A description of that test.
         networks: The shape and the size of each study's network.
+        effect_size: The probability that a run of the first study is faster than one of the
+            second, plus half that of a tie. Unsolved runs are the slowest, and tie.
+        cost: The unit of `erts`.
     """
 
     labels: tuple[str, str]
@@ -37,23 +67,57 @@ class Comparison:
     p_value: float
     method: str = ""
     networks: tuple[str, str] = ("", "")
+    effect_size: float = 0.5
+    cost: str = "evaluations"
 
     def _format_fields(self) -> dict[str, str]:
         interval = "{:.3g} to {:.3g}".format(*self.interval) if self.interval else "undefined"
         erts = zip("AB", self.labels, self.erts, strict=True)
-        fields = {name: f"{label}: ERT {ert:,.1f}" for name, label, ert in erts}
+        unit = " steps" * (self.cost == "steps")
+        fields = {name: f"{label}: ERT {ert:,.1f}{unit}" for name, label, ert in erts}
         if len(set(self.networks)) > 1:
             fields["networks"] = "A: {}; B: {}".format(*self.networks)
-        return fields | {
-            "A / B": f"{self.ratio:.3g} (95% interval: {interval})",
-            "p": f"{self.p_value:.2g} ({self.method})",
+        fields["A / B"] = f"{self.ratio:.3g} (95% interval: {interval})"
+        if math.isnan(self.ratio):
+            fields["A / B"] = 'undefined without a success; compare with metric="fitness"'
+        return fields | _format_test_fields(self)
+
+
+@dataclass(frozen=True)
+class MetricComparison(_PrintedFields):
+    """`compare_studies` returns this for a `metric`. It prints as a table.
+
+    Attributes:
+        labels: The label of each study.
+        metric: The metric that is compared.
+        medians: Its median in each study.
+        effect_size: The probability that a run of the first study is better than one of the
+            second, plus half that of a tie. It is Vargha and Delaney's A, which is 0.5 for no
+            difference. For a metric without a direction, higher counts as better.
+        p_value: The p-value of the two-sided test that both studies have one distribution.
+        method: A description of that test.
+    """
+
+    labels: tuple[str, str]
+    metric: Metric
+    medians: tuple[float, float]
+    effect_size: float
+    p_value: float
+    method: str = "Mann-Whitney U test"
+
+    def _format_fields(self) -> dict[str, str]:
+        fields = {
+            name: f"{label}: median {self.metric.label} {self.metric.format_quantity(median)}"
+            for name, label, median in zip("AB", self.labels, self.medians, strict=True)
         }
+        return fields | _format_test_fields(self)
 
-    def __str__(self) -> str:
-        return "\n".join(f"{name:<12}{text}" for name, text in self._format_fields().items())
 
-    def _repr_html_(self) -> str:
-        return format_html_fields("Expected running times", self._format_fields())
+def compare_by_ranks(first: ArrayLike, second: ArrayLike) -> tuple[float, float]:
+    """Return the effect size by which `first` is higher, and the p-value of Mann-Whitney's test."""
+    test = scipy.stats.mannwhitneyu(first, second)
+    effect_size = float(test.statistic / (np.size(first) * np.size(second)))
+    return effect_size, 1.0 if effect_size == 0.5 else float(test.pvalue)  # All ties give NaN.
 
 
 def compare_by_bootstrap(first: Sample, second: Sample) -> tuple[Interval, float]:
@@ -67,7 +131,7 @@ def compare_by_bootstrap(first: Sample, second: Sample) -> tuple[Interval, float
     statistics = np.sort(statistics[statistics < 1e9])  # without the resamples that lack variance
     degrees = min(np.count_nonzero(evaluations) for evaluations, _ in (first, second)) - 1
     student = scipy.stats.t(degrees, scale=math.sqrt(1 + 1 / degrees))
-    quantile = max(statistics[-math.ceil(_LEVEL * len(statistics))], student.isf(_LEVEL / 2))
+    quantile = max(statistics[-math.ceil(LEVEL * len(statistics))], student.isf(LEVEL / 2))
     observed = abs(estimate) / max(standard_error, 1e-12) if abs(estimate) > 1e-9 else 0.0
     low, high = np.exp(estimate + quantile * standard_error * np.array([-1, 1])).round(9).tolist()
     return (low, high), float(max(np.mean(statistics >= observed), 2 * student.sf(observed)))
@@ -106,27 +170,64 @@ def _align_by_seed(study: Study, seeds: np.ndarray) -> Sample:
     return aligned[0], aligned[1]
 
 
-def compare_studies(a: Study, b: Study) -> Comparison:
-    """Estimate the ratio of the expected running times of two studies.
+def validate_comparable(studies: Sequence[Study]) -> None:
+    for study in studies:
+        if not isinstance(study, Study):
+            raise ValueError(f"expected studies, such as gx.study returns, not {study!r}")
+        if len({record.seed for record in study.records}) < len(study.records):
+            raise ValueError(f"{study.label} has a seed twice, so its runs cannot be paired")
+        study.validate_complete()
 
-    Runs with the same seed are treated as a pair, since they may share random numbers.
+
+def get_shared_metric(studies: Sequence[Study], name: str) -> Metric:
+    """Return the metric `name`, or raise ValueError unless it means the same in all `studies`."""
+    metric, *_ = [study.get_metric(name) for study in studies]
+    for setting in _FITNESS_DEFINITION if metric.name == "fitness" else ():
+        for study in (x for x in studies if x.get_value(setting) != studies[0].get_value(setting)):
+            raise ValueError(
+                f"{studies[0].label} and {study.label} differ in {setting}, so their values of "
+                "the fitness are not comparable"
+            )
+    return metric
+
+
+def _compare_metric(a: Study, b: Study, name: str) -> MetricComparison:
+    metric = get_shared_metric([a, b], name)
+    first, second = (np.array(study.get_metric_values(name)) for study in (a, b))
+    medians = float(np.median(first)), float(np.median(second))
+    test = compare_by_ranks(metric.sign * first, metric.sign * second)
+    return MetricComparison((a.label, b.label), metric, medians, *test)
+
+
+@overload
+def compare_studies(a: Study, b: Study, *, metric: None = None, cost: str = ...) -> Comparison: ...
+@overload
+def compare_studies(a: Study, b: Study, *, metric: str, cost: str = ...) -> MetricComparison: ...
+def compare_studies(
+    a: Study, b: Study, *, metric: str | None = None, cost: str = "evaluations"
+) -> Comparison | MetricComparison:
+    """Compare the expected running times of two studies, or a metric of their runs.
+
+    For running times, runs with the same seed are a pair, since they may share random numbers.
 
     Args:
         a: The study in the numerator. It is the faster one if the ratio is below 1.
         b: The study in the denominator.
+        metric: The name of a metric to compare in place of the running times, such as "fitness",
+            "holdout_success_rate", "score" or one that the task declares.
+        cost: The unit of the running times, "evaluations" or "steps".
 
     Returns:
-        The ratio, with its interval and its p-value.
+        The ratio with its interval, or each study's median; and an effect size and a p-value.
 
     Raises:
-        ValueError: An argument is not a study, has a seed twice, or lacks a requested seed.
+        ValueError: An argument is not a study, has a seed twice, or lacks a requested seed; or a
+            result lacks the value to compare.
     """
-    for study in (a, b):
-        if not isinstance(study, Study):
-            raise ValueError(f"expected two studies, such as gx.study returns, not {study!r}")
-        if len({record.seed for record in study.records}) < len(study.records):
-            raise ValueError(f"{study.label} has a seed twice, so its runs cannot be paired")
-        study.validate_complete()
+    validate_comparable([a, b])
+    a, b = apply_cost([a, b], cost, metric)
+    if metric is not None:
+        return _compare_metric(a, b, metric)
     seeds = np.unique(np.array([x.seed for study in (a, b) for x in study.records], np.uint64))
     first, second = _align_by_seed(a, seeds), _align_by_seed(b, seeds)
     erts = compute_ert(*first), compute_ert(*second)
@@ -141,6 +242,6 @@ def compare_studies(a: Study, b: Study) -> Comparison:
     if any(not study.evaluator_class.tests_candidates for study in (a, b)):
         method += "; only final policies were tested, so an ERT is the budget per success"
     networks = a.network_label, b.network_label
-    return Comparison(
-        (a.label, b.label), erts, erts[0] / erts[1], interval, p_value, method, networks
-    )
+    speeds = ([x.solved / x.running_time for x in study.records] for study in (a, b))
+    labels, ratio, effect_size = (a.label, b.label), erts[0] / erts[1], compare_by_ranks(*speeds)[0]
+    return Comparison(labels, erts, ratio, interval, p_value, method, networks, effect_size, a.cost)

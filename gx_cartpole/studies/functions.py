@@ -36,6 +36,8 @@ from .study import Study, StudyList, find_ambiguous_names, validate_label
 
 MAX_STUDIES = 100_000
 
+type AgentEntry = AgentLike | tuple[AgentLike, Mapping[str, Any]]
+
 
 class StudyRequest(NamedTuple):
     config: SearchConfig
@@ -216,8 +218,12 @@ def _validate_grid(grid: Any, settings: Mapping[str, Any]) -> dict[str, list[Any
     return axes
 
 
+def _is_agent_pair(entry: Any) -> bool:
+    return isinstance(entry, list | tuple) and len(entry) == 2 and isinstance(entry[1], Mapping)
+
+
 def expand_grid(
-    cells: Sequence[tuple[EnvLike, AgentLike, Sequence[int]]],
+    cells: Sequence[tuple[EnvLike, AgentEntry, Sequence[int]]],
     grid: Any,
     settings: Mapping[str, Any],
 ) -> list[StudyRequest]:
@@ -225,20 +231,25 @@ def expand_grid(
     axes = _validate_grid(grid, settings)
     study_count = len(cells) * math.prod(map(len, axes.values()))
     validate_integer("the number of studies in a sweep", study_count, 1, MAX_STUDIES)
-    own_names = [list_agent_settings(agent) for _, agent, _ in cells]
+    pairs: list[Any] = [x if _is_agent_pair(x) else (x, {}) for _, x, _ in cells]
+    own_names = [list_agent_settings(agent) for agent, _ in pairs]
     agent_names, requests = set().union(*own_names), []
-    for (env, agent, seeds), own in zip(cells, own_names, strict=True):
+    for (env, _, seeds), (agent, own_settings), own in zip(cells, pairs, own_names, strict=True):
+        for name in (x for x in own_settings if x in settings or x in axes):
+            raise ValueError(f"{name} is given both for one agent and for the whole sweep")
+        own_settings = dict(own_settings)
+        label = validate_label(own_settings.pop("label", None))
         names = [name for name in axes if name in own or name not in agent_names]
         for values in itertools.product(*(axes[name] for name in names)):
-            given = dict(settings) | dict(zip(names, values, strict=True))
-            budget = given.pop("max_evaluations", None)
-            requests.append(StudyRequest(resolve_config(env, agent, budget, given), seeds, names))
+            given = dict(settings) | own_settings | dict(zip(names, values, strict=True))
+            config = resolve_config(env, agent, given.pop("max_evaluations", None), given)
+            requests.append(StudyRequest(config, seeds, names, label))
     return requests
 
 
 def sweep(
     env: EnvLike | Sequence[EnvLike],
-    agents: AgentLike | Sequence[AgentLike] = "cmaes",
+    agents: AgentEntry | Sequence[AgentEntry] = "cmaes",
     grid: Mapping[str, Sequence[Any]] = frozendict(),
     seeds: Iterable[int] = range(1, 101),
     *,
@@ -253,7 +264,8 @@ def sweep(
 
     Args:
         env: An env id or an env, or a list of them.
-        agents: An agent as for `solve`, or a list of them.
+        agents: An agent as for `solve`, or a list of them. In place of an agent, a pair such as
+            `("cmaes", {"sigma": 1})` gives it settings of its own, which may include a `label`.
         grid: A list of values for each swept keyword, setting or "max_evaluations". An agent that
             lacks one of the settings runs once for all its values.
         seeds: The seeds of each study, each at most once.
@@ -276,7 +288,8 @@ def sweep(
             the executor closed (ConnectionError).
     """
     envs: Any = env if isinstance(env, list | tuple) else [env]
-    agent_list: Any = agents if isinstance(agents, list | tuple) else [agents]
+    is_list = isinstance(agents, list | tuple) and not _is_agent_pair(agents)
+    agent_list: Any = agents if is_list else [agents]
     seed_list = validate_seeds(seeds)
     cells = [(x, agent, seed_list) for x in envs for agent in agent_list]
     requests = expand_grid(cells, grid, settings)

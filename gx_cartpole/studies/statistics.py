@@ -33,6 +33,19 @@ def compute_bootstrap_interval(values: Sequence[float]) -> Interval:
     return float(low), float(high)
 
 
+def compute_median_interval(values: Sequence[float]) -> Interval | None:
+    """Return the order statistics that enclose the median in at least 95% of all samples.
+
+    Fewer than 6 values have none. SciPy's `quantile_test` would add a second to each command.
+    """
+    count, indices = len(values), np.arange(len(values) // 2)
+    log_ratios = np.log((count - indices) / (indices + 1))
+    # The binomial probability that at most 0, 1, ... values are below the median.
+    tails = np.exp(np.append(0, log_ratios.cumsum()) - count * math.log(2)).cumsum()
+    rank, ordered = int(np.sum(tails <= 0.025)), np.sort(values)
+    return (float(ordered[rank - 1]), float(ordered[-rank])) if rank else None
+
+
 def compute_ert(evaluations: FloatArray, is_solved: FloatArray) -> float:
     """Return COCO's expected running time: all evaluations over the number of successes."""
     return float(evaluations.sum() / is_solved.sum()) if is_solved.any() else math.inf

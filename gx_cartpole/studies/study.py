@@ -7,9 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, SupportsIndex, overload
 
-from ..agents.registry import AGENTS, AgentKind
 from ..evaluation.base import Evaluator
-from ..evaluation.metrics import HOLDOUT_SUCCESS_RATE, SUCCESS_RATE, get_task_metrics
+from ..evaluation.metrics import FITNESS, HOLDOUT_SUCCESS_RATE, SUCCESS_RATE, get_task_metrics
 from ..evaluation.registry import EVALUATORS
 from ..presets import published
 from ..search.config import ConfigDocument, flatten_settings
@@ -19,10 +18,10 @@ from ..search.versions import merge_versions
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import deserialize_task, get_changed_keywords, serialize_keywords
 from ..utils import storage
-from ..utils.labels import format_label, format_value
+from ..utils.labels import format_label, format_value, merge_texts
 from ..utils.metrics import Metric
-from ..utils.validation import import_extra
-from .records import RunRecord, create_record
+from ..utils.validation import import_extra, validate_choice
+from .records import COSTS, RunRecord, create_record, get_step_cost, read_metric_values
 from .summary import ERT, EVALUATIONS, compare_with_published, summarize_records, summarize_results
 lazy from .html_tables import format_html
 lazy from .iohprofiler import export_iohprofiler
@@ -32,6 +31,7 @@ _IGNORED_SETTINGS = ("setup", "fitness", "max_evaluations")
 _RESULT_COLUMNS = (
     *("reason", "evaluations", "evaluations_to_success", "generations"),
     *("restarts", "steps", "success_rate", "holdout_success_rate", "seconds", "fitness"),
+    *("steps_to_success", "holdout_fitness"),
 )
 _CODE_KEYS = ("code_version", "network_digest")
 _RECORD_COLUMNS = ("seed", "solved", "running_time")
@@ -56,6 +56,7 @@ class Study:
         missing_seeds: The requested seeds that have no result yet, or None if the directory does
             not record them.
         custom_label: The name that tables and plots show in place of the agent's, or None.
+        cost: The unit of the running times in `records`. An argument `cost` replaces it.
     """
 
     setup: ConfigDocument
@@ -63,6 +64,7 @@ class Study:
     swept_names: Sequence[str] = field(default=(), compare=False)
     missing_seeds: Sequence[int] | None = field(default=(), compare=False)
     custom_label: str | None = field(default=None, compare=False)
+    cost: str = field(default="evaluations", compare=False)
 
     def with_label(self, label: str | None) -> Study:
         """Name the study in tables and plots.
@@ -98,19 +100,76 @@ class Study:
         """The metrics that a task of your own declares."""
         return get_task_metrics(self.task)
 
+    @functools.cached_property
+    def _run_metrics(self) -> dict[str, Metric]:
+        """The metrics of which each run has a value, by name."""
+        rates = [dataclasses.replace(SUCCESS_RATE, label="success rate")] * self.task.is_random
+        rates += [HOLDOUT_SUCCESS_RATE] * (self.task.is_random and not self.validation_metric)
+        label = "held-out fitness" if self.task.is_random else FITNESS.label
+        fitness = dataclasses.replace(FITNESS, label=label)
+        metrics = fitness, self.validation_metric, *self.task_metrics, *rates
+        return {metric.name: metric for metric in metrics if metric}
+
+    @functools.cached_property
+    def _metric_values(self) -> dict[str, list[Any]]:
+        rows = [read_metric_values(result, self.task.is_random) for result in self.results]
+        return {name: [row.get(name) for row in rows] for name in self._run_metrics}
+
     @property
     def metrics(self) -> dict[str, Metric]:
         """The metric of each estimate that has an interval, by its key in `summary`."""
-        rate = dataclasses.replace(SUCCESS_RATE, label="success rate")
-        means = EVALUATIONS, self.validation_metric, rate, HOLDOUT_SUCCESS_RATE, *self.task_metrics
-        metrics = {"ert": ERT} | {f"mean_{metric.name}": metric for metric in means if metric}
-        return {key: metric for key, metric in metrics.items() if key in self._summary}
+        metrics = {"ert": dataclasses.replace(ERT, unit=self.cost), "mean_evaluations": EVALUATIONS}
+        for name, metric in self._run_metrics.items():
+            metrics |= {k: metric for k in (f"mean_{name}", f"median_{name}") if k in self._summary}
+        return metrics
+
+    def get_metric(self, name: str) -> Metric:
+        """Look up a metric of which each run has a value.
+
+        Args:
+            name: Its name, such as "fitness" or "success_rate", or its key in `metrics`.
+
+        Returns:
+            The metric, with its label and its direction.
+
+        Raises:
+            ValueError: The task has no such metric, or a result lacks its value.
+        """
+        by_key = {k: x for k, x in self.metrics.items() if x.name in self._run_metrics}
+        choices = self._run_metrics | by_key
+        metric = choices[validate_choice("metric", name, choices)]
+        if None in (values := self._metric_values[metric.name]):
+            reason = "it was saved before results had that value; run it again in a new directory"
+            if metric.name == FITNESS.name and self.get_value("fitness_function"):
+                reason = "a fitness_function scores only training episodes; use another metric"
+            seed = self.results[values.index(None)].seed
+            raise ValueError(f"seed {seed} of {self.label} has no {metric.label}, since {reason}")
+        return metric
+
+    def get_metric_values(self, name: str) -> list[float]:
+        """Read a metric from each run.
+
+        Args:
+            name: The name of the metric, as for `get_metric`.
+
+        Returns:
+            The values, in seed order.
+
+        Raises:
+            ValueError: The task has no such metric, or a result lacks its value.
+        """
+        return list(self._metric_values[self.get_metric(name).name])
 
     @property
-    def learns_model(self) -> bool:
-        """Whether the agent learns from transitions, so that its counts are not comparable."""
-        agent = AGENTS.get(self.setup["agent"])
-        return agent is not None and agent.kind is AgentKind.MODEL
+    def training_keywords(self) -> dict[str, str] | None:
+        """The keywords of the envs that the agent made, or None if it learns from fitness only."""
+        found = [x.training_keywords for x in self.results if x.training_keywords is not None]
+        return merge_texts(found) if found else None
+
+    @property
+    def learns_from_steps(self) -> bool:
+        """Whether the agent sees transitions, so that its evaluations are not comparable."""
+        return self.training_keywords is not None
 
     @property
     def versions(self) -> dict[str, str]:
@@ -208,7 +267,20 @@ class Study:
     @functools.cached_property
     def records(self) -> list[RunRecord]:
         """The success and the cost of each run, which all statistics use."""
-        return [create_record(result, not self.counts_to_success) for result in self.results]
+        records = [create_record(result, not self.counts_to_success) for result in self.results]
+        for index, result in enumerate(self.results if self.cost == "steps" else ()):
+            if (steps := get_step_cost(result)) is None:
+                raise ValueError(
+                    f"seed {result.seed} of {self.label} has no steps_to_success, since it was "
+                    "saved before results had that value; run it again in a new directory"
+                )
+            records[index] = records[index]._replace(running_time=steps)
+        return records
+
+    @property
+    def budget(self) -> int | None:
+        """The budget of each run in the unit of `cost`, if it has one."""
+        return self.get_value("max_simulated_steps" if self.cost == "steps" else "max_evaluations")
 
     def format_solved_count(self, template: str = "{}/{}") -> str:
         """Describe how many runs are solved, and how many seeds are missing.
@@ -231,24 +303,30 @@ class Study:
                 "biased estimate; run the study again to finish it"
             )
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, *, cost: str = "evaluations") -> dict[str, Any]:
         """Compute the study's statistics.
+
+        Args:
+            cost: The unit of the running times, "evaluations" or "steps".
 
         Returns:
             The statistics by name, as docs/studies.md defines them. If requested seeds are missing,
             every estimate is None.
+
+        Raises:
+            ValueError: `cost` is unknown, or a result's file lacks its steps up to the success.
         """
-        return dict(self._summary)
+        return dict(apply_cost([self], cost)[0]._summary)
 
     @functools.cached_property
     def _summary(self) -> dict[str, Any]:
-        records, budget = self.records, self.setup["max_evaluations"]
-        estimates = summarize_records(records)
-        estimates |= summarize_results(self.results, self.validation_metric, self.task_metrics)
+        records = self.records
+        estimates = summarize_records(records, self.cost)
+        estimates |= summarize_results(self.results, self._metric_values)
         if self.missing_seeds:
             estimates = dict.fromkeys(estimates)
-        elif cell := self._find_published_cell():
-            estimates |= compare_with_published(records, budget, cell)
+        elif self.cost == "evaluations" and (cell := self._find_published_cell()):
+            estimates |= compare_with_published(records, self.setup["max_evaluations"], cell)
         return {
             "env_id": self.setup["env"]["id"],
             "agent": self.setup["agent"],
@@ -256,10 +334,12 @@ class Study:
             "network": self.network_label,
             "keywords": serialize_keywords(self.changed_keywords),
             "settings": self.changed_settings,
+            "training_keywords": self.training_keywords,
             "runs": len(records),
             "missing_runs": None if self.missing_seeds is None else len(self.missing_seeds),
             "solved": sum(record.solved for record in records),
-            "budget": budget,
+            "cost": self.cost,
+            "budget": self.budget,
             **estimates,
             "seconds": sum(result.seconds for result in self.results),
             "mixed_versions": find_mixed_versions([self]),
@@ -345,6 +425,14 @@ class StudyList(list[Study]):
 
     def _repr_html_(self) -> str:
         return format_html(self)
+
+
+def apply_cost(studies: Iterable[Study], cost: str, metric: str | None = None) -> list[Study]:
+    """Return the studies with running times in the unit `cost`, unless `metric` replaces those."""
+    cost = validate_choice("cost", cost, COSTS)
+    if metric is not None and cost != "evaluations":
+        raise ValueError(f"cost has no effect on metric={metric!r}; omit one of them")
+    return [x if x.cost == cost else dataclasses.replace(x, cost=cost) for x in studies]
 
 
 def find_mixed_versions(studies: Iterable[Study]) -> dict[str, list[str]]:

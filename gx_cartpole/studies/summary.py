@@ -1,16 +1,23 @@
 """This module computes the estimates in a study's summary."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..evaluation.metrics import FITNESS
 from ..presets.published import PublishedCell
 from ..search.result import Result
 from ..utils.metrics import Metric
 from .records import RunRecord
-from .statistics import Sample, compute_bootstrap_interval, compute_ert, compute_ert_interval
+from .statistics import (
+    Sample,
+    compute_bootstrap_interval,
+    compute_ert,
+    compute_ert_interval,
+    compute_median_interval,
+)
 
 ERT = Metric("ert", "expected running time", "evaluations", ",.1f", "minimize")
 EVALUATIONS = Metric("evaluations", "mean evaluations", format=",.1f", direction="minimize")
@@ -31,16 +38,16 @@ def _replace_infinity(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def summarize_records(records: Sequence[RunRecord]) -> dict[str, Any]:
+def summarize_records(records: Sequence[RunRecord], cost: str) -> dict[str, Any]:
     running_times, is_solved = sample = convert_to_sample(records)
     times_to_success = np.where(is_solved, running_times, np.inf)
     ert_low, ert_high = compute_ert_interval(sample) or (None, None)
     return {
         **_summarize_mean("evaluations", [record.counted_evaluations for record in records]),
         "mean_is_lower_bound": not is_solved.all(),
-        "mean_evaluations_to_success": float(running_times.mean()),
-        "median_evaluations": _replace_infinity(np.median(times_to_success)),
-        "worst_evaluations": _replace_infinity(times_to_success.max()),
+        f"mean_{cost}_to_success": float(running_times.mean()),
+        f"median_{cost}": _replace_infinity(np.median(times_to_success)),
+        f"worst_{cost}": _replace_infinity(times_to_success.max()),
         "ert": _replace_infinity(compute_ert(*sample)),
         "ert_low": ert_low,
         "ert_high": ert_high,
@@ -48,25 +55,24 @@ def summarize_records(records: Sequence[RunRecord]) -> dict[str, Any]:
 
 
 def summarize_results(
-    results: Sequence[Result], validation_metric: Metric | None, task_metrics: Sequence[Metric]
+    results: Sequence[Result], metric_values: Mapping[str, Sequence[Any]]
 ) -> dict[str, Any]:
-    """Summarize what results hold besides their success and their evaluations."""
+    """Summarize the results' steps, and each metric for which every run has a value."""
     summary: dict[str, Any] = {
         "mean_steps": float(np.mean([result.steps for result in results])),
         "mean_test_steps": float(np.mean([x.uncounted.get("test_steps", 0) for x in results])),
     }
-    rates = [result.success_rate for result in results if result.success_rate is not None]
-    if validation_metric:
-        name, validations = validation_metric.name, [x.validation for x in results if x.validation]
-        summary |= _summarize_mean(name, [x[name] for x in validations])
-        rates = [x["success_rate"] for x in validations]
-    for name in (metric.name for metric in task_metrics):
-        if all(name in result.task_metrics for result in results):
-            summary |= _summarize_mean(name, [result.task_metrics[name] for result in results])
-    holdout_rates: list[Any] = [result.holdout_success_rate for result in results]
-    if None not in holdout_rates:
-        summary |= _summarize_mean("holdout_success_rate", holdout_rates)
-    return summary | (_summarize_mean("success_rate", rates) if rates else {})
+    for name, values in metric_values.items():
+        if None in values:
+            continue
+        if name == FITNESS.name:  # One solved run would dominate its mean.
+            low, high = compute_median_interval(values) or (None, None)
+            summary.update(
+                median_fitness=float(np.median(values)), fitness_low=low, fitness_high=high
+            )
+        else:
+            summary |= _summarize_mean(name, values)
+    return summary
 
 
 def compare_with_published(

@@ -1,7 +1,7 @@
 """This module formats one-line labels that name a search's non-default keywords and settings."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,14 @@ def find_common_items(mappings: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     return {k: x for k, x in first.items() if all(k in y and y[k] == x for y in others)}
 
 
+def merge_texts(mappings: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """Return each name's text, or "varied" if the `mappings` have several for it."""
+    merged: dict[str, str] = {}
+    for name, text in (item for mapping in mappings for item in mapping.items()):
+        merged[name] = text if merged.get(name, text) == text else "varied"
+    return merged
+
+
 def format_changes(changes: Mapping[str, Any]) -> str:
     def collapse_uniform(name: str, value: Any) -> Any:
         """Return one number for equal entries, if the keyword `name` accepts that."""
@@ -38,6 +46,13 @@ def format_changes(changes: Mapping[str, Any]) -> str:
 
     values = {name: collapse_uniform(name, value) for name, value in changes.items()}
     return ", ".join(f"{name}={format_value(value)}" for name, value in values.items())
+
+
+def align_columns(rows: Sequence[Sequence[str]], left_indices: Collection[int]) -> str:
+    """Return a line per row. Columns are aligned to the right, except those of `left_indices`."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    specs = [f"{'<' if i in left_indices else '>'}{width}" for i, width in enumerate(widths)]
+    return "\n".join("  ".join(map(format, row, specs, strict=True)).rstrip() for row in rows)
 
 
 def format_label(name: str, changes: Mapping[str, Any]) -> str:

@@ -154,6 +154,8 @@ def _is_changed_by_version_4(setup: Document) -> bool:
         # These searches tested one candidate in each generation.
         or (has_objective and env["id"] != "RandomizedSwingUp-v0")
         or (env.get("fitness") == "steps" and env.get("min_generalization") and not has_tested_all)
+        # Its episodes went on past the time limit.
+        or (setup["agent"] == "identify" and settings.get("max_steps", 300) < 300)
         # The weights that a user's function returned were ignored.
         or ("agent_defaults" in setup and _is_random_balancing(env))
     )
@@ -169,7 +171,11 @@ def _convert_digests(setup: Document) -> None:
 
 def _migrate_version_3(kind: str, document: Document) -> None:
     if kind in ("result", "run"):
-        document.get("result", document)["task_metrics"] = {}
+        result = document.get("result", document)
+        result.update(task_metrics={}, steps_to_success=None, holdout_fitness=None)
+        result["training_keywords"] = {} if result["agent"] == "identify" else None
+    for generation in document["generations"] if kind == "checkpoint" else ():
+        generation.append(None)  # The steps before its solution are unknown.
     # A setup with "release" equals no current one, so its results are never merged with new ones.
     for setup in _list_setups(kind, document):
         release = setup.pop("saved_by", "0.3.0")

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -26,11 +28,17 @@ def test_identify_generalizes():
 
 def test_identify_uses_only_reset_and_step():
     result, env = gx.solve(TWO_POLES, "identify", seed=1), OpaqueEnv(gym.make(TWO_POLES))
-    trials = Identify(6, 1).run_trials(env)
-    completed_trials = [next(trials) for _ in range(result.evaluations)]
-    assert completed_trials[-1].policy == result.policy
+    policies = []
+
+    def submit_policy(policy, should_verify):
+        policies.append(policy)
+        if len(policies) == result.evaluations:
+            raise StopIteration
+
+    with pytest.raises(StopIteration):
+        Identify(6, 1).train(SimpleNamespace(make_env=lambda: env, submit_policy=submit_policy))
+    assert policies[-1] == result.policy
     assert env.reset_count == result.evaluations
-    assert sum(trial.steps for trial in completed_trials) == result.steps
 
 
 def test_identify_keeps_delayed_actions_in_its_state():

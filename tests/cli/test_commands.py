@@ -60,11 +60,11 @@ def test_solve_output_passes_verify(run_command, tmp_path):
 
 def test_solve_exits_with_1_if_unsolved(run_command):
     output = run_command("solve", TWO_POLES, "--max-evaluations", 10, status=1)
-    assert "not solved (the search used all its evaluations)" in output
+    assert "not solved (the search used its whole budget)" in output
     output = run_command(
         "solve", TWO_POLES, "--set", "max_evaluations=1e1", "--set", "sigma=.5", status=1
     )
-    assert "used all its evaluations" in output
+    assert "used its whole budget" in output
 
 
 def parse_metrics(output):
@@ -134,6 +134,7 @@ def test_default_study_covers_tasks_and_agents(run_command):
     output = run_command("study", "--seeds", "1-2", "--max-evaluations", 30, "--format", "json")
     entries = json.JSONDecoder().raw_decode(output)[0]
     agents = [name for name, x in AGENTS.items() if not x.extra or find_spec(x.extra)]
+    agents = [name for name in agents if name not in ("ppo", "dqn")]
     cells = [(entry["summary"]["env_id"], entry["summary"]["agent"]) for entry in entries]
     assert cells == list(itertools.product(GOMEZ, agents))
     assert all([run["seed"] for run in entry["runs"]] == [1, 2] for entry in entries)

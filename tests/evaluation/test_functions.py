@@ -178,7 +178,7 @@ def test_evaluate_rejects_policies_with_weights():
     [
         (ONE_POLE, {"max_steps": 150, "seeds": [3, 4], "half_length": 2.5, "start_spread": 0.1}),
         (ONE_POLE, {"max_steps": 50, "reward_function": compute_effort_reward}),
-        (ONE_POLE, {"max_steps": 50, "fitness_function": lambda x: np.nansum(x.actions, 2)}),
+        (ONE_POLE, {"max_steps": 50, "fitness_function": lambda x: np.nansum(x.actions, (1, 2))}),
         (TWO_POLES_NO_VELOCITY, {"counts_failing_step": True}),
         (SWING_UP, {"seeds": range(6)}),
     ],

@@ -22,7 +22,7 @@ def studies():
 
 def test_latex_has_summary_and_escapes_text(studies):
     lines = tables.format_latex(studies).splitlines()
-    assert lines[0] == r"\begin{tabular}{llrrr}"
+    assert lines[0] == r"\begin{tabular}{llrrrr}"
     assert lines[5].startswith("cmaes & sigma=3 & 6/6 & ") and r"max\_evaluations=200" in lines[4]
     assert f"& {studies[0].summary()['ert']:.1f}".removesuffix(".0") in lines[5]
     expected = r"{[}a{]}\_b \& 50\% \textbackslash{}input\{x\} \textless{}i\textgreater{}\$1\$"

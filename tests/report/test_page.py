@@ -40,7 +40,7 @@ def test_page_opens_on_saved_policy(open_page, swing_up):
     assert caption.startswith(f"Saved policy: test success rate {run.result.success_rate:.1%}")
     assert f"score {run.result.validation['score']:.3f} (lower is better)" in caption
     assert page.is_visible("#score-note")
-    assert "the search used all its evaluations" in page.inner_text("#summary")
+    assert "the search used its whole budget" in page.inner_text("#summary")
     action = gx.collect_trajectories(SWING_UP, run.result.policy).actions[0, 0, 0]
     assert read_numbers(page.locator("output"))[4] == pytest.approx(action, rel=1e-3)
     labels = page.locator("#network-0 .node-label.input").all_text_contents()
@@ -305,7 +305,7 @@ def test_run_list_sorts_numbers_with_unsolved_runs_as_largest(open_page, tmp_pat
         page.get_by_role("button", name="evaluations to success").click()
         seeds = read_numbers(page.locator("details td:first-child"))
         assert [counts[x] for x in seeds] == sorted(counts.values(), reverse=is_descending)
-    assert "the search used all its evaluations" in page.locator("details td").nth(6).inner_text()
+    assert "the search used its whole budget" in page.locator("details td").nth(6).inner_text()
 
 
 def test_notebook_displays_page_inline(open_page, tmp_path, monkeypatch):

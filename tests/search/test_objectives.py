@@ -14,7 +14,7 @@ SETTINGS = {"network": gx.Mlp([4, 1]), "max_steps": 200, "stop_on_success": Fals
 
 
 def compute_effort_fitness(trajectories):
-    return trajectories.step_counts - np.nansum(trajectories.actions**2, axis=2)
+    return (trajectories.step_counts - np.nansum(trajectories.actions**2, axis=2)).mean(1)
 
 
 OBJECTIVES = [

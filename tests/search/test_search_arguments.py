@@ -37,6 +37,7 @@ OTHER_VALUES = {
     "grid": {"bound": [0.5]},
     "fitness_function": lambda episodes: -episodes.step_counts,
     "max_steps": 2,
+    "max_simulated_steps": 1,
     "protocol": "fixed",
     "rollouts": 3,
 }
@@ -130,7 +131,7 @@ def make_other_value(name, value):
     return "uniform" if name == "initial" else 2 * value if isinstance(value, int) else value / 2
 
 
-@pytest.mark.parametrize("agent", [name for name, spec in AGENTS.items() if spec.is_built_in])
+@pytest.mark.parametrize("agent", [k for k, x in AGENTS.items() if x.is_built_in and not x.is_slow])
 def test_each_agent_setting_is_honoured_or_refused(agent):
     spec = AGENTS[agent]
     if spec.extra and not find_spec(spec.extra):

@@ -8,7 +8,7 @@ from typing import Any
 from ...search.result import Result
 from ...search.run_directory import Run, load_run
 from ...studies.directory import load_studies
-from ...studies.study import Study
+from ...studies.study import Study, apply_cost
 from ...tasks.registry import EnvLike
 from ...tasks.typed_keywords import EnvKeywords, Unpack
 from ...utils import storage
@@ -31,12 +31,13 @@ def write_page(
     seed: int | None = None,
     *,
     env: EnvLike | None = None,
+    cost: str = "evaluations",
     **keywords: Unpack[EnvKeywords],
 ) -> None:
     """Write one offline HTML file for a run, a result, or studies.
 
     A run's page replays the saved policy and each generation's best. The page of studies has their
-    table and plots, and takes no argument after `path`.
+    table and plots, and takes only `cost` after `path`.
 
     Args:
         source: A run, a result, a study, a list of studies, or the output directory of any.
@@ -44,6 +45,7 @@ def write_page(
         steps: How many of each episode's first steps, and of its last steps, the page holds.
         seed: The reset seed of the episodes. The default is the run's seed.
         env: The env on which to replay the policies. The default is the run's.
+        cost: For studies, the unit of the running times, "evaluations" or "steps".
         **keywords: Keywords that replace those of the env.
 
     Raises:
@@ -56,6 +58,8 @@ def write_page(
         directory = storage.expand_path(source)
         source = load_studies(directory) if is_study_directory(directory) else load_run(directory)
     if isinstance(source, Run | Result):
+        if cost != "evaluations":
+            raise ValueError("a run's page has no running times, so it takes no cost")
         run = source if isinstance(source, Run) else Run(source, [])
         storage.write_text(path, format_run_page(run, steps, seed, env, keywords))
         return
@@ -69,4 +73,4 @@ def write_page(
         raise ValueError(
             "a study's page has no episodes, so it takes no steps, seed, env or keyword"
         )
-    storage.write_text(path, format_study_page(studies))
+    storage.write_text(path, format_study_page(apply_cost(studies, cost)))

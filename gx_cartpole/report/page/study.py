@@ -7,7 +7,7 @@ import html
 import io
 from collections.abc import Callable, Sequence
 
-from ...evaluation.metrics import HOLDOUT_SUCCESS_RATE, SUCCESS_RATE
+from ...evaluation.metrics import FITNESS, HOLDOUT_SUCCESS_RATE, SUCCESS_RATE
 from ...search.result import Result
 from ...studies.records import RunRecord
 from ...studies.study import Study
@@ -62,10 +62,11 @@ def _get_run_cells(study: Study, result: Result, record: RunRecord) -> dict[str,
     return {
         "seed": result.seed,
         "outcome": "solved" if record.solved else "not solved",
-        "evaluations to success": f"{record.running_time:,}" if record.solved else "",
+        f"{study.cost} to success": f"{record.running_time:,}" if record.solved else "",
         "evaluations": f"{result.evaluations:,}",
         "generations": f"{result.generations:,}",
         "training fitness": f"{result.fitness:,.6g}",
+        "held-out fitness": _format_cell(FITNESS, result.holdout_fitness),
         **{x.axis_label: _format_cell(x, values.get(x.name)) for x in metrics if x},
         "stopped because": "" if record.solved else describe_stop_reason(result.reason),
     }
@@ -99,12 +100,13 @@ def format_study_page(studies: Sequence[Study]) -> str:
         raise ValueError("a study's page needs studies that each have a finished seed")
     names = _find_varied_names(studies)
     studies = [dataclasses.replace(x, swept_names=[*x.swept_names, *names]) for x in studies]
+    cost = studies[0].cost
     plotters: dict[str, Callable[..., Figure]] = {
-        "Fraction of seeds solved": plots.plot_solved_fraction,
+        "Fraction of seeds solved": functools.partial(plots.plot_solved_fraction, cost=cost),
         "Learning curves: the median and the quartiles over seeds": plots.learning_curves,
     }
     for name in names[:MAX_SWEEP_PLOTS]:
-        plotters[f"Sweep of {name}"] = functools.partial(plots.plot_sweep, name=name)
+        plotters[f"Sweep of {name}"] = functools.partial(plots.plot_sweep, name=name, cost=cost)
     figures = (_format_figure(k, functools.partial(plot, studies)) for k, plot in plotters.items())
     parts = [format_study_table(studies), *figures, _format_runs(studies)]
     body = "\n".join(['<main class="study">', *parts, "</main>", format_script({}, ["sorting.js"])])

@@ -11,8 +11,9 @@ from ...studies.study import Study
 def _format_block(block: Block) -> str:
     # A phone shows only the first few columns.
     columns = sorted(block.columns, key=lambda column: not column.is_heading)
+    units = {x: block.cost if x.is_cost else x.unit for x in columns}
     header = "".join(
-        f"<th>{html.escape(x.name)}<small>{html.escape(x.unit)}</small></th>" for x in columns
+        f"<th>{html.escape(x.name)}<small>{html.escape(units[x])}</small></th>" for x in columns
     )
     rows = ("".join(f"<td>{html.escape(x)}</td>" for x in row) for row in block.list_cells(columns))
     return (
