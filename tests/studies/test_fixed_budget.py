@@ -4,7 +4,9 @@ import csv
 import functools
 import io
 import json
+from dataclasses import dataclass
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import scipy.stats
@@ -24,6 +26,7 @@ from gx_cartpole.report import plots, tables
 from gx_cartpole.studies.comparison import compare_by_ranks
 from gx_cartpole.studies.ranking import adjust_p_values, compare_pairs, rank_agents
 from gx_cartpole.studies.statistics import compute_median_interval
+from gx_cartpole.tasks import registry
 
 SEEDS = range(1, 9)
 HOLDOUT_SEEDS = range(1000, 1200)
@@ -94,6 +97,45 @@ def test_swing_up_is_compared_by_its_score():
     )
     expected = 1 + np.greater(*scores).mean()
     assert rank_agents(studies).mean_ranks[studies[0].agent_label] == pytest.approx(expected)
+
+
+@dataclass(frozen=True)
+class Slider(gx.Task):
+    state_names, max_steps, reward_threshold = ("x",), 5, 99.0
+    metrics = gx.Metric("distance", direction="minimize"), gx.Metric("position")
+
+    def sample_initial_state(self, key):
+        return [1.0]
+
+    def get_observation(self, state):
+        return state
+
+    def step_state(self, state, action):
+        return [state[0] + 0.1 * action], -state[0], abs(state[0]) > 3
+
+    def get_final_info(self, state):
+        return {"distance": abs(state[0]), "position": state[0]}
+
+
+def submit_gain(objective, seed, gain=-1.0):
+    env = objective.make_env()
+    env.reset()
+    while not any(env.step(np.zeros(1))[2:4]):
+        pass
+    objective.submit_policy(gx.Linear(1).policy([gain]))
+
+
+def test_metrics_of_a_users_task_compare_learners(request):
+    gx.register_task("Slider-v0", Slider)
+    request.addfinalizer(lambda: (registry._TASKS.pop("Slider-v0"), gym.registry.pop("Slider-v0")))
+    studies = gx.sweep("Slider-v0", submit_gain, {"gain": [-1.0, 1.0]}, SEEDS)
+    assert [result.steps for result in studies[0].results] == [5] * len(SEEDS)
+    comparison = gx.compare_studies(*studies, metric="distance")
+    assert comparison.medians == pytest.approx((0.9**5, 1.5)) and comparison.effect_size == 1
+    assert gx.compare_studies(*studies, metric="position").effect_size == 0
+    assert rank_agents(studies, metric="distance").mean_ranks[studies[0].agent_label] == 1
+    with pytest.raises(ValueError, match="position has no direction"):
+        rank_agents(studies, metric="position")
 
 
 def test_missing_values_are_named():
