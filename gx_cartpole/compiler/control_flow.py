@@ -1,11 +1,11 @@
 """These loops and variables serve formulas that interpret data or run whole episodes."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from numba.core import cgutils
 
-from .ir import Value
+from .ir import INT64, Value
 
 
 class Variable:
@@ -37,3 +37,18 @@ def emit_loop(count: Value) -> Iterator[tuple[Value, Callable[[Value], None]]]:
 
     with cgutils.for_range(count.builder, count.code) as loop:
         yield Value(count.builder, loop.index), break_if
+
+
+def emit_switch[T](index: Value, cases: Collection[T]) -> Iterator[T]:
+    """Yield each of `cases`. What the caller then emits runs if `index` is that case's position."""
+    builder = index.builder
+    exit_block, invalid_block = builder.append_basic_block(), builder.append_basic_block()
+    switch = builder.switch(index.code, invalid_block)
+    builder.position_at_end(invalid_block)
+    builder.unreachable()
+    for position, case in enumerate(cases):
+        switch.add_case(INT64(position), block := builder.append_basic_block())
+        builder.position_at_end(block)
+        yield case
+        builder.branch(exit_block)
+    builder.position_at_end(exit_block)

@@ -28,7 +28,7 @@ _OPERATORS = (
     *("lshift", "rshift", "floordiv", "mod", "getitem"),
 )
 _CONVERSIONS = ("round_to_float32", "to_integer", "float_to_bits", "float_from_bits")
-_IMPLEMENTATIONS: Implementations = frozendict(
+IMPLEMENTATIONS: Implementations = frozendict(
     {name: getattr(operator, name) for name in _OPERATORS},
     **{name: getattr(math, name) for name in (*nodes.FUNCTIONS, *_CONVERSIONS, "where")},
     list=lambda *values: values,
@@ -120,7 +120,7 @@ def run_operations(
     operations: Operations,
     constants: math.Numbers,
     inputs: math.Numbers,
-    implementations: Implementations = _IMPLEMENTATIONS,
+    implementations: Implementations = IMPLEMENTATIONS,
 ) -> math.Number:
     """Compute a trace on the numbers of any back end, or with other `implementations`."""
     leaves = {
@@ -146,7 +146,7 @@ def _combine_dependencies(name: str, *operands: Any) -> Any:
         return operands[2] if name == "fma" else 0.0
     if name == "where" and not isinstance(operands[0], frozenset):
         return operands[1] if operands[0] else operands[2]
-    return frozenset().union(*sets) if sets else _IMPLEMENTATIONS[name](*operands)
+    return frozenset().union(*sets) if sets else IMPLEMENTATIONS[name](*operands)
 
 
 def _combine_block_dependencies(body: Any, shared: Any, control: Any, values: Any) -> Any:
@@ -160,9 +160,9 @@ def list_dependencies(trace: Trace) -> list[frozenset[int]]:
     A term that a constant factor of zero switches off has no dependency.
     """
     table: dict[str, Any] = {
-        k: functools.partial(_combine_dependencies, k) for k in _IMPLEMENTATIONS
+        k: functools.partial(_combine_dependencies, k) for k in IMPLEMENTATIONS
     }
-    table |= {name: _IMPLEMENTATIONS[name] for name in ("list", "getitem")}
+    table |= {name: IMPLEMENTATIONS[name] for name in ("list", "getitem")}
     table |= dict.fromkeys(("repeat", "branch_if_any"), _combine_block_dependencies)
     inputs: Any = {x[1]: frozenset(x[1:]) for x in trace.operations if x[0] == "input"}
     results = run_operations(trace.operations, [*np.array(trace.constants)], inputs, table)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..policies.computation import Computation
 from ..rollout.scheduling import Job
 from ..utils.validation import validate_choice
 lazy from ..jax.rollout import run_batch
@@ -26,7 +27,9 @@ def run_job_in_jax[T](job: Job[T], backend: str) -> Job[T]:
     """Run the batches of `job` in JAX, and so yield none to the compiled kernels."""
     try:
         while True:
-            run_batch(next(job), backend.removeprefix("jax-"))
+            if not isinstance((batch := next(job)).computation, Computation):
+                raise ValueError("the backend jax needs policies that share a network")
+            run_batch(batch, backend.removeprefix("jax-"))
     except StopIteration as stop:
         return stop.value
     yield  # Never reached; it makes this a generator.

@@ -13,7 +13,7 @@ import numpy as np
 from .. import scenarios
 from ..policies.architecture import Architecture
 from ..policies.base import Policy
-from ..rollout.episodes import EpisodeBatch
+from ..rollout.episodes import EpisodeBatch, PreparedEpisodes
 from ..rollout.scheduling import Job, run_job
 from ..rollout.threads import Workers
 from ..tasks.compiled import CompiledTask
@@ -132,6 +132,7 @@ class Evaluator(ABC):
     objective: CustomFitness | None = None
     backend = DEFAULT_BACKEND  # of `score_candidates`
     workers: Workers = 1  # of `verify_policy`
+    _prepared: PreparedEpisodes | None = None
 
     def __init__(self, task: CompiledTask, seed: int, **settings: Any) -> None:
         self.task, self.seed, self.settings = task, seed, self.settings_class(**settings)
@@ -193,8 +194,22 @@ class Evaluator(ABC):
     def compute_scores(
         self, network: Architecture, weights: FloatArray, env_states: FloatArray, limit: int
     ) -> Job[Scores]:
-        yield (batch := EpisodeBatch.create(self.task, network, weights, env_states, limit))
+        yield (batch := self.start_batch(network, weights, env_states, limit))
         return Scores(self.compute_fitness(batch, len(env_states)), batch)
+
+    def start_batch(
+        self, network: Architecture, weights: FloatArray, env_states: FloatArray, limit: int
+    ) -> EpisodeBatch:
+        """Return new episodes. They overwrite those of the last call, if only `weights` differ."""
+        last = self._prepared
+        if not (
+            last
+            and last.network is network
+            and last.env_states is env_states
+            and last.limit == limit
+        ):
+            last = self._prepared = PreparedEpisodes(self.task, network, env_states, limit)
+        return last.start_batch(weights)
 
     def score_callables(
         self, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int

@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from ..policies.architecture import Architecture
 from ..policies.base import Policy
 from ..policies.controller import resolve_network
-from ..policies.graph import can_stack_policies, stack_policies
-from ..policies.layered import StackedPolicies
+from ..policies.stacking import stack_policies
 from ..rollout.scheduling import run_job
 from ..rollout.threads import validate_workers
 from ..scenarios import validate_ids
@@ -38,7 +37,7 @@ from .trajectories import Trajectories, record_networks, record_policies, valida
 type Population = AnyPolicy | Sequence[AnyPolicy] | Architecture
 
 MAX_EPISODES = 10**8
-_EPISODES_PER_BATCH = 2**17
+_EPISODES_PER_BATCH, _MAX_CACHED_EVALUATIONS = 2**17, 16
 # Each batch ends with a few long episodes, which leave an accelerator idle.
 _EPISODES_PER_JAX_BATCH = 2**22
 
@@ -72,22 +71,73 @@ def _resolve_population(
 ) -> tuple[Architecture | None, Any]:
     """Return a network and rows of weights, or None and policies that cannot share lanes."""
     network = policies if weights is None else resolve_network(policies)
-    if not isinstance(network, Architecture):
-        policies = [policies] if callable(policies) else policies
-        if weights is not None or not (isinstance(policies, Sequence) and policies):
-            raise ValueError("expected a policy, a list of them, or a network with rows of weights")
-        if not (isinstance(policies, StackedPolicies) or can_stack_policies(policies)):
-            validate_integer(
-                "the number of episodes", len(policies) * episode_count, 0, MAX_EPISODES
-            )
-            for policy in policies:
-                validate_policy(task, policy)
-            return None, policies
-        network, weights = stack_policies(policies)
-    network.validate_for_task(task)
-    row_count = len(weights) if hasattr(weights, "__len__") else 0
-    validate_integer("the number of episodes", row_count * episode_count, 0, MAX_EPISODES)
-    return network, validate_array("weights", weights, None, network.n_weights)
+    if isinstance(network, Architecture):
+        network.validate_for_task(task)
+        row_count = len(weights) if hasattr(weights, "__len__") else 0
+        validate_integer("the number of episodes", row_count * episode_count, 0, MAX_EPISODES)
+        return network, validate_array("weights", weights, None, network.n_weights)
+    policies = [policies] if callable(policies) else policies
+    if weights is not None or not (isinstance(policies, Sequence) and policies):
+        raise ValueError("expected a policy, a list of them, or a network with rows of weights")
+    validate_integer("the number of episodes", len(policies) * episode_count, 0, MAX_EPISODES)
+    if stacked := stack_policies(policies, task):
+        return stacked
+    for policy in policies:
+        validate_policy(task, policy)
+    return None, policies
+
+
+class _Evaluation:
+    """All that `evaluate` resolves before it gets to the policies."""
+
+    def __init__(
+        self,
+        task: CompiledTask,
+        limit: int,
+        seed: int,
+        seeds: list[int] | None,
+        scenarios: Any,
+        fitness_function: FitnessFunction | None,
+        backend: str,
+    ) -> None:
+        self._task, self._limit, keys = task, limit, resolve_keys(task, seeds, scenarios)
+        self._evaluator = evaluator = create_evaluator(task, seed, fitness_function, backend)
+        if "scenario" in task.spec.reset_options:
+            if keys is None:
+                raise ValueError(f"{task.id} needs scenarios, such as gx.scenarios.validation(42)")
+            if limit != task.max_steps and not evaluator.objective:
+                raise ValueError(f"the score of {task.id} needs max_steps={task.max_steps}")
+        if keys is not None and seed:
+            raise ValueError("seed excludes seeds and scenarios; give one of them")
+        self._env_states = (
+            get_seeded_state(evaluator.task, evaluator.seed)
+            if keys is None
+            else sample_initial_states(evaluator.task, keys)
+        )
+        is_jax = evaluator.backend != DEFAULT_BACKEND
+        episode_count = _EPISODES_PER_JAX_BATCH if is_jax else _EPISODES_PER_BATCH
+        # A fitness_function may compare the rows, so it gets them all.
+        self._batch_size = max(
+            1, MAX_EPISODES if fitness_function else episode_count // len(self._env_states)
+        )
+
+    def compute_fitness(self, network: Architecture | None, rows: Any, workers: Any) -> FloatArray:
+        evaluator, env_states, size = self._evaluator, self._env_states, self._batch_size
+        workers = validate_workers(workers)
+        validate_integer("the number of episodes", len(rows) * len(env_states), 0, MAX_EPISODES)
+        if network is None:
+            if evaluator.backend != DEFAULT_BACKEND:
+                raise ValueError("the backend jax needs policies that share a network")
+            return (evaluator.objective or evaluator).score_callables(rows, env_states, self._limit)
+        if 0 < len(rows) <= size:
+            job = evaluator.score_candidates(network, rows, env_states, self._limit)
+            return run_job(job, workers).fitness
+        parts = (rows[first : first + size] for first in range(0, len(rows), size))
+        return np.concatenate([[], *(self.compute_fitness(network, x, workers) for x in parts)])
+
+
+# By the task's identity, the step limit and the seed.
+_evaluations: dict[tuple[int, int, int], _Evaluation] = {}
 
 
 def evaluate(
@@ -128,41 +178,28 @@ def evaluate(
     Raises:
         ValueError: If an argument is invalid, or a network does not suit the env.
     """
-    task = resolve_task(env, keywords)
-    task = adopt_policy_scale(task, network)
+    task = adopt_policy_scale(resolve_task(env, keywords), network)
     seeds = None if seeds is None else validate_seed_list(seeds)
     # The size is checked before the seeds' keys are drawn, which takes 15 µs each.
     shared_network, rows = _resolve_population(task, network, weights, len(seeds or [0]))
-    keys, limit = resolve_keys(task, seeds, scenarios), resolve_step_limit(env, task, max_steps)
-    workers = validate_workers(workers)
-    evaluator = create_evaluator(task, seed, fitness_function, backend)
-    if "scenario" in task.spec.reset_options:
-        if keys is None:
-            raise ValueError(f"{task.id} needs scenarios, such as gx.scenarios.validation(42)")
-        if limit != task.max_steps and not evaluator.objective:
-            raise ValueError(f"the score of {task.id} needs max_steps={task.max_steps}")
-    if keys is not None and seed:
-        raise ValueError("seed excludes seeds and scenarios; give one of them")
-    own_task = evaluator.task
-    env_states = (
-        get_seeded_state(own_task, evaluator.seed)
-        if keys is None
-        else sample_initial_states(own_task, keys)
+    limit = resolve_step_limit(env, task, max_steps)
+    options = seed, seeds, scenarios, fitness_function, backend
+    if (
+        scenarios is not None
+        or seeds
+        or fitness_function
+        or type(seed) is not int
+        or backend is not DEFAULT_BACKEND
+    ):
+        return _Evaluation(task, limit, *options).compute_fitness(shared_network, rows, workers)
+    # While it runs, an evaluation is out of the cache, so that no other thread gets it.
+    evaluation = _evaluations.pop(key := (id(task), limit, seed), None) or _Evaluation(
+        task, limit, *options
     )
-    validate_integer("the number of episodes", len(rows) * len(env_states), 0, MAX_EPISODES)
-    is_jax = evaluator.backend != DEFAULT_BACKEND
-    if shared_network is None:
-        if is_jax:
-            raise ValueError("the backend jax needs policies that share a network")
-        return (evaluator.objective or evaluator).score_callables(rows, env_states, limit)
-    # A fitness_function may compare the rows, so it gets them all.
-    episode_count = _EPISODES_PER_JAX_BATCH if is_jax else _EPISODES_PER_BATCH
-    batch_size = max(1, len(rows) if fitness_function else episode_count // len(env_states))
-    fitness = np.empty(len(rows))
-    for first in range(0, len(rows), batch_size):
-        batch = slice(first, first + batch_size)
-        job = evaluator.score_candidates(shared_network, rows[batch], env_states, limit)
-        fitness[batch] = run_job(job, workers).fitness
+    fitness = evaluation.compute_fitness(shared_network, rows, workers)
+    if len(_evaluations) >= _MAX_CACHED_EVALUATIONS:
+        _evaluations.clear()
+    _evaluations[key] = evaluation
     return fitness
 
 

@@ -37,7 +37,9 @@ class Program(NamedTuple):
     memory_layout: Layout
 
 
-class Computation(ABC):
+class Runnable(ABC):
+    """Kernels need only this of a policy's step."""
+
     n_inputs: int
     recurrent_size: int
     bias_input: float
@@ -56,13 +58,9 @@ class Computation(ABC):
     def get_program(self, lanes: int) -> Program:
         """Return the computation encoded for a kernel with `lanes` lanes."""
 
-    @abstractmethod
-    def get_definition(self) -> tuple[Any, ...]:
-        """Return all that determines the computed function, as plain data."""
-
-    @abstractmethod
-    def remove_state_updates(self) -> Self:
-        """Return a computation that leaves the recurrent state as the step read it."""
+    def select_form(self, kernel_key: Hashable, seconds: float) -> Runnable:
+        """Return the fastest equal computation, now that this one has run for `seconds` more."""
+        return self
 
     def count_operations(self, lanes: int) -> int:
         """Return an estimate of the arithmetic operations in one step."""
@@ -76,3 +74,13 @@ class Computation(ABC):
         columns[program.weight_offsets] = weights[program.weight_indices, None]
         columns[self.n_inputs] = self.bias_input
         return memory
+
+
+class Computation(Runnable):
+    @abstractmethod
+    def get_definition(self) -> tuple[Any, ...]:
+        """Return all that determines the computed function, as plain data."""
+
+    @abstractmethod
+    def remove_state_updates(self) -> Self:
+        """Return a computation that leaves the recurrent state as the step read it."""

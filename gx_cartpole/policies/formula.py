@@ -1,8 +1,9 @@
-"""A formula is the traced step of a controller, which is compiled as straight-line code."""
+"""The traced step of a controller is interpreted, until compiling it would have been faster."""
 
 import functools
 import hashlib
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -11,9 +12,20 @@ import numpy as np
 from ..compiler.ir import Memory, Value
 from ..compiler.layouts import Layout
 from ..compiler.lowering import store
-from ..compiler.tracing import Trace, run_operations
+from ..compiler.tracing import Operations, Trace, run_operations
 from ..math import broadcast_like, float_to_bits
-from .computation import Computation, Program
+from ..utils.validation import IntArray
+from .computation import Computation, PolicyKernel, Program
+from .interpreter import SharedCodeKernel, encode_trace
+
+# A longer trace would take LLVM several seconds, during which Ctrl-C has to wait.
+_MAX_COMPILED_OPERATIONS = 2000
+
+
+@functools.lru_cache(maxsize=256)
+def _get_interpreted_seconds(operations: Operations) -> Counter[Hashable]:
+    """Return the time spent on these operations, by the kernel that would replace it."""
+    return Counter()
 
 
 @dataclass(frozen=True)
@@ -35,7 +47,7 @@ class _FormulaKernel:
 
     def emit_step(self, lanes: int, code: Memory, memory: Memory) -> Value:
         formula = self.formula
-        offsets = [*range(formula.n_inputs), *formula.state_indices, *formula.weight_offsets]
+        offsets = [*formula.variable_indices, *formula.weight_offsets]
         inputs: Any = _LazyInputs(lambda index: memory.load(offsets[index] * lanes, lanes))
         constants: Any = _LazyInputs(lambda index: code.load(1 + index))
         outputs = run_operations(formula.trace.operations, constants, inputs)
@@ -62,6 +74,11 @@ class Formula(Computation):
         return self.state_indices.stop
 
     @property
+    def variable_indices(self) -> list[int]:
+        """Return the activation indices of the trace's inputs other than the weights."""
+        return [*range(self.n_inputs), *self.state_indices]
+
+    @property
     def weight_offsets(self) -> range:
         return range(self.output_index + 1, self.output_index + 1 + self.n_weights)
 
@@ -73,19 +90,30 @@ class Formula(Computation):
     def digest(self) -> str:
         return self._compute_digest(self.trace)
 
-    @functools.cached_property
-    def kernel_features(self) -> _FormulaKernel:
-        return _FormulaKernel(self._compute_digest(self.trace.operations), self)
+    @property
+    def kernel_features(self) -> PolicyKernel:
+        return SharedCodeKernel()
+
+    def _create_program(self, code: IntArray, result_count: int) -> Program:
+        offsets = np.array(self.weight_offsets, np.int64)
+        layout = Layout(
+            activations=self.output_index + 1,
+            weights=self.n_weights,
+            discarded_state=self.recurrent_size,
+            results=result_count,
+        )
+        return Program(code, offsets, np.arange(self.n_weights), layout)
+
+    @property
+    def _state_target(self) -> int:
+        return self.state_indices.start if self.updates_state else self.weight_offsets.stop
 
     @functools.cached_property
     def _program(self) -> Program:
-        """The code is the offset at which the next state is stored, then the constants' bits."""
-        sizes = {"activations": self.output_index + 1, "weights": self.n_weights}
-        layout = Layout(**sizes, discarded_state=self.recurrent_size * (not self.updates_state))
-        target = self.state_indices if self.updates_state else layout["discarded_state"]
-        offsets = np.array(self.weight_offsets, np.int64)
-        code = np.append(target.start, np.array(self.trace.constants, float).view(np.int64))
-        return Program(code, offsets, np.arange(self.n_weights), layout)
+        inputs = [*self.variable_indices, *self.weight_offsets]
+        first_result = self.weight_offsets.stop + self.recurrent_size
+        code = encode_trace(self.trace, inputs, (), first_result, self._state_target)
+        return self._create_program(np.append(self.output_index, code), int(code[0]))
 
     def get_program(self, lanes: int) -> Program:
         return self._program
@@ -97,9 +125,47 @@ class Formula(Computation):
         return replace(self, updates_state=False)
 
     def count_operations(self, lanes: int) -> int:
-        return len(self.trace.operations)
+        return 4 * len(self.trace.operations)
+
+    @functools.cached_property
+    def _interpreted_seconds(self) -> Counter[Hashable]:
+        return _get_interpreted_seconds(self.trace.operations)
+
+    @functools.cached_property
+    def _compiled(self) -> _CompiledFormula:
+        return _CompiledFormula(*self.__reduce__()[1])
+
+    def select_form(self, kernel_key: Hashable, seconds: float) -> Computation:
+        count = len(self.trace.operations)
+        self._interpreted_seconds[kernel_key] += seconds  # type: ignore[assignment]
+        is_hot = self._interpreted_seconds[kernel_key] > estimate_compile_seconds(count)
+        return self._compiled if is_hot and count <= _MAX_COMPILED_OPERATIONS else self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Leave out the cached kernel record, which refers back to this formula."""
+        """Leave out the cached forms, which refer back to this one."""
         sizes = self.n_inputs, self.recurrent_size, self.n_weights
         return Formula, (*sizes, self.trace, self.updates_state)
+
+
+def estimate_compile_seconds(operation_count: int) -> float:
+    return 0.15 + 1e-6 * operation_count**2
+
+
+class _CompiledFormula(Formula):
+    """Its kernel is straight-line code."""
+
+    @functools.cached_property
+    def kernel_features(self) -> PolicyKernel:
+        return _FormulaKernel(self._compute_digest(self.trace.operations), self)
+
+    @functools.cached_property
+    def _program(self) -> Program:
+        """The code is the offset at which the next state is stored, then the constants' bits."""
+        constants = np.array(self.trace.constants, float).view(np.int64)
+        return self._create_program(np.append(self._state_target, constants), 0)
+
+    def count_operations(self, lanes: int) -> int:
+        return len(self.trace.operations)
+
+    def select_form(self, kernel_key: Hashable, seconds: float) -> Computation:
+        return self

@@ -41,6 +41,7 @@ class NetworkWidth(Width):
     features: PolicyKernel
 
 
+@functools.lru_cache(maxsize=1024)
 def select_width(active_count: int, n_weights: int, allows_widest: bool = False) -> tuple[int, int]:
     """Return a lane count, and the fewest active lanes for which it beats a narrower one."""
     register = get_register_lanes()

@@ -4,13 +4,13 @@ import functools
 import graphlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..utils.validation import FloatArray, set_fields, validate_boolean, validate_integer
-from .architecture import MAX_UNITS, MAX_WEIGHTS, Architecture, Network
+from .architecture import MAX_UNITS, MAX_WEIGHTS, Network
 from .base import Policy
-from .layered import StackedPolicies
 from .wiring import NO_WEIGHT, Layer, Wiring
 
 Link = tuple[int, int]
@@ -126,32 +126,12 @@ class Graph(Network):
         return Wiring(self.n_inputs, len(state_updates), layers, state_updates, gain=2, offset=-1)
 
 
-def can_stack_policies(policies: Sequence[object]) -> bool:
-    """Return whether `policies` share a network, or are graphs of one type."""
-    networks = {policy.network if isinstance(policy, Policy) else None for policy in policies}
-    types = {(x.n_inputs, x.recurrent) if isinstance(x, Graph) else x for x in networks}
-    return len(types) == 1 and None not in types
-
-
-def stack_policies(policies: Sequence[Policy]) -> tuple[Architecture, FloatArray]:
-    """Return one network, and for each policy a row of weights that gives exactly its actions.
-
-    Graphs are merged into their union, and a link that one lacks has weight zero in its row.
-    """
-    if isinstance(policies, StackedPolicies):
-        return policies.network, policies.weights
-    if not policies or not all(isinstance(policy, Policy) for policy in policies):
-        raise ValueError("expected a network with rows of weights, or a list of policies")
-    first = policies[0].network
-    if all(policy.network is first or policy.network == first for policy in policies):
-        return first, np.array([policy.weights for policy in policies])
-    if not can_stack_policies(policies):
-        raise ValueError("policies run together must share a network, or be graphs of one type")
-    graphs = [policy.network for policy in policies if isinstance(policy.network, Graph)]
+def stack_graphs(graphs: Sequence[Any], policies: Sequence[Policy]) -> tuple[Graph, FloatArray]:
+    """Return the union of the policies' `graphs`. A link that one lacks has weight 0 in its row."""
     links = sorted({link for graph in graphs for link in graph._links_by_position})
     column = {link: index for index, link in enumerate(links)}
     rows = np.repeat(np.arange(len(graphs)), [graph.n_weights for graph in graphs])
     columns = [column[link] for graph in graphs for link in graph._links_by_position]
     weights = np.zeros((len(graphs), len(links)))
     weights[rows, columns] = np.concatenate([policy.weights for policy in policies])
-    return Graph(first.n_inputs, links, graphs[0].recurrent), weights
+    return Graph(graphs[0].n_inputs, links, graphs[0].recurrent), weights

@@ -3,15 +3,16 @@
 import functools
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 lazy from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from ..policies.architecture import Architecture
 from ..policies.base import Policy
-from ..policies.computation import Computation
+from ..policies.computation import Computation, Runnable
 from ..policies.forward_pass import select_width
 from ..policies.layered import can_rebuild, rebuild_graphs
 from ..tasks.compiled import CompiledTask
@@ -36,6 +37,8 @@ _NO_RECORDS = np.empty((0, 0, 0))
 _OPERATIONS_PER_CALL = 300_000_000
 # With fewer, a thread's lanes are so empty that it gains little.
 _MIN_EPISODES_PER_THREAD = 4
+# A larger batch gains nothing from being kept, and would hold on to memory.
+_MAX_PREPARED_ENTRIES = 2**14
 
 
 @dataclass
@@ -49,6 +52,12 @@ class _CompilationDelay:
 compilation_delay = _CompilationDelay()
 
 
+class _LaneCall(NamedTuple):
+    runnable: Runnable
+    run_lanes: Callable[..., int]
+    max_iterations: int
+
+
 @dataclass
 class EpisodeBatch:
     task: CompiledTask
@@ -59,6 +68,10 @@ class EpisodeBatch:
     # By episode and step from `first_recorded_step`: see `record_layout` and `start_recording`.
     records: FloatArray = field(default_factory=lambda: _NO_RECORDS)
     first_recorded_step: int = 0
+    _calls: dict[int, _LaneCall | None] = field(default_factory=dict, init=False)  # by lane count
+
+    def __post_init__(self) -> None:
+        self.weights = np.ascontiguousarray(self.weights, float)  # The kernel checks no types.
 
     @classmethod
     def create(
@@ -122,40 +135,63 @@ class EpisodeBatch:
         """Run up to `last_step`, and record the steps. No episode may be before `first_step`."""
         shape = len(self.status), last_step - first_step + 1, self.task.dynamics.record_layout.size
         self.records, self.first_recorded_step = np.empty(shape), first_step
+        self._calls.clear()
         self.set_step_limit(last_step)
 
-    def run_chunk(self, active_count: int, pause_step: int, is_long_job: bool) -> int:
-        """Call the lane loop once, at the width for `active_count`, and return the new count."""
-        dynamics, computation = self.task.dynamics, self.computation
-        # A larger state would not fit the registers at the widest.
-        allows_widest = is_long_job and dynamics.env_state_size <= 4
-        lanes, min_active_lanes = select_width(active_count, self.weights.shape[1], allows_widest)
-        run_lanes, features = compile_lane_loop(), computation.kernel_features
-        is_optional = lanes > 1 and compilation_delay.remaining_seconds > 0
-        steps_address = compile_lane_steps(dynamics, lanes, features, is_optional)
+    def _prepare_call(self, runnable: Runnable, lanes: int) -> _LaneCall | None:
+        """Bind the lane loop to this batch, or return None if its kernel is not to be compiled."""
+        dynamics, is_optional = (
+            self.task.dynamics,
+            lanes > 1 and compilation_delay.remaining_seconds > 0,
+        )
+        steps_address = compile_lane_steps(dynamics, lanes, runnable.kernel_features, is_optional)
         if steps_address is None:
-            compile_lane_steps(dynamics, 1, features, False)  # This is not simulation time.
-            start_time, count = time.perf_counter(), self.run_chunk(1, pause_step, is_long_job)
-            compilation_delay.remaining_seconds -= time.perf_counter() - start_time
-            return count
-        code, weight_offsets, weight_indices, memory_layout = computation.get_program(lanes)
-        policy_operations = computation.count_operations(lanes)
-        operations_per_step = (lanes + 8) * (policy_operations + 50 * self.task.substep_count)
-        operation_count = _OPERATIONS_PER_CALL if is_long_job else _OPERATIONS_PER_CALL // 8
+            return None
+        code, weight_offsets, weight_indices, memory_layout = runnable.get_program(lanes)
+        step_operations = runnable.count_operations(lanes) + 50 * self.task.substep_count
         episode_size = get_episode_layout(dynamics).size
         lane_size = (
             memory_layout.size + episode_size + RECORDED_STEPS_PER_CALL * self.records.shape[2]
         )
-        workspace = np.zeros(8 + lane_size * lanes)  # 8 spare entries for alignment
-        return run_lanes(
-            *(steps_address, lanes, self.task.parameters),
-            *(code, weight_offsets, weight_indices, self.weights, computation.bias_input),
-            *(self.states, self.status, self.records, workspace),
+        run_lanes = functools.partial(
+            *(compile_lane_loop(), steps_address, lanes, self.task.parameters),
+            *(code, weight_offsets, weight_indices, runnable.bias_input),
+            *(self.states, self.status, self.records),
+            np.zeros(8 + lane_size * lanes),  # 8 spare entries for alignment
             np.zeros((lanes, len(LANE_COLUMNS)), np.int64),
             *(memory_layout.size, dynamics.observation_size, episode_size),
-            *(pause_step, 1 + operation_count // operations_per_step, min_active_lanes),
             self.first_recorded_step,
         )
+        return _LaneCall(
+            runnable, run_lanes, _OPERATIONS_PER_CALL // (lanes + 8) // step_operations
+        )
+
+    def run_chunk(self, active_count: int, pause_step: int, is_long_job: bool) -> int:
+        """Call the lane loop once, at the width for `active_count`, and return the new count."""
+        dynamics, weights = self.task.dynamics, self.weights
+        # A larger state would not fit the registers at the widest.
+        allows_widest = is_long_job and dynamics.env_state_size <= 4
+        lanes, min_active_lanes = select_width(active_count, weights.shape[1], allows_widest)
+        if not (call := self._calls.get(lanes)):
+            runnable = self.computation.select_form((dynamics, lanes), 0.0)
+            call = self._calls[lanes] = self._prepare_call(runnable, lanes)
+        if not call:
+            self._calls[1] = self._prepare_call(self.computation, 1)  # This is not simulation time.
+            start_time, count = time.perf_counter(), self.run_chunk(1, pause_step, is_long_job)
+            compilation_delay.remaining_seconds -= time.perf_counter() - start_time
+            return count
+        runnable, run_lanes, max_iterations = call
+        start_time, max_iterations = (
+            time.perf_counter(),
+            max_iterations // (1 if is_long_job else 8),
+        )
+        count = run_lanes(weights, pause_step, 1 + max_iterations, min_active_lanes)
+        if (
+            runnable.select_form((dynamics, lanes), time.perf_counter() - start_time)
+            is not runnable
+        ):
+            del self._calls[lanes]
+        return count
 
     def run_episodes(self, pause_step: int = NO_LIMIT, workers: Workers = 1) -> None:
         """Run every episode to its end or, unless it is recorded, until `pause_step`.
@@ -192,6 +228,27 @@ class EpisodeBatch:
         """Return the episodes `rows`, as a view for a slice and as a copy for indices."""
         records = self.records[rows] if len(self.records) else self.records
         return replace(self, states=self.states[rows], status=self.status[rows], records=records)
+
+
+class PreparedEpisodes:
+    """Episodes that are run again and again with other weights, on the same buffers."""
+
+    def __init__(
+        self, task: CompiledTask, network: Architecture, env_states: FloatArray, limit: int
+    ) -> None:
+        self.task, self.network, self.env_states, self.limit = task, network, env_states, limit
+        self._batch: EpisodeBatch | None = None
+
+    def start_batch(self, weights: FloatArray) -> EpisodeBatch:
+        """Return the episodes of contiguous rows of `weights`. The last result is overwritten."""
+        batch = self._batch
+        if batch and len(weights) == len(batch.weights):
+            batch.weights, batch.states[...], batch.status[...] = weights, *self._initial_arrays
+            return batch
+        batch = EpisodeBatch.create(self.task, self.network, weights, self.env_states, self.limit)
+        if batch.states.size + weights.size <= _MAX_PREPARED_ENTRIES:
+            self._batch, self._initial_arrays = batch, (batch.states.copy(), batch.status.copy())
+        return batch
 
 
 def get_merge_key(batch: EpisodeBatch) -> tuple[CompiledTask, Architecture | None]:

@@ -14,6 +14,7 @@ from ..compiler.control_flow import emit_loop
 from ..compiler.ir import Memory, Value
 from ..compiler.jit import (
     find_aligned_index,
+    get_entry_point,
     inline_function,
     kernel,
     make_input_type,
@@ -62,8 +63,9 @@ def compile_lane_loop() -> Callable[..., int]:
 
     @kernel(
         *(numba.int64, numba.int64, floats),
-        *(integers, integers, integers, make_input_type(float, 2), numba.float64),
-        *(*outputs, make_output_type(np.int64, 2), *[numba.int64] * 7),
+        *(integers, integers, integers, numba.float64),
+        *(*outputs, make_output_type(np.int64, 2), *[numba.int64] * 4),
+        *(make_input_type(float, 2), *[numba.int64] * 3),
         nogil=True,
         optimizes_loops=False,
     )
@@ -74,7 +76,6 @@ def compile_lane_loop() -> Callable[..., int]:
         code: Any,
         weight_offsets: Any,
         weight_indices: Any,
-        weights: Any,
         bias_input: float,
         episode_states: Any,
         status: Any,
@@ -84,16 +85,17 @@ def compile_lane_loop() -> Callable[..., int]:
         memory_size: int,
         bias_index: int,
         episode_size: int,
+        first_recorded_step: int,
+        weights: Any,
         pause_step: int,
         max_iterations: int,
         min_active_lanes: int,
-        first_recorded_step: int,
     ) -> int:
         """Advance the active episodes until a limit is reached, and return how many remain.
 
-        `workspace` must be zeroed. It holds the policy's memory, the episode's state and the
-        latest records, each with its lanes contiguous. Unless `records` is empty, it gets a row
-        of `record_layout` per episode and step, then the last state, and then NaN.
+        `workspace` must be zeroed before its first use. It holds the policy's memory, the episode's
+        state and the latest records, each with its lanes contiguous. Unless `records` is empty, it
+        gets a row of `record_layout` per episode and step, then the last state, and then NaN.
         """
         memory = workspace[find_aligned_index(workspace) :]
         state_offset, recurrent_offset = memory_size * lanes, (bias_index + 1) * lanes
@@ -169,4 +171,4 @@ def compile_lane_loop() -> Callable[..., int]:
             remaining_count += _is_active(status, episode, pause_step)
         return remaining_count
 
-    return run_lanes
+    return get_entry_point(run_lanes)

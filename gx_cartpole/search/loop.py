@@ -14,7 +14,7 @@ from ..evaluation.base import GetPolicy, Scores
 from ..evaluation.registry import create_evaluator
 from ..policies.architecture import Architecture
 from ..policies.base import Policy
-from ..policies.graph import stack_policies
+from ..policies.stacking import stack_policies
 from ..rollout.scheduling import Job
 from ..utils.isolation import GlobalRandomState
 from ..utils.validation import FloatArray, validate_array
@@ -130,9 +130,12 @@ class Search:
             raise ValueError(f"{self.config.agent.name}'s ask() returned no candidates")
         network = self.config.network
         if network is None or isinstance(candidates[0], Policy):
-            network, weights = stack_policies(candidates)
-            network.validate_for_task(self.config.task)
-            return network, weights, lambda row: self._attach_task(candidates[row])
+            if not (stacked := stack_policies(candidates, self.config.task)):
+                raise ValueError(
+                    "the policies of a generation must share a network, or be all controllers or "
+                    "all graphs of one type"
+                )
+            return *stacked, lambda row: self._attach_task(candidates[row])
         weights = validate_array("the weights from ask()", candidates, None, network.n_weights)
         weights = network.decode_candidates(weights)
         return network, weights, lambda row: network.policy(weights[row], self.config.task)

@@ -22,6 +22,7 @@ from .isolation import isolate_import
 FloatArray = NDArray[np.float64]
 IntArray = NDArray[np.int64]
 
+_FLOAT = np.dtype(np.float64)
 MAX_SEED = 2**64 - 1
 MAX_SEEDS = 1_000_000
 
@@ -74,6 +75,12 @@ def validate_boolean(name: str, value: Any) -> bool:
 
 def validate_array(name: str, value: Any, *shape: int | None) -> FloatArray:
     """Return `value` as finite floats of the given `shape`, in which None matches any length."""
+    # This only saves time, for a small array that is valid as it is.
+    is_small = type(value) is np.ndarray and value.dtype is _FLOAT and value.size <= 1000
+    if is_small and value.ndim == len(shape) and value.flags.c_contiguous:
+        expected_shape = (len(value), *shape[1:]) if shape[:1] == (None,) else shape
+        if value.shape == expected_shape and math.isfinite(np.vdot(value, value)):
+            return value
     try:
         values = np.asarray(value)
     except ValueError:
@@ -86,8 +93,7 @@ def validate_array(name: str, value: Any, *shape: int | None) -> FloatArray:
     ):
         expected = str(shape).replace("None", "n")
         raise ValueError(f"{name} must have shape {expected}, not {values.shape}")
-    is_finite = np.isfinite(values)
-    if np.count_nonzero(is_finite) < values.size:
+    if not (is_finite := np.isfinite(values)).all():
         index = np.argwhere(~is_finite)[0]
         raise ValueError(f"{name} must be finite, but has {values[*index]} at {index.tolist()}")
     return np.asarray(values, dtype=np.float64, order="C")
