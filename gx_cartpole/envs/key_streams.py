@@ -5,6 +5,7 @@ copy of the generator's PCG64 state, which is written back when the generator is
 """
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,8 +13,9 @@ import numpy as np
 from gymnasium.utils import seeding
 
 from ..compiler.jit import inline_function, kernel, make_input_type, make_output_type
-from ..utils.validation import IntArray
+from ..utils.validation import MAX_SEED, IntArray
 
+_MIN_VECTORIZED_SEEDS = 16  # NumPy seeds fewer generators faster by itself.
 _MULTIPLIER_HIGH, _MULTIPLIER_LOW = np.uint64(0x2360ED051FC65DA4), np.uint64(0x4385DF649FCCF645)
 
 
@@ -48,6 +50,32 @@ def _compile_key_generator() -> Callable[..., bool]:
     return generate_keys
 
 
+def _make_hasher(constant: int, factor: int) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the hash of NumPy's `SeedSequence`, whose constant changes with each call."""
+
+    def hash_words(words: np.ndarray) -> np.ndarray:
+        nonlocal constant
+        words, constant = words ^ constant, constant * factor % 2**32
+        words = words * constant
+        return words ^ words >> 16
+
+    return hash_words
+
+
+def _compute_seeded_states(seeds: np.ndarray) -> np.ndarray:
+    """Return the PCG64 state of each uint64 seed one draw before its first, as NumPy seeds it."""
+    hash_words = _make_hasher(0x43B0D7E5, 0x931E8875)
+    pool = [hash_words(x.astype(np.uint32)) for x in (seeds, seeds >> 32, seeds & 0, seeds & 0)]
+    for source, target in itertools.permutations(range(4), 2):
+        mixed = pool[target] * 0xCA01F9DD - hash_words(pool[source]) * 0x4973F715
+        pool[target] = mixed ^ mixed >> 16
+    words = np.column_stack([*map(_make_hasher(0x8B51F9DD, 0x58F38DED), pool * 2)])
+    high, low, stream_high, stream_low = words.view("<u8").T
+    increment_high, increment_low = stream_high << 1 | stream_low >> 63, stream_low << 1 | 1
+    high = high + increment_high + (low + increment_low < low)
+    return np.column_stack([high, low + increment_low, increment_high, increment_low])
+
+
 class KeyStreams:
     def __init__(self, env_count: int) -> None:
         self._seeds = np.full(env_count, None, object)
@@ -58,6 +86,9 @@ class KeyStreams:
 
     def set_seeds(self, envs: IntArray, seeds: np.ndarray) -> None:
         self._seeds[envs], self._generators[envs], self._states[envs] = seeds, None, 0
+        if len(envs) >= _MIN_VECTORIZED_SEEDS and max(seeds) <= MAX_SEED:
+            self._states[envs] = _compute_seeded_states(seeds.astype(np.uint64))
+            self.draw_keys(envs)
 
     def get_seed(self, env: int) -> int:
         self.get_generator(env)
