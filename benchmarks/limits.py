@@ -11,7 +11,7 @@ from timing import ONE_POLE, Row, measure_best_times
 import gx_cartpole as gx
 from gx_cartpole.compiler import elementary
 from gx_cartpole.compiler.jit import get_register_lanes, kernel, make_output_type
-from gx_cartpole.compiler.lowering import Width, formula, load, store
+from gx_cartpole.compiler.lowering import Width, intrinsic, load, store
 from gx_cartpole.compiler.tracing import trace_function
 from gx_cartpole.tasks.registry import TASKS
 
@@ -41,8 +41,8 @@ def count_operations():
 
 def compile_multiplications():
     width = Width(get_register_lanes())
-    advance = formula(lambda values, factor: [gx.math.fma(x, factor, factor) for x in values])
-    load_all = formula(
+    advance = intrinsic(lambda values, factor: [gx.math.fma(x, factor, factor) for x in values])
+    load_all = intrinsic(
         lambda width, memory: [memory.load(i, width.lanes) for i in range(CHAIN_COUNT)]
     )
 

@@ -39,6 +39,7 @@ lazy from .policies import (
     SingleLayer,
 )
 lazy from .policies.controller_fields import fixed
+lazy from .policies.energy_swing_up import EnergySwingUp
 lazy from .policies.registry import load, register_network
 lazy from .policies.torch_import import import_torch_policy
 lazy from .report.page import write_page
@@ -50,12 +51,14 @@ lazy from .search.solve import solve
 lazy from .studies.comparison import Comparison, compare_studies
 lazy from .studies.directory import load_studies
 lazy from .studies.functions import study, sweep
+lazy from .studies.ranking import Ranking, rank_agents
 lazy from .studies.study import Study, StudyList
 
 __all__ = [
     "Comparison",
     "Controller",
     "Elman",
+    "EnergySwingUp",
     "Exhausted",
     "Generation",
     "Graph",
@@ -70,6 +73,7 @@ __all__ = [
     "Optimizer",
     "PlantFit",
     "Policy",
+    "Ranking",
     "Result",
     "RobustnessMap",
     "SearchDefaults",
@@ -98,6 +102,7 @@ __all__ = [
     "map_robustness",
     "math",
     "physics",
+    "rank_agents",
     "register_agent",
     "register_network",
     "register_task",

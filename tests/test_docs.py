@@ -54,7 +54,8 @@ def assert_same_output(actual, expected, is_approximate):
 
 
 @pytest.mark.parametrize(
-    ("actual", "is_approximate"), [("1,235 in 0.2 s", False), ("2,500 in 0.2 s", True), ("1,234", True)]
+    ("actual", "is_approximate"),
+    [("1,235 in 0.2 s", False), ("2,500 in 0.2 s", True), ("1,234", True)],
 )
 def test_wrong_figure_in_manual_fails(actual, is_approximate):
     assert_same_output("1,234 in 31 ms", "1,234 in 0.2 s", is_approximate)
@@ -143,6 +144,10 @@ def test_catalogues_list_registries():
             "jax_recurrent_ppo",
             ["solved=True, steps=100000", "wrote gru.json and gru.html"],
             marks=pytest.mark.needs("flax", "optax"),
+        ),
+        ("rig_swing_up", [r"LabSwingUp-v0: succeeds in (9[5-9]|100)\.\d% of test"]),
+        pytest.param(
+            "genetic_programming", ["solved=True.*theta2"], marks=pytest.mark.needs("deap")
         ),
         ("own_optimizer", ["HillClimber +30/30"]),
         (

@@ -37,6 +37,7 @@ for old, new in zip(before, get_state()):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "extra", ["", *(pytest.param(x, marks=pytest.mark.needs(x)) for x in ("evosax", "fcmaes"))]
 )

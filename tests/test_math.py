@@ -7,7 +7,7 @@ from helpers import SWING_UP
 
 import gx_cartpole as gx
 from gx_cartpole.compiler.jit import kernel, make_output_type
-from gx_cartpole.compiler.lowering import Width, formula, load, store
+from gx_cartpole.compiler.lowering import Width, intrinsic, load, store
 from gx_cartpole.tasks.kernels import sample_initial_states
 from gx_cartpole.tasks.registry import TASKS
 
@@ -46,7 +46,7 @@ def test_functions_match_across_backends(lanes):
     a, b = np.random.default_rng(0).uniform(-10, 10, (2, 64))
     b[::5] = a[::5]
     expected, width = np.array(apply_every_function(a, b)), Width(lanes)
-    compiled = formula(lambda a, b: apply_every_function(a, b))
+    compiled = intrinsic(lambda a, b: apply_every_function(a, b))
 
     @kernel(make_output_type(float, 2), cache=False)
     def apply_in_place(rows):
@@ -65,7 +65,7 @@ def test_lanes_round_integers_as_python_does():
         rng.integers(2**64, size=256, dtype=np.uint64) >> np.arange(256, dtype=np.uint64) % 64
     )
     integers[:4] = 0, 2**64 - 1, 2**53 + 1, 2**53 + 3
-    convert, width = formula(lambda x: [gx.math.float_to_bits(x) * 1.0]), Width(8)
+    convert, width = intrinsic(lambda x: [gx.math.float_to_bits(x) * 1.0]), Width(8)
 
     @kernel(make_output_type(float), cache=False)
     def convert_in_place(numbers):

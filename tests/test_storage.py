@@ -21,6 +21,7 @@ FIXTURES = ROOT / "tests" / "fixtures" / "version-1"
 VERSION_2 = FIXTURES.with_name("version-2")
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
 VERSION_3 = FIXTURES.with_name("version-3")
+VERSION_4 = FIXTURES.with_name("version-4")
 FEATURES = FIXTURES.with_name("version-2-features")
 EXPECTED_FEATURES = json.loads((FEATURES / "expected.json").read_text())
 FEATURES_3 = FIXTURES.with_name("version-3-features")
@@ -86,7 +87,7 @@ def test_version_2_files_equal_migrated_version_1_files():
     assert [gx.load(path) for path in paths] == [gx.load(FIXTURES / path.name) for path in paths]
 
 
-@pytest.mark.parametrize("directory", [VERSION_2, VERSION_3])
+@pytest.mark.parametrize("directory", [VERSION_2, VERSION_3, VERSION_4])
 def test_directories_load(directory):
     run, (study,) = gx.load_run(directory / "run"), gx.load_studies(directory / "study")
     assert [result.seed for result in study.results] == [11, 12]
@@ -222,18 +223,17 @@ def collect_keys(value, path=""):
     return {path}.union(*(collect_keys(item, f"{path}/{key}") for key, item in items))
 
 
-def test_stored_keys_match_version_3(tmp_path):
+def test_stored_keys_match_version_4(tmp_path):
     keywords = {"start_spread": 0.05, "observation_scale": [1, 2, 0.25, 2]}
     gx.solve(ONE_POLE, "tuned", seed=11, out=tmp_path / "run", **keywords)
     gx.study(ONE_POLE, "tuned", [11, 12], out=tmp_path / "study", **keywords)
     gx.solve(TWO_POLES, "cosyne", seed=11, max_evaluations=60, out=tmp_path / "unsolved_run")
     for path in VERSION_2.glob("*.json"):
         gx.load(path).save(tmp_path / path.name)
-    # Checkpoints are written by elapsed time, so only the first one is certain to exist.
-    paths = [x for x in VERSION_3.rglob("*.json") if x.name != "generation-0000000002.json"]
+    paths = list(VERSION_4.rglob("*.json"))
     assert len(paths) > 10
     for path in paths:
-        files = tmp_path / path.relative_to(VERSION_3), path
+        files = tmp_path / path.relative_to(VERSION_4), path
         actual, expected = (collect_keys(json.loads(x.read_text())) for x in files)
         assert all("/versions/" in key for key in actual ^ expected)  # Extras may be missing.
 

@@ -42,7 +42,10 @@ class AgentSpec:
         """Return the kind of task that the agent needs, unless `task` is of that kind."""
         if self.needs_discrete_actions and not task.discrete:
             return "discrete"
-        return None if self.criterion == task.spec.criterion else self.criterion
+        has_settings = (
+            self.name in task.search_defaults.agent_settings and not task.spec.is_editable
+        )
+        return None if has_settings or self.criterion == task.spec.criterion else self.criterion
 
     @property
     def extra_module(self) -> str:

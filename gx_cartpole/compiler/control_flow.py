@@ -1,4 +1,4 @@
-"""These loops and variables serve formulas that interpret data or run whole episodes."""
+"""These loops and variables serve intrinsics that interpret data or run whole episodes."""
 
 import contextlib
 from collections.abc import Callable, Collection, Iterator

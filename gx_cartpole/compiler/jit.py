@@ -100,7 +100,7 @@ def kernel(
 def compile_callback(
     function: Callable[..., Value], array_count: int, is_cached_only: bool = False
 ) -> int | None:
-    """Compile a formula without Numba's front end, and return its address for `call_address`.
+    """Compile an intrinsic without Numba's front end, and return its address for `call_address`.
 
     `function` takes `array_count` arrays and then integers, and returns an integer. With
     `is_cached_only`, the result is None unless the code is in the cache.

@@ -1,4 +1,4 @@
-"""This module lowers formulas into Numba kernels."""
+"""An intrinsic is a function that Numba kernels call, and that emits their LLVM instructions."""
 
 import functools
 from collections.abc import Callable
@@ -83,7 +83,7 @@ def _pack_result(context: Any, builder: ir.IRBuilder, result: Any) -> ir.Value:
     return context.make_tuple(builder, _get_numba_type(result), items)
 
 
-def formula(function: Callable[..., Any]) -> Callable[..., Any]:
+def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
     """Let kernels call `function`, which gets numbers as `Value`s and arrays as `Memory`."""
 
     # Type inference asks many times.
@@ -109,7 +109,7 @@ def formula(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-@formula
+@intrinsic
 def call_address(address: Value, arrays: list[Memory], integers: list[Value]) -> Value:
     """Call the function from `compile_callback` at `address`."""
     codes = [x.pointer for x in arrays] + [x.convert(INT64).code for x in integers]
@@ -118,12 +118,12 @@ def call_address(address: Value, arrays: list[Memory], integers: list[Value]) ->
     return address.emit("call", pointer, codes)
 
 
-@formula
+@intrinsic
 def load(width: Width, memory: Memory, offset: Value) -> Value:
     return memory.load(offset, width.lanes)
 
 
-@formula
+@intrinsic
 def store(memory: Memory, offset: Value | int, stride: Value | int, values: Values) -> None:
     """Write values `stride` apart, each with its lanes contiguous."""
     for index, value in enumerate(values):

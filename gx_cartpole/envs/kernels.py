@@ -16,7 +16,7 @@ from ..compiler.jit import (
     make_output_type,
 )
 from ..compiler.layouts import Layout
-from ..compiler.lowering import Width, formula, load, store
+from ..compiler.lowering import Width, intrinsic, load, store
 from ..math import float_to_bits
 from ..tasks.dynamics import Dynamics
 from ..tasks.kernels import (
@@ -30,7 +30,7 @@ from ..utils.validation import IntArray
 
 PADDING = 16  # a multiple of every lane count
 NO_STATES, NO_KEYS = np.empty((0, 0)), np.empty(0, np.uint64)
-_SCALAR, _interleave_lanes = Width(1), formula(interleave_lanes)
+_SCALAR, _interleave_lanes = Width(1), intrinsic(interleave_lanes)
 _FLOATS, _INTEGERS = make_input_type(float), make_input_type(np.int64)
 _TABLE = make_input_type(float, 2)
 
@@ -46,14 +46,14 @@ def _list_offsets(dynamics: Dynamics, column: Value, stride: Value, column_masks
     return [row * stride + (column & mask) for row, mask in zip(rows, masks, strict=True)]
 
 
-@formula
+@intrinsic
 def _load_columns(
     dynamics: Dynamics, width: Width, memory: Memory, column: Value, stride: Value, masks: Memory
 ) -> Values:
     return [memory.load(x, width.lanes) for x in _list_offsets(dynamics, column, stride, masks)]
 
 
-@formula
+@intrinsic
 def _store_column(
     dynamics: Dynamics, memory: Memory, column: Value, stride: Value, masks: Memory, values: Values
 ) -> None:
@@ -61,7 +61,7 @@ def _store_column(
         memory.store(offset, value)
 
 
-@formula
+@intrinsic
 def convert_discrete_action(choice: Any) -> Any:
     """0 is left, and 1 is right."""
     return 2.0 * choice - 1.0

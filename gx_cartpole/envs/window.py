@@ -8,7 +8,7 @@ from ..utils.validation import import_extra
 
 
 class Window:
-    """It opens with the first frame, and shows each for `step_seconds`."""
+    """A window opens with the first frame, and shows each for `step_seconds`."""
 
     def __init__(self, title: str, step_seconds: float) -> None:
         self._title, self._frames_per_second = title, 1 / step_seconds

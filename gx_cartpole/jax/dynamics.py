@@ -19,7 +19,7 @@ from . import backend
 from .values import FloatBits, Integer, Value, get_array, materialize
 from .words import Uint64Pair, get_float_type
 
-# It switches work on, so it is a constant where it is zero.
+# A traced `start_spread` would make each reset draw a start, so one of zero stays a constant.
 _STATIC_IF_ZERO = "start_spread"
 
 type Entries = list[Any]  # an array for a number, and `Uint64Pair` for a key

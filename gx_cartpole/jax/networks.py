@@ -11,9 +11,9 @@ import numpy as np
 
 from ..compiler.tracing import run_operations
 from ..policies.activations import ACTIVATIONS
-from ..policies.base import Network
+from ..policies.architecture import Network
 from ..policies.controller import Controller, resolve_network
-from ..policies.formula import Formula
+from ..policies.traced_step import TracedStep
 from ..policies.wiring import NO_WEIGHT, AnyLayer, Wiring
 from . import backend  # noqa: F401 (registers the primitives)
 from .values import Value, get_array
@@ -70,12 +70,12 @@ def run_computation(
     return wiring.gain * output + wiring.offset, next_memory
 
 
-@run_computation.register(Formula)
-def _run_formula(
-    formula: Formula, weights: jax.Array, observation: Sequence[Any], memory: Sequence[Any]
+@run_computation.register(TracedStep)
+def _run_traced_step(
+    step: TracedStep, weights: jax.Array, observation: Sequence[Any], memory: Sequence[Any]
 ) -> tuple[jax.Array, list[jax.Array]]:
     inputs = [Value(x) for x in (*observation, *memory, *weights)]
-    outputs = run_operations(*formula.trace, inputs)
+    outputs = run_operations(*step.trace, inputs)
     zero = jnp.zeros_like(observation[0])  # An output may be a constant.
     action, *next_memory = (zero + get_array(x) for x in outputs)
     return action, next_memory

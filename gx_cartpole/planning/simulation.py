@@ -17,7 +17,7 @@ from ..compiler.fingerprints import Static
 from ..compiler.ir import Memory, Value, Values
 from ..compiler.jit import get_entry_point, kernel, make_input_type, make_output_type
 from ..compiler.layouts import Layout
-from ..compiler.lowering import Width, formula, load, store
+from ..compiler.lowering import Width, intrinsic, load, store
 from ..compiler.tracing import Operations, run_operations
 from ..math import Numbers, clip, fma, maximum, where
 from ..utils.validation import FloatArray
@@ -90,19 +90,19 @@ class PlanCost(Static):
         return [parameters.load(i) for i in range(self.layout.size)[self.layout[name]]]
 
 
-@formula
+@intrinsic
 def _load_state(model: ModelStep, width: Width, state: Memory) -> tuple[Values, Value]:
     """Return `state` in each lane, and a cost of zero."""
     lane_state = [state.load(i).broadcast(width.lanes) for i in range(model.state_size + 1)]
     return lane_state, state.make_zeros(width.lanes)
 
 
-@formula
+@intrinsic
 def _step_state(model: ModelStep, parameters: Memory, state: Values, action: Value) -> Values:
     return model.step_state(parameters, state, action)
 
 
-@formula
+@intrinsic
 def _compute_action(costs: PlanCost, parameters: Memory, state: Values, offset: Value) -> Value:
     action = offset + costs.load_parameters(parameters, "bias")[0]
     gains = costs.load_parameters(parameters, "gain")
@@ -111,7 +111,7 @@ def _compute_action(costs: PlanCost, parameters: Memory, state: Values, offset: 
     return clip(action, -1.0, 1.0)
 
 
-@formula
+@intrinsic
 def _add_step_cost(
     costs: PlanCost, parameters: Memory, state: Values, action: Value, total: Value
 ) -> Value:
@@ -123,7 +123,7 @@ def _add_step_cost(
     return fma(overrun, _OVERRUN_COST, total + cost)
 
 
-@formula
+@intrinsic
 def _add_terminal_cost(costs: PlanCost, parameters: Memory, state: Values, total: Value) -> Value:
     constants = costs.load_parameters(parameters, "terminal_constants")
     total = total + run_operations(

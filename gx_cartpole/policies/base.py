@@ -20,7 +20,7 @@ from ..tasks.typed_keywords import EnvKeywords, Unpack
 from ..utils import storage
 from ..utils.display import format_html_fields
 from ..utils.validation import FloatArray, set_fields, validate_array, validate_choice
-from .architecture import Architecture, Network  # noqa: F401
+from .architecture import Architecture
 from .batched import BatchRunner
 from .computation import Computation, PolicyKernel
 from .forward_pass import NetworkWidth, forward_pass

@@ -23,7 +23,7 @@ from ..utils.validation import FloatArray
 from .activations import ACTIVATIONS
 from .computation import Computation
 from .export import clip_observation, compute_commands, describe_interface, gather_weights
-from .formula import Formula
+from .traced_step import TracedStep
 from .wiring import AnyLayer, Wiring
 
 _CONDITION, _INTEGER = "int", "uint64_t"
@@ -247,11 +247,11 @@ def _add_step(wiring: Any, writer: _HeaderWriter, weights: FloatArray) -> None:
 
 
 @_add_step.register
-def _add_formula_step(formula: Formula, writer: _HeaderWriter, weights: FloatArray) -> None:
-    inputs = [f"activations[{i}]" for i in (*range(formula.n_inputs), *formula.state_indices)]
+def _add_traced_step(step: TracedStep, writer: _HeaderWriter, weights: FloatArray) -> None:
+    inputs = [f"activations[{i}]" for i in (*range(step.n_inputs), *step.state_indices)]
     writer.add_statement("(void)activations;")  # A formula need not read any of them.
-    results = writer.apply_trace(formula.trace, [*inputs, *map(writer.format_number, weights)])
-    targets = ["output", *(f"state->memory[{i}]" for i in range(formula.recurrent_size))]
+    results = writer.apply_trace(step.trace, [*inputs, *map(writer.format_number, weights)])
+    targets = ["output", *(f"state->memory[{i}]" for i in range(step.recurrent_size))]
     for target, result in zip(targets, results, strict=True):
         writer.add_statement(f"{target} = {result};")
 

@@ -1,6 +1,6 @@
 """A computation is one step of a policy, in the form that the kernels run.
 
-`Wiring` and `Formula` implement it. A lane's memory begins with the same *activations* for both:
+`Wiring` and `TracedStep` implement it. A lane's memory begins with the same *activations* for both:
 the inputs, a bias input, and the recurrent state.
 """
 

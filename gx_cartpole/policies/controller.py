@@ -29,7 +29,7 @@ from ..utils.validation import (
 from .architecture import MAX_UNITS, Architecture
 from .base import Policy
 from .controller_fields import Template, fill_template, list_fields, split_fields
-from .formula import Formula
+from .traced_step import TracedStep
 
 _MAX_UNDECLARED_INPUTS = 64
 
@@ -159,7 +159,7 @@ class ControllerArchitecture(Architecture):
     controller_class: type[Controller]
     template: Template
     start: tuple[float, ...]
-    formulas: dict[int, Formula]  # those traced so far, by number of inputs
+    steps: dict[int, TracedStep]  # those traced so far, by number of inputs
     stored_formula: StoredFormula | None = None
 
     def __hash__(self) -> int:
@@ -172,7 +172,7 @@ class ControllerArchitecture(Architecture):
         first, second = ((x.controller_class, x.template, x.stored_formula) for x in (self, other))
         return first == second and all(
             self.get_computation(count).digest == other.get_computation(count).digest
-            for count in list(self.formulas or other.formulas)
+            for count in list(self.steps or other.steps)
         )
 
     @property
@@ -202,20 +202,20 @@ class ControllerArchitecture(Architecture):
     def is_built_in(self) -> bool:
         return is_built_in(self.controller_class)
 
-    def get_computation(self, input_count: int | None) -> Formula:
-        if input_count in self.formulas:
-            return self.formulas[input_count]
+    def get_computation(self, input_count: int | None) -> TracedStep:
+        if input_count in self.steps:
+            return self.steps[input_count]
         if not (input_count := self.n_inputs or input_count):
             raise ValueError(
                 f"the number of inputs of {self.kind} is unknown; give it an env with "
                 "attach_env(env), or define n_inputs in its class"
             )
-        if input_count not in self.formulas:
+        if input_count not in self.steps:
             self.validate_stored_formula()
-            self.formulas[input_count] = self._trace_current_formula(input_count)
-        return self.formulas[input_count]
+            self.steps[input_count] = self._trace_current_formula(input_count)
+        return self.steps[input_count]
 
-    def _trace_current_formula(self, input_count: int) -> Formula:
+    def _trace_current_formula(self, input_count: int) -> TracedStep:
         if self.is_built_in:
             return _trace_unchanging_formula(self.copy_uncompiled(), input_count)
         return _trace_formula(self, input_count)
@@ -236,7 +236,7 @@ class ControllerArchitecture(Architecture):
         """Return what a file stores to detect an edit. Migrations cover built-in controllers."""
         if self.stored_formula or self.is_built_in:
             return self.stored_formula and self.stored_formula._asdict()
-        known = self.n_inputs or (task and task.observation_size) or next(iter(self.formulas), 0)
+        known = self.n_inputs or (task and task.observation_size) or next(iter(self.steps), 0)
         # Without a known size, the smallest that the formula accepts identifies it as well.
         for count in [known] if known else range(1, _MAX_UNDECLARED_INPUTS + 1):
             with contextlib.suppress(ValueError):
@@ -244,7 +244,7 @@ class ControllerArchitecture(Architecture):
         return None
 
     def copy_uncompiled(self) -> Self:
-        return dataclasses.replace(self, formulas={})
+        return dataclasses.replace(self, steps={})
 
     def _bind_weights(self, weights: Numbers, **attributes: Any) -> Controller:
         values = fill_template(self.template, weights)
@@ -252,7 +252,7 @@ class ControllerArchitecture(Architecture):
 
     def policy(self, weights: ArrayLike, task: CompiledTask | None = None) -> Controller:
         values = validate_array("weights", weights, self.n_weights).tolist()
-        origin = self.formulas, self.stored_formula
+        origin = self.steps, self.stored_formula
         return self._bind_weights(values, task=task, **{"_origin": origin} if any(origin) else {})
 
     def serialize(self) -> dict[str, Any]:
@@ -312,7 +312,7 @@ def _validate_outputs(outputs: Any, memory_size: int) -> Numbers:
     return [action, *memory]
 
 
-def _trace_formula(network: ControllerArchitecture, input_count: int) -> Formula:
+def _trace_formula(network: ControllerArchitecture, input_count: int) -> TracedStep:
     cls, memory_size = network.controller_class, network.get_memory_size()
 
     def compute_outputs(*inputs: Number) -> Numbers:
@@ -333,17 +333,15 @@ def _trace_formula(network: ControllerArchitecture, input_count: int) -> Formula
     )
     count, label = input_count + memory_size + network.n_weights, f"{cls.__name__}.compute_action"
     trace = trace_pure_function(cls, compute_outputs, count, label, usage, has_list=True)
-    return _create_formula(
-        input_count, memory_size, network.n_weights, trace, repr(trace.constants)
-    )
+    return _create_step(input_count, memory_size, network.n_weights, trace, repr(trace.constants))
 
 
 @functools.lru_cache(maxsize=64)
-def _create_formula(
+def _create_step(
     input_count: int, memory_size: int, weight_count: int, trace: Trace, _: str
-) -> Formula:
+) -> TracedStep:
     """Reuse a formula's digests and program. The last argument tells −0.0 from 0.0."""
-    return Formula(input_count, memory_size, weight_count, trace)
+    return TracedStep(input_count, memory_size, weight_count, trace)
 
 
 _trace_unchanging_formula = functools.lru_cache(maxsize=64)(_trace_formula)

@@ -57,10 +57,13 @@ def _convert_value(name: str, value: Any, types: list[Any], has_float: bool) -> 
         return tuple(_convert_value(name, *entry, has_float) for entry in entries)
     if isinstance(value, Controller):
         return _InnerController(type(value), *split_fields(value))
-    is_float = has_subclass(types, float, np.floating)
-    is_float = (is_float or has_float) and not has_subclass(types, int, np.integer)
+    is_float, is_integer = (
+        has_subclass(types, float, np.floating),
+        has_subclass(types, int, np.integer),
+    )
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        return value if isinstance(value, int) and not is_float else validate_number(name, value)
+        is_constant = isinstance(value, int) and (is_integer or not (is_float or has_float))
+        return value if is_constant else validate_number(name, value)
     if value is None or (type(value) in (bool, str) and (type(value) in types or not is_float)):
         return value
     expected = "floats" if is_float else "floats, ints, bools, strings, controllers or None"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..compiler.control_flow import Variable, emit_loop
 from ..compiler.ir import INT64, Memory, Value
 from ..compiler.jit import get_register_lanes
-from ..compiler.lowering import Width, formula, store
+from ..compiler.lowering import Width, intrinsic, store
 from ..math import Numbers, branch_if_any, float_to_bits, fma, tanh, where
 from .activations import ACTIVATIONS, get_default_activations
 from .computation import PolicyKernel
@@ -77,7 +77,7 @@ def _apply_activation(features: KernelFeatures, activation_index: Value, total: 
     return branch_if_any(activation_index == 0, lambda: [tanh(total)], other, is_likely=True)[0]
 
 
-@formula
+@intrinsic
 def forward_pass(width: NetworkWidth, code: Memory, memory: Memory) -> Value:
     """Return the action for the observation in the first activations of `memory`.
 

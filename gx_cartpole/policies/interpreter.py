@@ -13,7 +13,7 @@ import numpy as np
 from ..compiler import nodes
 from ..compiler.control_flow import emit_loop, emit_switch
 from ..compiler.ir import FLOAT64, INT64, Memory, Value
-from ..compiler.tracing import IMPLEMENTATIONS, Trace
+from ..compiler.tracing import IMPLEMENTATIONS, Implementations, Trace
 from ..math import broadcast_like, float_to_bits, where
 from ..utils.validation import IntArray
 
@@ -26,7 +26,8 @@ _OPERAND_COUNTS = frozendict(
     **dict.fromkeys(nodes.FUNCTIONS[2:], 1),
 )
 _OPCODES = frozendict({name: opcode for opcode, name in enumerate(_OPERAND_COUNTS)})
-_IMPLEMENTATIONS = IMPLEMENTATIONS | {
+_IMPLEMENTATIONS: Implementations = {
+    **IMPLEMENTATIONS,
     "copy": lambda x: x,
     "where": lambda condition, a, b: where(condition != 0, a, b),
     "and_": lambda a, b: a * b,

@@ -15,7 +15,7 @@ from ..utils.validation import FloatArray, import_extra
 from .activations import ACTIVATIONS
 from .computation import Computation
 from .export import clip_observation, compute_commands, describe_interface, gather_weights
-from .formula import Formula
+from .traced_step import TracedStep
 from .wiring import AnyLayer, Wiring, copy_activations
 
 # Old enough for embedded runtimes. The IR version is the one released with it.
@@ -164,11 +164,11 @@ def _add_step(
 
 
 @_add_step.register
-def _add_formula_step(
-    formula: Formula, graph: _GraphBuilder, weights: FloatArray, inputs: Columns, state: Columns
+def _add_traced_step(
+    step: TracedStep, graph: _GraphBuilder, weights: FloatArray, inputs: Columns, state: Columns
 ) -> tuple[str, Columns]:
     tensors = [graph.gather_columns([column]) for column in inputs + state]
-    outputs = graph.apply_trace(formula.trace, [*tensors, *map(graph.add_constant, weights)])
+    outputs = graph.apply_trace(step.trace, [*tensors, *map(graph.add_constant, weights)])
     # An output that depends on no input has no batch axis yet.
     shape = graph.add_node("Shape", tensors[0])
     action, *next_state = (graph.add_node("Expand", output, shape) for output in outputs)

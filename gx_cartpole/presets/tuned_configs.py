@@ -68,7 +68,7 @@ JOINTED_SWING_UP = {
         "bias": True,
         "skip": True,
     },
-    # It is not mirrored, since the first push would then depend on the start's noise.
+    # The network is not mirrored, since the first push would then depend on the start's noise.
     "max_evaluations": 400_000,
     "rollouts": 1,
     # A start can converge on spinning the chain.

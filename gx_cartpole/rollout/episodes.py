@@ -154,7 +154,8 @@ class EpisodeBatch:
             memory_layout.size + episode_size + RECORDED_STEPS_PER_CALL * self.records.shape[2]
         )
         run_lanes = functools.partial(
-            *(compile_lane_loop(), steps_address, lanes, self.task.parameters),
+            compile_lane_loop(),
+            *(steps_address, lanes, self.task.parameters),
             *(code, weight_offsets, weight_indices, runnable.bias_input),
             *(self.states, self.status, self.records),
             np.zeros(8 + lane_size * lanes),  # 8 spare entries for alignment
@@ -238,12 +239,14 @@ class PreparedEpisodes:
     ) -> None:
         self.task, self.network, self.env_states, self.limit = task, network, env_states, limit
         self._batch: EpisodeBatch | None = None
+        self._initial_arrays: tuple[np.ndarray, ...] = ()
 
     def start_batch(self, weights: FloatArray) -> EpisodeBatch:
-        """Return the episodes of contiguous rows of `weights`. The last result is overwritten."""
+        """Return the episodes of the rows of `weights`. The last result is overwritten."""
         batch = self._batch
         if batch and len(weights) == len(batch.weights):
-            batch.weights, batch.states[...], batch.status[...] = weights, *self._initial_arrays
+            batch.weights = np.ascontiguousarray(weights, float)
+            batch.states[...], batch.status[...] = self._initial_arrays
             return batch
         batch = EpisodeBatch.create(self.task, self.network, weights, self.env_states, self.limit)
         if batch.states.size + weights.size <= _MAX_PREPARED_ENTRIES:

@@ -20,7 +20,7 @@ from ..compiler.jit import (
     make_input_type,
     make_output_type,
 )
-from ..compiler.lowering import call_address, formula
+from ..compiler.lowering import call_address, intrinsic
 from ..math import minimum
 from .lane_steps import MASK_BITS
 
@@ -31,7 +31,7 @@ LANE_COLUMNS = _EPISODE, _START, _STOP = range(3)
 RECORDED_STEPS_PER_CALL = 32
 _OUTCOME_SIZE = 3  # A record ends with the action, the reward and the force.
 
-_minimum = formula(minimum)
+_minimum = intrinsic(minimum)
 
 type Strided = tuple[Memory, Value, Value]  # an array, an offset and a stride
 
@@ -43,14 +43,14 @@ def _is_active(status: Any, episode: int, pause_step: int) -> bool:
     return is_below_limits & (status[episode, TERMINATED] == 0)
 
 
-# These are formulas, since Numba compiles its own loops and indexing much more slowly.
-@formula
+# These are intrinsics, since Numba compiles its own loops and indexing much more slowly.
+@intrinsic
 def _copy_entries(count: Value, source: Strided, target: Strided) -> None:
     with emit_loop(count) as (i, _):
         target[0].store(target[1] + i * target[2], source[0].load(source[1] + i * source[2]))
 
 
-@formula
+@intrinsic
 def _fill_entries(count: Value, value: Value, target: Strided) -> None:
     with emit_loop(count) as (i, _):
         target[0].store(target[1] + i * target[2], value)

@@ -15,7 +15,7 @@ lazy from ..envs.sb3 import Sb3VecEnv
 
 # These are arguments of the envs' constructors, and not keywords of their task.
 _ENV_ARGUMENTS = ("render_mode", "render_force", "state_in_info", "autoreset_mode")
-# It separates the envs' random streams from those of an agent that uses the same seed.
+# This constant separates the envs' random streams from those of an agent that uses the same seed.
 _STREAM_ID = 0x656E76
 
 

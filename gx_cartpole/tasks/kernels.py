@@ -1,4 +1,4 @@
-"""A task's formulas as functions that Numba kernels can call."""
+"""A task's formulas as intrinsics, which Numba kernels can call."""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -8,25 +8,25 @@ import numpy as np
 
 from ..compiler.ir import Memory, Value, Values
 from ..compiler.jit import kernel, make_input_type, make_output_type
-from ..compiler.lowering import Width, formula, store
+from ..compiler.lowering import Width, intrinsic, store
 from ..utils.validation import FloatArray
 from .compiled import CompiledTask
 from .dynamics import Dynamics
 
 
-@formula
+@intrinsic
 def load_parameters(dynamics: Dynamics, memory: Memory, offset: Value) -> Values:
     return [memory.load(offset + i) for i in range(dynamics.parameter_layout.size)]
 
 
-@formula
+@intrinsic
 def load_env_state(
     dynamics: Dynamics, width: Width, memory: Memory, offset: Value, stride: Value
 ) -> Values:
     return [memory.load(offset + i * stride, width.lanes) for i in range(dynamics.env_state_size)]
 
 
-@formula
+@intrinsic
 def step_state(
     dynamics: Dynamics, parameters: Values, env_state: Values, action: Value
 ) -> tuple[Values, Value, Value, Value]:
@@ -35,12 +35,12 @@ def step_state(
     return next_state, reward, terminated.pack_bits(), force
 
 
-@formula
+@intrinsic
 def sample_initial_state(dynamics: Dynamics, parameters: Values, key: Value) -> Values:
     return dynamics.sample_initial_state(parameters, key)
 
 
-get_observation = formula(Dynamics.get_observation)
+get_observation = intrinsic(Dynamics.get_observation)
 
 
 @functools.cache

@@ -46,12 +46,14 @@ def test_identify_keeps_delayed_actions_in_its_state():
     assert all(study.results) and study.get_value("history") == 3
 
 
+@pytest.mark.slow
 def test_identify_solves_under_observation_noise():
     study = gx.study(ONE_POLE, "identify", range(20_000, 20_004), observation_noise=0.01)
     assert [result.reason for result in study.results] == ["solved"] * 4
     assert max(result.evaluations for result in study.results) <= 10
 
 
+@pytest.mark.slow
 def test_identify_solves_under_observation_noise_with_short_steps():
     keywords = {"observation_noise": 0.01, "step_seconds": 0.002, "max_evaluations": 10}
     assert all(gx.study(ONE_POLE, "identify", range(20_000, 20_002), **keywords).results)

@@ -130,6 +130,7 @@ def test_study_writes_tables_and_plots(run_command, tmp_path):
                 assert {(31, 119, 180), (255, 127, 14)} <= colors
 
 
+@pytest.mark.slow
 def test_default_study_covers_tasks_and_agents(run_command):
     output = run_command("study", "--seeds", "1-2", "--max-evaluations", 30, "--format", "json")
     entries = json.JSONDecoder().raw_decode(output)[0]
@@ -150,7 +151,7 @@ def test_replay_writes_gif_and_plot(run_command, tmp_path, env_id):
     policy_path = CONTROLLERS / f"{env_id}.json"
     run_command("replay", policy_path, "--steps", 20, "--out", tmp_path / "a.gif")
     with Image.open(tmp_path / "a.gif") as animation:
-        assert animation.n_frames == 11
+        assert animation.n_frames == (3 if "Lab" in env_id else 11)
     run_command("replay", policy_path, "--out", tmp_path / "a.svg")
     assert "force (N)" in (tmp_path / "a.svg").read_text()
 

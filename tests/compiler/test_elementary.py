@@ -3,7 +3,7 @@ import pytest
 
 import gx_cartpole as gx
 from gx_cartpole.compiler.jit import kernel, make_output_type
-from gx_cartpole.compiler.lowering import formula
+from gx_cartpole.compiler.lowering import intrinsic
 
 
 def test_tanh_is_within_4_ulp():
@@ -16,7 +16,7 @@ def test_tanh_is_within_4_ulp():
 
 def test_sin_cos_is_within_3_ulp():
 
-    compiled = formula(gx.math.sin_cos)
+    compiled = intrinsic(gx.math.sin_cos)
 
     @kernel(make_output_type(float, 2), cache=False)
     def apply_in_place(rows):
@@ -32,7 +32,7 @@ def test_sin_cos_is_within_3_ulp():
 
 @pytest.mark.parametrize("name", ["exp", "log"])
 def test_exp_and_log_are_within_3_ulp(name):
-    compiled = formula(lambda x: getattr(gx.math, name)(x))
+    compiled = intrinsic(lambda x: getattr(gx.math, name)(x))
 
     @kernel(make_output_type(float), cache=False)
     def apply_in_place(values):

@@ -24,6 +24,7 @@ def installation(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
 def test_kernels_match_across_instruction_sets(tmp_path):
     code = f"""
@@ -68,6 +69,7 @@ def test_cache_recompiles_corrupt_entry(installation):
         assert not run_python("-c", STEP_SCRIPT, cwd=installation).stderr
 
 
+@pytest.mark.slow
 def test_cache_supports_concurrent_processes(installation):
     codes = [STEP_SCRIPT_TEMPLATE.format(name) for name in ("CartPole", "DoublePole")]
     expected = [run_python("-c", code).stdout for code in codes]

@@ -9,7 +9,7 @@ import pytest
 
 import gx_cartpole as gx
 from gx_cartpole.compiler.jit import kernel, make_output_type
-from gx_cartpole.compiler.lowering import Width, formula, load, store
+from gx_cartpole.compiler.lowering import Width, intrinsic, load, store
 from gx_cartpole.compiler.tracing import run_operations, trace_function
 lazy from gx_cartpole.jax.values import Integer, Value, get_array
 lazy from gx_cartpole.jax.words import Uint64Pair
@@ -20,7 +20,7 @@ SIZE = 64
 
 def run_compiled(function, a, b, keys, lanes):
     width, output_count = Width(lanes), len(run_numpy(function, a, b, keys))
-    compiled = formula(
+    compiled = intrinsic(
         lambda a, b, key: [m.broadcast_like(x, a) for x in function(a, b, m.float_to_bits(key))]
     )
     size = len(a)

@@ -56,6 +56,7 @@ def test_max_episode_steps_sets_truncation(limit, truncates):
     assert truncated[0] == truncates
 
 
+@pytest.mark.slow
 def test_wrappers_match_async_vector_env(env_id):
     def wrap_env(env):
         env = wrappers.NormalizeReward(wrappers.NormalizeObservation(env))

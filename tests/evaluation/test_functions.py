@@ -91,12 +91,13 @@ def test_verify_ignores_time_limit():
 def test_shipped_controller_passes_verify(env_id):
     verification = gx.verify(env_id, load_controller(env_id))
     assert verification.solved
-    if "SwingUp" in env_id:
+    if verification.steps is None:
         assert verification.success_rate >= 0.95
     else:
         assert verification.steps == 100_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", [*GOMEZ, SWING_UP])
 def test_verify_accepts_any_callable(env_id):
     policy = load_controller(env_id)

@@ -61,6 +61,7 @@ def test_policies_of_different_scales_are_refused(policy):
         gx.collect_trajectories(ONE_POLE, [policy, load_controller(ONE_POLE)])
 
 
+@pytest.mark.slow
 def test_solution_of_setup_passes_on_its_id():
     policy = gx.load(ROOT / "tests" / "fixtures" / "version-2-features" / "igel2009.json")
     assert gx.verify(policy.task.id, policy) == gx.verify(

@@ -1,5 +1,6 @@
 """`solve` and `verify` apply one criterion, and it is the stated one."""
 
+import functools
 import math
 
 import gymnasium as gym
@@ -18,9 +19,18 @@ from gx_cartpole.report import tables
 
 
 def count_successful_starts(env_id, policy, seeds, **keywords):
-    return sum(gx.evaluate(env_id, [policy], seed=x, **keywords)[0] == 100_000 for x in seeds)
+    """Run each start alone for 3,000 steps, and then the rest in shared lanes."""
+    evaluate = functools.partial(gx.evaluate, env_id, policy, **keywords)
+
+    def count_lasting(group):
+        if evaluate(seeds=group) == 100_000:
+            return len(group)
+        return sum(map(count_lasting, [group[::2], group[1::2]])) if len(group) > 1 else 0
+
+    return count_lasting([x for x in seeds if evaluate(seed=x, max_steps=3000) == 3000])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "agent", "spread"),
     [(TWO_POLES, "tuned", 0.05), (ONE_POLE, "neat", 0.1), (ONE_POLE, "identify", 0.1)],

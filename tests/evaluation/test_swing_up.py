@@ -55,7 +55,7 @@ def test_scenario_option_reproduces_reset():
     env = gym.make(SWING_UP)
     observation, info = env.reset(seed=1)
     assert env.reset()[1] != info
-    assert_identical(env.reset(options=info)[0], observation)
+    assert_identical(env.reset(options={"scenario": info["scenario"]})[0], observation)
 
 
 def test_score_is_independent_of_batch():

@@ -10,7 +10,7 @@ from helpers import ONE_POLE, Mixed, Pid, run_episode
 
 import gx_cartpole as gx
 from gx_cartpole.agents import registry
-from gx_cartpole.policies import formula
+from gx_cartpole.policies import traced_step
 from gx_cartpole.policies.batched import BatchRunner
 from gx_cartpole.rollout.lane_steps import compile_lane_steps
 
@@ -72,7 +72,7 @@ def test_formula_is_compiled_during_its_episode_once_that_pays(monkeypatch):
     controller = Pid()
     states = []
     for seconds in (np.inf, 0.0):
-        monkeypatch.setattr(formula, "estimate_compile_seconds", lambda _, x=seconds: x)
+        monkeypatch.setattr(traced_step, "estimate_compile_seconds", lambda _, x=seconds: x)
         step = controller.network.get_computation(4)
         step._interpreted_seconds.clear()
         states.append(gx.collect_trajectories(ONE_POLE, controller).final_states.tolist())

@@ -54,6 +54,7 @@ def test_stopped_search_continues(agent, tmp_path, simulated):
     assert resumed == generations == gx.load_run(tmp_path).generations
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "agent", "budgets", "settings"),
     [
@@ -126,6 +127,7 @@ def test_damaged_checkpoint_is_named(tmp_path):
         gx.solve(ONE_POLE, out=tmp_path, max_evaluations=90, **UNSOLVABLE)
 
 
+@pytest.mark.slow
 @posix_only
 def test_command_continues_after_sigkill(tmp_path):
     options = ["--agent", "cosyne", "--set", "force_limit=0.1", "--out", str(tmp_path)]

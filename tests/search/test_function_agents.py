@@ -164,6 +164,7 @@ def test_objective_gives_fitness_and_counts():
     assert [values[0], *values[1]] == gx.evaluate(TWO_POLES, gx.Mlp([6, 6, 1]), weights).tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", [evolve, guess_from_global_generator])
 def test_study_matches_solve_and_leaves_no_thread(agent):
     threads = threading.enumerate()

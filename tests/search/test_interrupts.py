@@ -55,6 +55,7 @@ def test_output_directory_is_locked_during_solve(tmp_path):
     assert gx.load_run(tmp_path).result == result
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143)])
 def test_command_saves_policy_after_signal(tmp_path, name, status):

@@ -2,12 +2,11 @@
 
 import inspect
 import random
-from importlib.util import find_spec
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import ONE_POLE, TWO_POLES, TWO_POLES_NO_VELOCITY
+from helpers import AGENT_PARAMS, ONE_POLE, TWO_POLES, TWO_POLES_NO_VELOCITY
 
 import gx_cartpole as gx
 from gx_cartpole.agents.registry import AGENTS
@@ -131,11 +130,9 @@ def make_other_value(name, value):
     return "uniform" if name == "initial" else 2 * value if isinstance(value, int) else value / 2
 
 
-@pytest.mark.parametrize("agent", [k for k, x in AGENTS.items() if x.is_built_in and not x.is_slow])
+@pytest.mark.parametrize("agent", AGENT_PARAMS)
 def test_each_agent_setting_is_honoured_or_refused(agent):
     spec = AGENTS[agent]
-    if spec.extra and not find_spec(spec.extra):
-        pytest.skip(f"needs {spec.extra}")
     names = spec.read_settings().defaults.keys() - TESTED_ELSEWHERE
     base = {"max_evaluations": 4 if agent == "identify" else 400, "stop_on_success": False}
     base |= {"max_steps": 50} | ({"population": 20} if agent in ("neat", "cne") else {})

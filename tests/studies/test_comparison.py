@@ -64,6 +64,7 @@ def test_ert_counts_every_evaluation_spent(make_study):
     assert make_study([100], [0]).summary()["ert"] is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_ert_interval_covers(case):
     rng, expected = np.random.default_rng(0), compute_true_ert(case)
@@ -72,6 +73,7 @@ def test_ert_interval_covers(case):
     assert 0.91 <= np.mean([low <= expected <= high for low, high in intervals]) <= 0.98
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cases", "correlation", "first_seed"),
     [
@@ -100,6 +102,7 @@ def test_ratio_interval_covers_and_agrees_with_p_value(make_study, cases, correl
     assert 0.92 <= covered_count / 400 <= 0.985
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first_seed", [0, 5])
 def test_stagnating_agent_does_not_differ_from_itself(make_study, first_seed):
     rng, p_values = np.random.default_rng(2), []

@@ -47,6 +47,7 @@ def test_directory_runs_only_what_is_missing(tmp_path, simulated_seeds):
     assert loaded[0] == gx.study(ONE_POLE, seeds=range(1, 5))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("execution", ["process", "workers", "executor"])
 def test_larger_budget_keeps_solved_and_continues_others(tmp_path, simulated_seeds, execution):
     with ThreadPoolExecutor(2) as threads:
@@ -118,6 +119,7 @@ SWEEP = ["study", ONE_POLE, "--agent", "cmaes", "--seeds", "1-60"]
 SWEEP += ["--sweep", "sigma=0.3,1", "--sweep", "gravity=1.62,9.8"]
 
 
+@pytest.mark.slow
 @posix_only
 def test_sweep_survives_kills_and_a_second_command(tmp_path):
     expected, rng, files = gx.sweep(ONE_POLE, "cmaes", GRID, range(1, 61)), random.Random(0), {}

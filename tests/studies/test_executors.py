@@ -58,6 +58,7 @@ def run_when_blocked(directory, action):
     threading.Thread(target=run, daemon=True).start()
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize(
     ("name", "worker_count", "status"), [("SIGINT", 1, 130), ("SIGINT", 2, 130), ("SIGKILL", 2, -9)]
@@ -77,6 +78,7 @@ def test_study_resumes_after_signal(tmp_path, name, worker_count, status):
     assert gx.load_studies(tmp_path) == [expected]
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize(("name", "status"), [("SIGTERM", 143), ("SIGKILL", -9)])
 def test_workers_exit_with_parent(tmp_path, name, status):

@@ -18,6 +18,7 @@ def list_result_files(directory):
     return sorted(directory.glob("results/*/seed-*.json"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "agent", "budget"),
     [

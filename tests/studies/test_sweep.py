@@ -9,6 +9,7 @@ from gx_cartpole.agents.random_search import RandomSearch
 GRID = {"sigma": [0.3, 0.6], "gravity": [1.62, 9.8]}
 
 
+@pytest.mark.slow
 def test_sweep_equals_a_study_per_cell_on_any_executor():
     expected = [
         gx.study(ONE_POLE, "cmaes", [1, 2, 3], sigma=sigma, gravity=gravity)

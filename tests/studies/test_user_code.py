@@ -149,6 +149,7 @@ def draw_noisy_fitness(episodes):
     return episodes.step_counts + np.random.rand(*episodes.step_counts.shape)  # noqa: NPY002
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{}, {"seeds_itself": False}, {"fitness_function": draw_noisy_fitness}]
 )

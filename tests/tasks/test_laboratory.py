@@ -168,7 +168,7 @@ def test_command_saves_rig_and_default_files_omit_it(tmp_path):
     assert main(["replay", str(tmp_path / "rig"), "--steps=5"]) == 0
     gx.solve(ONE_POLE, setup="igel2009", max_evaluations=1).policy.save(tmp_path / "p.json")
     stored = json.loads((tmp_path / "p.json").read_text())["env"]
-    assert stored.keys() & RIG.keys() == {"action_delay", "observation_noise"}
+    assert stored.keys().isdisjoint(RIG)
 
 
 def test_swing_up_takes_fixed_plant():

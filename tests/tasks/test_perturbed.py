@@ -86,6 +86,7 @@ def test_verify_reports_rate_with_wilson_interval():
     assert not verification
 
 
+@pytest.mark.slow
 def test_study_matches_solve_and_loads(tmp_path):
     arguments = {"max_evaluations": 30, "rollouts": 2, **RANDOMIZED}
     study = gx.study(ONE_POLE, "random", [1, 2], workers=2, out=tmp_path, **arguments)

@@ -152,6 +152,7 @@ def test_counting_rule_selects_statistics():
     assert tables.text([first]).startswith(f"{ONE_POLE} (setup=gomez2008)\n")
 
 
+@pytest.mark.slow
 def test_study_command_makes_paper_table(capsys):
     assert main(["study", "--setup=igel2009", "--seeds=1-2", "--workers=1", "--format=json"]) == 0
     summaries = [row["summary"] for row in json.loads(capsys.readouterr().out)]

@@ -257,6 +257,7 @@ def test_nan_state_is_rejected():
         gx.verify(ENV, NETWORK.policy(np.zeros(8)))
 
 
+@pytest.mark.slow
 def test_changed_global_applies_on_any_worker_count():
     script = """
         from dataclasses import dataclass

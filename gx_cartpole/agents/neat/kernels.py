@@ -13,7 +13,7 @@ import numpy as np
 
 from ... import math
 from ...compiler.jit import kernel, make_input_type, make_output_type, shared_function
-from ...compiler.lowering import formula
+from ...compiler.lowering import intrinsic
 
 NODE_BITS = 32
 _TARGET_MASK = 2**NODE_BITS - 1
@@ -25,9 +25,9 @@ _MIN_NORMALIZED_SIZE = 20
 # Far enough below zero that the sigmoid gives exactly 0.
 _ZERO_OUTPUT_WEIGHT = -100.0
 
-_draw_uniform = formula(lambda key, counter: math.uniform(key, counter, 0.0, 1.0))
-_draw_normal = formula(math.normal)
-_count_bits = formula(lambda bits: bits.emit("ctpop", bits.code))
+_draw_uniform = intrinsic(lambda key, counter: math.uniform(key, counter, 0.0, 1.0))
+_draw_normal = intrinsic(math.normal)
+_count_bits = intrinsic(lambda bits: bits.emit("ctpop", bits.code))
 _INTEGERS, _SCRATCH = make_input_type(np.int64), make_output_type(np.int64, 2)
 _TABLE = (*(make_output_type(x, 2) for x in (np.int64, float, bool)), make_output_type(np.int64))
 

@@ -14,7 +14,7 @@ class ActivationRecorder:
 
     def __init__(self, policy: Policy, input_count: int, activation_indices: Sequence[int]) -> None:
         computation = policy.network.get_computation(input_count)
-        # It has one lane, so each row continues from the recurrent state of the previous row.
+        # With one lane, each row continues from the recurrent state of the previous row.
         self._state_runner = BatchRunner(computation, policy.weights, 1, computation.state_indices)
         # The state updates would overwrite values that the units read.
         without_updates = computation.remove_state_updates()

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...compiler.tracing import run_operations
 from ...policies.base import Policy
-from ...policies.formula import Formula
+from ...policies.traced_step import TracedStep
 from ...policies.wiring import NO_WEIGHT, Wiring, copy_activations
 from ...utils.validation import FloatArray, IntArray
 from ..descriptions import describe_activation, describe_network_kind
@@ -119,24 +119,24 @@ def _build_graph(wiring: Any, policy: Policy, input_names: Sequence[str]) -> _Gr
 
 
 @_build_graph.register
-def _build_formula_graph(formula: Formula, policy: Policy, input_names: Sequence[str]) -> _Graph:
+def _build_controller_graph(step: TracedStep, policy: Policy, input_names: Sequence[str]) -> _Graph:
     """Link the action to each input and memory entry that it depends on."""
     nodes = _list_inputs(input_names)
-    for entry, index in enumerate(formula.state_indices):
+    for entry, index in enumerate(step.state_indices):
         nodes[index] = Node("recurrent", 0, f"memory[{entry}]", "an entry of the memory")
-    inputs = [{index} for index in nodes] + [set()] * formula.n_weights
-    operations, constants = formula.trace
+    inputs = [{index} for index in nodes] + [set()] * step.n_weights
+    operations, constants = step.trace
     unions = {name: lambda *x: set().union(*x) for name, *_ in operations}
     unions["list"] = lambda action, *memory: action
     sources = np.array(
         sorted(run_operations(operations, [set()] * len(constants), inputs, unions)), int
     )
-    nodes[formula.output_index] = Node("output", 1, "out", "the action")
+    nodes[step.output_index] = Node("output", 1, "out", "the action")
     note = (
         f"{describe_network_kind(policy.network.kind)}, {policy.network.n_weights:,} weights. "
         "A link shows that the action's formula reads a value."
     )
-    targets = np.full(len(sources), formula.output_index)
+    targets = np.full(len(sources), step.output_index)
     return _Graph(nodes, list(nodes), sources, targets, np.full(len(sources), np.nan), note)
 
 

@@ -36,7 +36,7 @@ def _encode_array(values: FloatArray, dtype: str) -> str:
 
 
 class EpisodeSerializer:
-    """It serializes episodes of one task that all start as `env.reset(seed=seed)` does."""
+    """A serializer of episodes of one task that all start as `env.reset(seed=seed)` does."""
 
     def __init__(self, task: CompiledTask, steps: int, seed: int) -> None:
         self.task = task = task.remove_reward_function()

@@ -39,26 +39,26 @@ class _LazyInputs:
 
 
 @dataclass(frozen=True)
-class _FormulaKernel:
+class _CompiledKernel:
     """Constants are a part of the program's code, so other values need no other kernel."""
 
     digest: str
-    formula: Formula = field(compare=False, repr=False)
+    step: TracedStep = field(compare=False, repr=False)
 
     def emit_step(self, lanes: int, code: Memory, memory: Memory) -> Value:
-        formula = self.formula
-        offsets = [*formula.variable_indices, *formula.weight_offsets]
+        step = self.step
+        offsets = [*step.variable_indices, *step.weight_offsets]
         inputs: Any = _LazyInputs(lambda index: memory.load(offsets[index] * lanes, lanes))
         constants: Any = _LazyInputs(lambda index: code.load(1 + index))
-        outputs = run_operations(formula.trace.operations, constants, inputs)
+        outputs = run_operations(step.trace.operations, constants, inputs)
         action, *next_state = (broadcast_like(x, memory.make_zeros(lanes)) for x in outputs)
-        memory.store(formula.output_index * lanes, action)
+        memory.store(step.output_index * lanes, action)
         store(memory, float_to_bits(code.load(0)) * lanes, lanes, next_state)
         return action
 
 
 @dataclass(eq=False)
-class Formula(Computation):
+class TracedStep(Computation):
     """The trace maps the inputs, the state and the weights to the action and the next state."""
 
     n_inputs: int
@@ -132,8 +132,8 @@ class Formula(Computation):
         return _get_interpreted_seconds(self.trace.operations)
 
     @functools.cached_property
-    def _compiled(self) -> _CompiledFormula:
-        return _CompiledFormula(*self.__reduce__()[1])
+    def _compiled(self) -> _CompiledStep:
+        return _CompiledStep(*self.__reduce__()[1])
 
     def select_form(self, kernel_key: Hashable, seconds: float) -> Computation:
         count = len(self.trace.operations)
@@ -144,19 +144,19 @@ class Formula(Computation):
     def __reduce__(self) -> tuple[Any, ...]:
         """Leave out the cached forms, which refer back to this one."""
         sizes = self.n_inputs, self.recurrent_size, self.n_weights
-        return Formula, (*sizes, self.trace, self.updates_state)
+        return TracedStep, (*sizes, self.trace, self.updates_state)
 
 
 def estimate_compile_seconds(operation_count: int) -> float:
     return 0.15 + 1e-6 * operation_count**2
 
 
-class _CompiledFormula(Formula):
+class _CompiledStep(TracedStep):
     """Its kernel is straight-line code."""
 
     @functools.cached_property
     def kernel_features(self) -> PolicyKernel:
-        return _FormulaKernel(self._compute_digest(self.trace.operations), self)
+        return _CompiledKernel(self._compute_digest(self.trace.operations), self)
 
     @functools.cached_property
     def _program(self) -> Program:
