@@ -38,6 +38,7 @@ def apply_every_function(a, b):
         *(m.uniform(key, 3, -2, 5), m.uniform(m.float_to_bits(m.float_from_bits(key)), key)),
         *m.repeat(3, lambda values: [values[0] * 2 + b], [a]),
         *m.branch_if_any(a > 9, lambda: [m.where(a > 9, b, a)], [a]),
+        *m.branch_if_any(a > 9, lambda: [m.where(a > 9, b, 0.5)], [0.5]),
     ]
 
 

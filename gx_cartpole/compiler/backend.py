@@ -43,11 +43,15 @@ def fmod(dividend: Any, divisor: Any) -> Value:
 def branch_if_any(
     condition: Value, compute: Callable[[], Iterable[Value]], default: Values, is_likely: bool
 ) -> list[Value]:
+    def convert_literal(x: Any) -> Value:
+        return x if isinstance(x, Value) else broadcast_like(x, condition)
+
+    default = [*map(convert_literal, default)]
     builder, entry_block = condition.builder, condition.builder.block
     with builder.if_then((condition.pack_bits() != 0).code, is_likely):
         # An empty assembly block keeps LLVM from computing both sides and selecting.
         builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
-        computed, taken_block = list(compute()), builder.block
+        computed, taken_block = [*map(convert_literal, compute())], builder.block
     merged = [value.emit("phi", value.code.type) for value in default]
     for phi, if_skipped, if_taken in zip(merged, default, computed, strict=True):
         phi.code.add_incoming(if_skipped.code, entry_block)

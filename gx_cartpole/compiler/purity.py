@@ -6,7 +6,6 @@ which the user's functions start are compared too.
 
 import contextlib
 import io
-import itertools
 import os
 import sys
 import sysconfig
@@ -14,6 +13,7 @@ import traceback
 import types
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,18 +25,29 @@ _LIBRARY_PATHS = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     *(f"{Path(__file__).parents[1]}{os.sep}", "<frozen"),
 )
-_MAX_DEPTH, _MAX_CHECKED_TRACES = 8, 1024
+_MAX_DEPTH, _MAX_CHECKED_TRACES = 16, 1024
 # By the identity of the user's function or class, and the trace's hash.
 _checked_traces: dict[tuple[int, int], Any] = {}
 
 
-def _copy_state(value: Any, names: tuple[str, ...], depth: int = _MAX_DEPTH) -> Any:
+@dataclass(eq=False)
+class _OpaqueIterator:
+    """The position of this iterator cannot be read, so one that outlives a call is state."""
+
+    iterator: Iterator[Any]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _OpaqueIterator) and self.iterator is not other.iterator
+
+
+def _copy_state(value: Any, names: tuple[str, ...], seen: dict[int, Any], depth: int = 0) -> Any:
     """Return `value` as plain data. Of a module or a class, only the attributes `names` count."""
     if isinstance(value, int | float | str | bytes):
-        return repr(value)
-    if not depth or isinstance(value, Symbolic | types.FunctionType | io.IOBase | None):
+        return repr(value) if value != value else value
+    if depth > _MAX_DEPTH or id(value) in seen or isinstance(value, Symbolic | io.IOBase | None):
         return None
-    if isinstance(value, types.ModuleType | type):
+    seen[id(value)] = value  # This keeps its identity from being used again.
+    if isinstance(value, types.ModuleType | type | types.FunctionType):
         parts: Any = [*map(vars(value).get, names)]
     elif isinstance(value, dict | list | tuple | set | deque):
         parts = [*value.items()] if isinstance(value, dict) else value
@@ -44,8 +55,8 @@ def _copy_state(value: Any, names: tuple[str, ...], depth: int = _MAX_DEPTH) -> 
         try:
             parts = type(value), *value.__reduce_ex__(4)[1:3]
         except Exception:  # Each class has its own error for an object that cannot be pickled.
-            return repr(value) if isinstance(value, itertools.count) else None
-    return [_copy_state(part, names, depth - 1) for part in parts]
+            return _OpaqueIterator(value) if isinstance(value, Iterator) else None
+    return [_copy_state(part, names, seen, depth + 1) for part in parts]
 
 
 @contextlib.contextmanager
@@ -58,7 +69,7 @@ def _record_variables() -> Iterator[dict[types.CodeType, Any]]:
         if event != "call" or code.co_filename.startswith(_LIBRARY_PATHS) or code in variables:
             return
         values = [*frame.f_locals.values(), *map(frame.f_globals.get, code.co_names)]
-        variables[code] = _copy_state(values, code.co_names)
+        variables[code] = _copy_state(values, code.co_names, {})
 
     previous = sys.getprofile()
     sys.setprofile(record_call)

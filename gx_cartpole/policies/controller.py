@@ -97,11 +97,17 @@ class Controller(Policy, ABC):
                 raise ValueError(f"{cls.__name__}.{name} is set on the instance; use a property")
         return split_fields(self)
 
+    @functools.cached_property
+    def _inner_controllers(self) -> list[Controller]:
+        return list(_list_controllers(self))[1:]
+
     @property
     def network(self) -> ControllerArchitecture:
         """Return the class and the constants, with the weights from which a search starts."""
         # Each use follows an edit to the formula, unless a search or a file has fixed the formula.
         origin = vars(self).get("_origin", ({}, None))
+        for inner in self._inner_controllers:
+            inner.network.validate_unedited()
         return ControllerArchitecture(type(self), *self._structure, *origin)
 
     @property
@@ -113,7 +119,7 @@ class Controller(Policy, ABC):
         """Return `task`, or else that of the controllers in the fields, whose units apply here."""
         if self.task:
             return self.task
-        tasks = [x.task for x in _list_controllers(self) if x.task]
+        tasks = [x.task for x in self._inner_controllers if x.task]
         if len({(x.step_seconds, x.get_observation_scale()) for x in tasks}) > 1:
             raise ValueError(
                 f"the controllers in {self.kind} were made for different values of step_seconds "
@@ -230,6 +236,15 @@ class ControllerArchitecture(Architecture):
                 f"{self.kind}.compute_action, or a value that it reads, has changed since the "
                 'controller was saved. Restore it, or set the file\'s "formula" to null to use the '
                 "saved fields with the new formula"
+            )
+
+    def validate_unedited(self) -> None:
+        """Another controller calls the current formula, which must be that of a search or file."""
+        self.validate_stored_formula()
+        if any(x.digest != self._trace_current_formula(k).digest for k, x in self.steps.items()):
+            raise ValueError(
+                f"{self.kind}.compute_action, or a value that it reads, has changed since this "
+                "controller was tuned, so another controller cannot hold it; restore the formula"
             )
 
     def describe_formula(self, task: CompiledTask | None) -> dict[str, Any] | None:

@@ -17,6 +17,7 @@ from ..tasks.registry import serialize_task
 from ..utils.validation import MAX_SEED, get_function_name, validate_integer
 from .result import PARTIAL_REASONS, Result
 from .transfer import reduce_by_value
+from .user_code import describe_bound_data
 
 
 class ConfigDocument(TypedDict):
@@ -31,6 +32,7 @@ class ConfigDocument(TypedDict):
     network_digest: NotRequired[str]  # of a user's network kind or controller
     code_version: NotRequired[str]  # of the user's code
     code_index: NotRequired[int]  # among a call's studies whose functions have equal names
+    code_data: NotRequired[str]  # the values that partials and callable objects hold
     agent_defaults: NotRequired[dict[str, Any]]  # of a user's optimizer
     release: NotRequired[str]  # an earlier one, whose search differed
     seed: NotRequired[int]  # in a run's directory
@@ -126,6 +128,9 @@ class SearchConfig:
             document["network_digest"] = self.network_digest
         if self.code_version:
             document["code_version"] = self.code_version
+        bound_data = (describe_bound_data(*x) for x in self.untraced_code.items() if callable(x[1]))
+        if code_data := ", ".join(filter(None, bound_data)):
+            document["code_data"] = f"({code_data})"
         if not self.agent.is_built_in:
             document["agent_defaults"] = self.agent.read_named_defaults()
         return json.loads(json.dumps(document, default=_convert_to_json), parse_constant=str)

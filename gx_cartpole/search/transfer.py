@@ -32,6 +32,7 @@ _EXCLUDED_PACKAGES = frozenset({"__main__", "__mp_main__", __name__.partition(".
 _LOCATION_NAMES = ("__package__", "__path__", "__file__")
 _IMPORT_SYSTEM_NAMES = ("__builtins__", "__loader__", "__spec__")
 _CACHE_WRAPPER_TYPE = type(functools.cache(int))
+_DISPATCHER_CODE = functools.singledispatch(int).__code__  # type: ignore[attr-defined]
 _REGISTRY_LOCK = threading.RLock()
 
 
@@ -89,6 +90,14 @@ def _reduce_to(value: Any, *state: Any) -> tuple[Any, ...]:
     return operator.getitem, ((value,), 0), *state
 
 
+def _create_dispatcher(function: Any, implementations: Mapping[type, Any]) -> Any:
+    """Return the result of `functools.singledispatch`, whose own caches cannot be pickled."""
+    dispatcher = functools.singledispatch(function)
+    for cls, implementation in implementations.items():
+        dispatcher.register(cls, implementation)
+    return dispatcher
+
+
 def _list_parent_names(name: str) -> list[str]:
     """Return the dotted `name` and each of its prefixes."""
     return [name[: match.start()] for match in re.finditer(r"\.|$", name)]
@@ -116,12 +125,17 @@ class _Pickler(cloudpickle.Pickler):
         codes = [function.__code__]
         for code in codes:
             codes += (x for x in code.co_consts if isinstance(x, types.CodeType))
+            if not {"import_module", "__import__"}.isdisjoint(code.co_names):
+                self.imported_names.update(self._modules)  # The function may load any of them.
             for name in (x.argval for x in dis.get_instructions(code) if x.opname == "IMPORT_NAME"):
                 for candidate in (name, *(f"{x}.{name}".rstrip(".") for x in prefixes)):
                     if candidate in self._modules:
                         self.imported_names.update(_list_parent_names(candidate))
 
     def reducer_override(self, value: Any) -> Any:
+        is_dispatcher = type(value) is types.FunctionType and value.__code__ is _DISPATCHER_CODE
+        if is_dispatcher and value.__module__ not in self._libraries:
+            return _create_dispatcher, (value.__wrapped__, dict(value.registry))
         if type(value) is types.FunctionType and value.__module__ not in self._libraries:
             self._record_imports(value)
         if type(value) is types.LazyImportType:

@@ -3,7 +3,10 @@
 A traced formula has a computed digest. All other code has a declared `code_version`.
 """
 
+import functools
 import hashlib
+import inspect
+import json
 import uuid
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..policies.architecture import Architecture
+from ..utils.labels import format_changes
 lazy from .config import ConfigDocument, SearchConfig
 
 DIGEST_KEYS = ("formula_digest", "network_digest")
@@ -23,6 +27,18 @@ def is_plain_data(value: Any) -> bool:
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype.kind in "biufU"
     return isinstance(value, int | float | str | None)
+
+
+def describe_bound_data(name: str, code: Any) -> str:
+    """Return the plain values that a `partial` or a callable object holds, as a call shows them."""
+    values = (
+        {} if inspect.isroutine(code) or inspect.isclass(code) else getattr(code, "__dict__", {})
+    )
+    if isinstance(code, functools.partial):
+        # An agent's keywords are the defaults of its settings, which are stored already.
+        values = dict(enumerate(code.args)) | ({} if name == "agent" else code.keywords)
+    plain = {str(k): x for k, x in values.items() if is_plain_data(x) and str(k)[0] != "_"}
+    return format_changes(json.loads(json.dumps(plain, default=lambda x: x.tolist())))
 
 
 def compute_network_digest(network: Architecture, input_count: int) -> str:

@@ -33,7 +33,7 @@ _RESULT_COLUMNS = (
     *("restarts", "steps", "success_rate", "holdout_success_rate", "seconds", "fitness"),
     *("steps_to_success", "holdout_fitness"),
 )
-_CODE_KEYS = ("code_version", "network_digest")
+_CODE_KEYS = ("code_version", "code_data", "network_digest")
 _RECORD_COLUMNS = ("seed", "solved", "running_time")
 
 
@@ -453,7 +453,8 @@ def find_ambiguous_names(documents: Sequence[ConfigDocument]) -> list[str]:
         values: dict[tuple[str, ...], Any] = {
             (name,): x for name, x in document.get("agent_defaults", {}).items()
         }
-        values |= {(name,): x for name, x in document.items() if name == "code_version"}
+        if "code_version" in document or "formula_digest" in document:
+            values |= {(name,): document.get(name) for name in ("code_version", "code_data")}
         values["network_digest", repr(document["network"])] = document.get("network_digest")
         names += (
             key[0]

@@ -101,6 +101,11 @@ def define_function(source):
         "seen = collections.deque()\ndef f(x):\n seen.append(x)\n return x",
         "last = [0.0]\ndef f(x):\n y, last[0] = x - last[0], x\n return y",
         "n = itertools.count()\ndef f(x): return x * (next(n) < 99)",
+        "n = itertools.cycle([1.0] * 50 + [0.0])\ndef f(x): return x * next(n)",
+        "def f(x):\n f.calls += 1\n return x * (f.calls < 99)\nf.calls = 0",
+        "import numpy as np\ndef f(x): return x * (np.random.rand() < 2)",
+        "import numpy as np\ng = np.random.default_rng(0)\ndef f(x): return x * (g.random() < 2)",
+        "import random\ndef f(x): return x * (random.random() < 2)",
         "n = (i for i in range(99))\ndef f(x): return x * (next(n) < 98)",
     ],
 )
@@ -115,6 +120,7 @@ def test_formula_with_state_is_refused(source):
     "source",
     [
         "table = {}\ndef f(x): return x * table.setdefault('gain', 2.0)",
+        "def f(x): return sum(a * b for a, b in itertools.pairwise([x, 1.0, x]))",
         "lock = threading.Lock()\ndef f(x):\n with lock: return x",
         "def f(x):\n print('tracing')\n logging.getLogger().debug('tracing')\n return x",
         "lazy import absent_package\ndef f(x): return x if x is not None else absent_package.f(x)",
@@ -122,7 +128,7 @@ def test_formula_with_state_is_refused(source):
 )
 def test_formula_without_state_is_accepted(source):
     function, profiler = define_function(source), sys.getprofile()
-    assert trace_pure_function(function, function, 1, "f", "").operations[0] == ("input", 0)
+    assert ("input", 0) in trace_pure_function(function, function, 1, "f", "").operations
     assert sys.getprofile() is profiler
 
 

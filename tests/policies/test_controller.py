@@ -297,6 +297,9 @@ def test_tuned_controllers_keep_own_formulas_in_one_list(monkeypatch):
         tuned.append(gx.solve(ONE_POLE, network=start).policy)
     assert gx.evaluate(ONE_POLE, [*tuned, start], max_steps=1000).tolist() == [1000] * 3
     assert tuned[0].network != tuned[1].network == start.network
+    assert gx.evaluate(ONE_POLE, Switch(tuned[1], Pid()), max_steps=9) == 9
+    with pytest.raises(ValueError, match="has changed since this controller was tuned"):
+        gx.evaluate(ONE_POLE, Switch(tuned[0], Pid()))
 
 
 @pytest.mark.parametrize("env", [None, ONE_POLE])

@@ -289,3 +289,45 @@ def test_unpicklable_closure_runs_without_directory():
             return episodes.step_counts
 
     assert all(gx.study(ONE_POLE, seeds=[1], fitness_function=compute_locked_fitness).results)
+
+
+def scale_steps(episodes, factor):
+    return episodes.step_counts * factor
+
+
+@dataclass
+class ScaledSteps:
+    factor: float
+
+    def __call__(self, episodes):
+        return scale_steps(episodes, self.factor)
+
+
+@pytest.mark.parametrize("bind", [ScaledSteps, lambda x: functools.partial(scale_steps, factor=x)])
+def test_bound_values_keep_studies_apart(bind, tmp_path):
+    settings = {"seeds": [1], "max_evaluations": 5, "code_version": 1, "out": tmp_path}
+    for factor in (1.0, -1.0, 1.0):
+        study = gx.study(ONE_POLE, "random", fitness_function=bind(factor), **settings)
+        assert np.sign(study.results[0].fitness) == factor
+    first, second = gx.load_studies(tmp_path)
+    assert "(factor=1)" in first.label and "(factor=-1)" in second.label
+
+
+def test_worker_gets_dispatchers_and_dynamically_imported_modules(tmp_path):
+    (tmp_path / "settings.py").write_text("BONUS = 0")
+    script = """
+        import functools, importlib, gx_cartpole as gx, settings
+
+        @functools.singledispatch
+        def get_bonus(value): return 0
+
+        @get_bonus.register
+        def _(name: str): return importlib.import_module(name).BONUS
+
+        settings.BONUS = 50
+        def compute_fitness(episodes): return episodes.step_counts + get_bonus("settings")
+        arguments = {"fitness_function": compute_fitness, "max_steps": 1, "max_evaluations": 1}
+        study = gx.study("GomezCartPole-v0", "random", [1], workers=2, **arguments)
+        print(study.results[0].fitness)
+    """
+    assert run_python("-c", textwrap.dedent(script), cwd=tmp_path).stdout.split() == ["51.0"]
