@@ -236,5 +236,5 @@ def test_user_text_stays_in_comment(tmp_path, monkeypatch):
 
 def test_documented_program_compiles(tmp_path):
     page = (ROOT / "docs" / "export.md").read_text(encoding="utf-8")
-    gx.design_lqg(LAB, force_weight=0.01).export_c(tmp_path / "balance.h")
+    gx.design_lqg(LAB).export_c(tmp_path / "balance.h")
     assert_compiles(tmp_path, *re.findall(r"```c\n(.*?)```", page, re.S), "-fsyntax-only")
