@@ -1,6 +1,7 @@
 """This module judges whether a fit explains its log, and how well it determines the parameters."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -73,7 +74,7 @@ def compute_log_error(solution: Solution) -> float:
     return float(np.log(solution.errors / compute_motion(solution.windows) + 1e-4).sum())
 
 
-def generate_conversions(log: Log) -> Iterator[tuple[str, Log]]:
+def generate_conversions(log: Log, *, includes_combinations: bool) -> Iterator[tuple[str, Log]]:
     """Yield each common mistake with angles, and the log in which it is corrected."""
     angles = [name for name, unit in zip(log.names, log.units, strict=True) if unit == "rad"]
     is_angular = np.array([unit.partition("/")[0] == "rad" for unit in log.units])
@@ -83,12 +84,16 @@ def generate_conversions(log: Log) -> Iterator[tuple[str, Log]]:
     def convert(factors: FloatArray, offsets: FloatArray | float = 0.0) -> Log:
         return dataclasses.replace(log, values=log.values * factors + offsets)
 
-    names, signs = ", ".join(angles), np.where(is_angular, -1.0, 1.0)
-    to_radians = np.where(is_angular, math.radians(1), 1.0)
-    yield f"{names} is in degrees, not radians", convert(to_radians)
-    yield f"{names} has the opposite sign", convert(signs)
-    yield f"{names} is in degrees, and has the opposite sign", convert(to_radians * signs)
-    yield f"the zero of {names} is off by π", convert(abs(signs), math.pi * log.is_angle)
+    names, no_offsets = ", ".join(angles), np.zeros(len(log.names))
+    mistakes = [
+        (f"{names} is in degrees, not radians", np.where(is_angular, math.pi / 180, 1), no_offsets),
+        (f"{names} has the opposite sign", np.where(is_angular, -1, 1), no_offsets),
+        (f"the zero of {names} is off by π", np.ones(len(log.names)), math.pi * log.is_angle),
+    ]
+    for count in range(1, 1 + (len(mistakes) if includes_combinations else 1)):
+        for combination in itertools.combinations(mistakes, count):
+            descriptions, factors, offsets = zip(*combination, strict=True)
+            yield ", and ".join(descriptions), convert(np.prod(factors, 0), np.sum(offsets, 0))
     for index in np.flatnonzero(log.is_angle) if len(angles) > 1 else ():
         # No task declares which rate belongs to an angle, so the data must show it.
         rates = np.gradient(log.unwrapped_values[:, index], log.times)

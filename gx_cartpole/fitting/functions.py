@@ -26,7 +26,11 @@ def _validate_conventions(coarse: Solution, solve_coarsely: Callable[[Log], Solu
     if diagnosis.is_nearly_as_exact(coarse, diagnosis.estimate_noise(coarse.windows.log)):
         return
     threshold, cause = diagnosis.compute_log_error(coarse) - math.log(2), None
-    for description, log in diagnosis.generate_conversions(coarse.windows.log):
+    # Each conversion costs a fit, so combinations are tried only if the log is not explained.
+    conversions = diagnosis.generate_conversions(
+        coarse.windows.log, includes_combinations=bool(diagnosis.describe_misfit(coarse))
+    )
+    for description, log in conversions:
         solution = solve_coarsely(log)
         error = diagnosis.compute_log_error(solution)
         if error < threshold and not diagnosis.describe_misfit(solution):

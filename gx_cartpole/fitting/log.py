@@ -15,6 +15,8 @@ from ..utils.validation import FloatArray, validate_array, validate_integer, val
 MIN_ROWS, MAX_ROWS = 10, 500_000
 # A longer gap between two rows, in periods, separates two recordings.
 _MAX_GAP = 10.5
+# In env steps. A longer period is too slow to simulate, and typical of times in milliseconds.
+_MAX_PERIOD = 100
 # The number of rows over which the clock's phase is averaged.
 _PHASE_ROWS = 21
 
@@ -128,5 +130,10 @@ def read_log(task: CompiledTask, log: Any) -> Log:
     # A discrete action has no derivative, so a dropped one cannot be estimated.
     max_gap = 1.5 if task.discrete else _MAX_GAP
     period = _estimate_period(times - times[0], max_gap)
+    if round(period / task.step_seconds) > _MAX_PERIOD:
+        raise ValueError(
+            f"the log's time must be in seconds, but its period of {period:g} is more than "
+            f"{_MAX_PERIOD} times step_seconds={task.step_seconds:g}. Divide milliseconds by 1000"
+        )
     actions = _convert_actions(task, table[:, 1])
     return Log(times, actions, table[:, 2:], names, units, period, max_gap)

@@ -10,6 +10,7 @@ from ..perturbations import PERTURBATIONS
 from ..tasks.compiled import CompiledTask
 from ..tasks.laboratory import LabBalancing
 from ..utils.validation import FloatArray, validate_choice
+from .windows import DIFFERENCE
 
 # The change of a parameter per unit of its coordinate, if its guess is zero.
 _ZERO_GUESS_SCALE = 0.01
@@ -51,6 +52,9 @@ class Parameters:
         self.guesses = np.array([np.ravel(guesses[x])[i] for x, i in self.entries], float)
         limits = [task.spec.parameter_limits.get(x) for x, _ in self.entries]
         self.limits = np.reshape([x or (-math.inf, math.inf) for x in limits], (-1, 2)).T
+        # A task refuses to change a keyword that has no effect, which would stall the solver.
+        steps = self.compute_difference_steps(self.guesses)
+        task.replace_keywords(**self.create_keywords(self.guesses + steps))
 
     @np.errstate(all="ignore")
     def compute_bounds(self) -> FloatArray:
@@ -69,6 +73,11 @@ class Parameters:
     def compute_magnitudes(self, values: FloatArray) -> FloatArray:
         """Return a typical size of each value, which stays above zero."""
         return np.maximum(abs(values), 0.1 * abs(self.compute_slopes(self.guesses)))
+
+    def compute_difference_steps(self, values: FloatArray) -> FloatArray:
+        """Return the step of each value's finite difference, which stays within its limits."""
+        steps = DIFFERENCE * self.compute_magnitudes(values)
+        return np.where(values + steps > self.limits[1], -steps, steps)
 
     def create_keywords(self, values: FloatArray, fill: float | None = None) -> dict[str, Any]:
         """Return keywords with `values`. An entry that is not fitted has `fill`, or its guess."""

@@ -16,7 +16,7 @@ from ..utils.validation import FloatArray, IntArray
 from .log import Log
 from .parameters import Parameters
 from .simulation import Simulator
-from .windows import DIFFERENCE, Spans, Windows
+from .windows import Spans, Windows
 
 # A weak prior on the coordinates keeps what the log does not determine near its guess.
 _PRIOR_WEIGHT, _ZERO_GUESS_PRIOR_WEIGHT = 0.3, 1e-4
@@ -108,8 +108,7 @@ def _solve_windows(
     weights: FloatArray,
 ) -> Solution:
     values, size = parameters.compute_values(coordinates), len(free)
-    steps = DIFFERENCE * parameters.compute_magnitudes(values)
-    steps = np.where(values + steps > parameters.limits[1], -steps, steps)
+    steps = parameters.compute_difference_steps(values)
     variants = [parameters.create_keywords(x) for x in (values, *(values + np.diag(steps)))]
     plants = windows.simulator.create_env_states(variants)
     unknowns, table = _solve_unknowns(windows, plants, unknowns, free, weights)

@@ -124,12 +124,19 @@ def test_log_period_may_differ_from_step_seconds(stride):
     assert "step_seconds" not in fit.keywords
 
 
+def test_rejects_log_that_spans_too_many_steps():
+    fit, zeros = fit_all(simulate_log()), np.zeros(30_000)
+    with pytest.raises(ValueError, match="the number of env steps"):
+        fit.compute_error({"time": 0.5 * np.arange(len(zeros)), "x": zeros, "theta": zeros}, 15)
+
+
 def test_separate_recordings_fit_together():
     first, second = simulate_log(0), simulate_log(1)
     second = second | {"time": second["time"] + 20.0012}
     assert_recovered(fit_all({name: np.append(first[name], second[name]) for name in first}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("guess", [{}, {"motor_time_constant": 0.06}])
 def test_honours_delays_and_fits_motor_lag(guess):
     delays = {"action_delay": 2, "observation_delay": 1}
@@ -155,11 +162,13 @@ def test_names_unidentifiable_parameters():
     assert "does not determine cart_mass, pole_mass" in repr(fit)
 
 
+@pytest.mark.slow
 def test_fits_keywords_whose_default_is_none():
     expected = {"centre_of_mass": 0.3, "pole_inertia": 0.001}
     assert_recovered(gx.fit_plant(LAB, simulate_log(**expected), [*expected], **TRUE), expected)
 
 
+@pytest.mark.slow
 def test_keywords_work_in_other_functions():
     env = gym.make(LAB, action_delay=1, episode_seconds=3)
     fit = gx.fit_plant(env, simulate_log(action_delay=1), list(TRUE), force_noise=0.01)
@@ -169,6 +178,7 @@ def test_keywords_work_in_other_functions():
     assert gx.verify(LAB, policy, **fit.keywords).solved
 
 
+@pytest.mark.slow
 def test_compute_error_matches_env():
     keywords, names = (
         {"failure_angle": 1e3, "track_limit": 1e3},
@@ -185,6 +195,7 @@ def test_compute_error_matches_env():
         fit.compute_error(other, 2)
 
 
+@pytest.mark.slow
 def test_fits_discrete_task():
     env = gym.make(DISCRETE, failure_angle=1e3, track_limit=1e3, cart_mass=1.4)
     log = record_states(env, np.random.default_rng(0).integers(2, size=200), ["x"], 0.02)
@@ -217,6 +228,7 @@ class Rotor(gx.Task):
         return {"heading": gx.shapes.Quantity("heading", "rad")}
 
 
+@pytest.mark.slow
 def test_fits_user_task(monkeypatch, request):
     monkeypatch.setitem(registry._TASKS, "Rotor-v0", None)  # This removes the id afterwards.
     request.addfinalizer(lambda: gym.registry.pop("Rotor-v0"))
@@ -227,6 +239,7 @@ def test_fits_user_task(monkeypatch, request):
     assert_recovered(gx.fit_plant("Rotor-v0", log, list(expected)), expected, 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_closed_loop", [False, True])
 @pytest.mark.parametrize(
     ("factor", "offset", "cause"),
@@ -234,6 +247,9 @@ def test_fits_user_task(monkeypatch, request):
         (math.degrees(1), 0, "theta is in degrees, not"),
         (-1, 0, "theta has the opposite sign"),
         (1, math.pi, "off by π"),
+        (-1, math.pi, "that theta has the opposite sign, and the zero of theta is off by π"),
+        (math.degrees(1), -180, "not radians, and the zero of theta is off by π"),
+        (-math.degrees(1), 180, "not radians, and theta has the opposite sign, and the zero"),
     ],
 )
 def test_names_wrong_angle_convention(factor, offset, cause, is_closed_loop):
@@ -242,6 +258,7 @@ def test_names_wrong_angle_convention(factor, offset, cause, is_closed_loop):
         fit_all(log | {"theta": factor * log["theta"] + offset})
 
 
+@pytest.mark.slow
 def test_names_sign_of_real_recordings():
     log = read_recording("single_driven_1")
     log["action"] = np.diff(log["x_dot"], append=log["x_dot"][-1]) / 0.005 / 25
@@ -259,6 +276,7 @@ def test_names_sign_of_real_recordings():
         gx.fit_plant(LAB, log, ["pole_inertia"], actuator="acceleration", **PUBLISHED_DOUBLE)
 
 
+@pytest.mark.slow
 def test_refuses_model_that_does_not_explain_log():
     log = simulate_log()
     noise = np.random.default_rng(0).normal(0, 0.05, 1600)
@@ -274,6 +292,7 @@ def test_refuses_model_that_does_not_explain_log():
         gx.fit_plant(LAB, log, ["viscosity"], pole_length=0.1)
 
 
+@pytest.mark.slow
 def test_predicts_real_recording_nearly_as_well_as_published_parameters(tmp_path):
     training, held_out = read_recording("double_free_1"), read_recording("double_free_2")
     guesses = {k: [2 * a, b / 2] for k, (a, b) in PUBLISHED_DOUBLE.items()}
@@ -291,6 +310,7 @@ def test_predicts_real_recording_nearly_as_well_as_published_parameters(tmp_path
     assert (tmp_path / "fit.png").stat().st_size > 10_000
 
 
+@pytest.mark.slow
 def test_example_writes_figure(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(ROOT / "examples" / "fit_rig.py")
@@ -312,7 +332,7 @@ def test_takes_data_frame():
     [
         ({"Theta": np.zeros(1600)}, {}, "Did you mean 'theta'"),
         ({"time": np.zeros(1600)}, {}, "time must increase"),
-        ({"time": 5000.0 * np.arange(1600)}, {}, "in seconds"),
+        ({"time": 5.0 * np.arange(1600)}, {}, "Divide milliseconds by 1000"),
         ({"x": np.zeros(5)}, {}, r"'x' must have shape \(1600,\)"),
         ({"x": np.full(1600, np.inf)}, {}, "must be finite"),
         ({"x": np.full(1600, np.nan)}, {}, "rows without NaN"),
@@ -322,6 +342,7 @@ def test_takes_data_frame():
         ({}, {"parameters": {"cart_mass": 1.0}}, "list of keyword names"),
         ({}, {"action_delay": gx.Uniform(0, 2)}, "one action_delay"),
         ({}, {"impulses": [(1, 1)]}, "does not support the env keyword impulses"),
+        ({}, {"actuator": "acceleration"}, "cart_mass has no effect unless"),
         ({}, {"env": SWING_UP}, "needs a guess"),
     ],
 )
