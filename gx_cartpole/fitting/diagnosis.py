@@ -40,7 +40,9 @@ def compute_motion(windows: Windows) -> FloatArray:
     """Return the root-mean-square deviation of each entry from its mean in a window."""
     is_recorded = windows.is_recorded[:, :, None]
     deviations = windows.values - windows.values.mean(1, keepdims=True, where=is_recorded)
-    return np.sqrt(np.square(deviations).mean((0, 1), where=is_recorded)) + 1e-9
+    motion = np.sqrt(np.square(deviations).mean((0, 1), where=is_recorded)) + 1e-9
+    # An angle's error is wrapped to ±π, so against a larger motion any model would seem exact.
+    return np.where(windows.log.is_angle, np.minimum(motion, math.pi), motion)
 
 
 def is_nearly_as_exact(solution: Solution, errors: FloatArray) -> bool:
