@@ -3,13 +3,12 @@
 from pathlib import Path
 
 import gx_cartpole as gx
-from gx_cartpole.policies.energy_swing_up import EnergySwingUp
 
 OUTPUT_DIRECTORY = Path("output/rig_swing_up")
 
 lqg = gx.design_lqg("LabCartPole-v0", state_weights=[100, 1, 100, 1], force_weight=0.1)
 rig = lqg.task
-first_guess = EnergySwingUp(
+first_guess = gx.EnergySwingUp(
     balancer=lqg,
     step_seconds=rig.step_seconds,
     kinetic_weight=rig.pole_length[0] / (3 * rig.gravity),

@@ -23,7 +23,7 @@ NUMBER, TIMING = re.compile(r"-?\d[\d,]*\.?\d*(?:e[-+]\d+)?"), re.compile(r"[\d.
 # With these, the linear algebra rounds alike on all x86-64 processors that have AVX2.
 PORTABLE_ARITHMETIC = {"OPENBLAS_CORETYPE": "Haswell", "NPY_DISABLE_CPU_FEATURES": "X86_V4"}
 # The module that a snippet needs if it has this word.
-EXTRAS = {"pgpe": "evosax", "biteopt": "fcmaes"} | {
+EXTRAS = {"import control": "control", "pgpe": "evosax", "biteopt": "fcmaes"} | {
     x: x for x in ("stable_baselines3", "jax", "gymnax")
 }
 

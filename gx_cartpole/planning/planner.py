@@ -318,15 +318,15 @@ class Planner:
         self._compute_costs(*arguments, candidates, costs[:MAX_LANES])
         return mean * _MEAN_FACTORS[costs[:MAX_LANES].argmin()]
 
-    def _select_objective(self, state: FloatArray) -> _Objective:
-        balancing = self._balancing
+    def _select_objective(self, state: FloatArray) -> tuple[_Objective, float]:
+        """Return the objective for `state`, with the action of its regulator."""
+        balancing, feedback = self._balancing, self._balancing.compute_feedback(state)
         # The prediction is slow, and a regulator that does not saturate is in its linear range.
-        if self._recovery and (
-            self._objective is not balancing or abs(balancing.compute_feedback(state)) > 1
-        ):
+        if self._recovery and (self._objective is not balancing or abs(feedback) > 1):
             detector, recovery = self._recovery
-            return recovery if detector.predict_fall(state) else balancing
-        return balancing
+            if detector.predict_fall(state):
+                return recovery, recovery.compute_feedback(state)
+        return balancing, feedback
 
     def __call__(self, observation: ArrayLike) -> FloatArray | int:
         """Plan from `observation`, and return the first action: shape (1,), or 0 or 1 if discrete.
@@ -336,10 +336,11 @@ class Planner:
         """
         measurement = validate_array("observation", observation, len(self.scale)) * self.scale
         state = self._estimator.estimate_state(measurement)
-        if (objective := self._select_objective(state)) is not self._objective:
+        objective, feedback = self._select_objective(state)
+        if objective is not self._objective:
             self._objective, self._mean[:] = objective, 0.0
         offsets = self._optimize_offsets(objective, state, self._mean, self.sample_noise())
-        action = min(max(float(offsets[0]) + objective.compute_feedback(state), -1.0), 1.0)
+        action = min(max(float(offsets[0]) + feedback, -1.0), 1.0)
         if math.isnan(action):
             raise ValueError(
                 f"the model's prediction diverged near the state {measurement.tolist()}; fit it to "

@@ -2,7 +2,6 @@ import ctypes
 import json
 import platform
 import re
-import shutil
 import subprocess
 from dataclasses import dataclass
 
@@ -15,10 +14,7 @@ from gx_cartpole.compiler.nodes import FUNCTIONS
 from gx_cartpole.policies.wiring import NO_WEIGHT, Layer, Wiring
 from gx_cartpole.tasks.registry import TASKS
 
-pytestmark = [
-    pytest.mark.needs(),
-    pytest.mark.skipif(not (shutil.which("cc") and shutil.which("c++")), reason="needs cc and c++"),
-]
+pytestmark = pytest.mark.needs("cc", "c++")
 
 LAB = "LabCartPole-v0"
 WARNING_FLAGS = ["-Wall", "-Wextra", "-pedantic", "-Wshadow", "-Wdouble-promotion", "-Werror"]
