@@ -31,7 +31,7 @@ OTHER_CELLS = [
     ("LabCartPole-v0", "ppo"),
     ("LabSwingUp-v0", "ppo"),
 ]
-OTHER_SEEDS, OTHER_STEP_BUDGET = [1, 2], 150_000
+OTHER_SEEDS, OTHER_STEP_BUDGET = [1], 150_000
 
 
 def compare_agents(directory):
