@@ -48,7 +48,7 @@ lazy from .search.objective import Objective
 lazy from .search.result import Generation, Result
 lazy from .search.run_directory import load_run
 lazy from .search.solve import solve
-lazy from .studies.comparison import Comparison, compare_studies
+lazy from .studies.comparison import Comparison, MetricComparison, compare_studies
 lazy from .studies.directory import load_studies
 lazy from .studies.functions import study, sweep
 lazy from .studies.ranking import Ranking, rank_agents
@@ -66,6 +66,7 @@ __all__ = [
     "Linear",
     "Lstm",
     "Metric",
+    "MetricComparison",
     "Mlp",
     "Network",
     "Normal",

@@ -168,7 +168,7 @@ def evaluate(
         scenarios: For the randomized swing-up, which needs these or `seeds`, the scenario ids.
         seed: The reset seed of the one episode that each policy runs.
         seeds: Reset seeds in place of `seed`. The fitness is then the mean over their episodes.
-        fitness_function: A function from `Trajectories` to a value per policy, or per episode.
+        fitness_function: A function from `Trajectories` to one value for each policy.
         backend: "numba", or "jax" to run networks on JAX's default device and in its precision.
         **keywords: The env's keywords.
 

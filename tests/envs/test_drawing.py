@@ -24,7 +24,7 @@ def test_render_reflects_step(env_id):
     assert (frame.shape, frame.dtype) == ((320, 640, 3), np.uint8)
     assert not np.array_equal(first, frame)
     assert_identical(envs.render()[0], frame)
-    assert len(np.unique(frame.reshape(-1, 3), axis=0)) > 100  # smooth edges
+    assert len(np.unique(frame @ [65536, 256, 1])) > 100  # smooth edges
 
 
 @pytest.mark.parametrize("side", [-1, 1])

@@ -44,7 +44,9 @@ CHOICES = {
 }
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))]
+)
 def test_set_attr_matches_sync_vector_env(seed):
     rng, n = np.random.default_rng(seed), 18
     native, sync = make_native_and_sync(ONE_POLE, n, list(AutoresetMode)[seed % 3])
