@@ -119,7 +119,7 @@ def configure_axis(axes: Any, letter: str, name: str, values: list[Any]) -> Floa
     axis = getattr(axes, f"{letter}axis")
     positions = np.sort(axis.get_transform().transform(np.array(values, float)))
     if np.all(np.diff(positions) >= _MIN_TICK_FRACTION * np.ptp(positions)):
-        axis.set_ticks(values, [f"{value:.3g}" for value in values])
+        axis.set_ticks(values, [f"{x:,}" if isinstance(x, int) else f"{x:.3g}" for x in values])
     elif axis.get_scale() == "linear" and all(isinstance(value, int) for value in values):
         axis.set_major_locator(ticker.MaxNLocator("auto", integer=True))
     return np.array(values, float)

@@ -84,7 +84,9 @@ def plot_solved_fraction(studies: Sequence[Study], *, cost: str = "evaluations")
         times = sorted(record.running_time for record in study.records if record.solved)
         fractions = np.arange(len(times) + 1) / len(study.results)
         # A line goes no further than its unsolved runs, which the other budget may have ended.
-        spent = [record.running_time for record in study.records if not record.solved]
+        # The last candidate's episodes may exceed the budget, but no success begins after it.
+        limit = study.budget or np.inf
+        spent = [min(record.running_time, limit) for record in study.records if not record.solved]
         has_two_budgets = study.get_value("max_simulated_steps") is not None
         end = max(times + spent) if (spent and has_two_budgets) else study.budget
         end = max([end or 0, *times, *spent])
