@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from ..agents.protocols import AgentHooks
-from ..agents.registry import AGENTS, AgentLike, AgentSpec, resolve_agent
+from ..agents.registry import AGENTS, AgentKind, AgentLike, AgentSpec, resolve_agent
 from ..evaluation.backends import resolve_backend
 from ..evaluation.episodes import adopt_policy_scale
 from ..evaluation.functions import resolve_step_limit
@@ -135,6 +135,11 @@ def _validate_settings_have_effect(
 ) -> None:
     """Raise ValueError if a setting differs from its default, but the search would not read it."""
     task = config.task
+    if config.objective.fitness_function and config.agent.kind is AgentKind.LEARNER:
+        raise ValueError(
+            f"fitness_function has no effect on {config.agent.name}, which learns from the steps "
+            "of its envs and never reads a fitness; omit it"
+        )
     has_objective = task.reward_function or config.objective.fitness_function
     has_one_test = not has_objective and EVALUATORS[task.evaluator_name].has_one_test(task)
     unused = config.agent.load_hooks().list_unused_settings(config.agent_settings, has_one_test)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 import scipy.stats
@@ -19,6 +19,8 @@ LEVEL = 0.05
 _PERMUTATION_COUNT = 1999
 # Values of the fitness are comparable only if these keywords and settings are equal.
 _FITNESS_DEFINITION = ("fitness", "reward_function", "fitness_function", "max_steps")
+# A fitness_function is stored as its name, and these entries separate functions of one name.
+_FUNCTION_KEYS = ("code_index", "code_data")
 
 
 class _PrintedFields:
@@ -179,11 +181,28 @@ def validate_comparable(studies: Sequence[Study]) -> None:
         study.validate_complete()
 
 
+def validate_running_times(studies: Sequence[Study]) -> None:
+    """Refuse a learner's evaluations, whose number depends only on how often it submits."""
+    for study in (x for x in studies if x.learns_from_steps and x.cost == "evaluations"):
+        raise ValueError(
+            f"{study.label} learns from the steps of its envs, which evaluations do not count; "
+            'give cost="steps" or a metric'
+        )
+
+
+def _get_fitness_definition(study: Study) -> dict[str, Any]:
+    definition = {name: study.get_value(name) for name in _FITNESS_DEFINITION}
+    if name := definition["fitness_function"]:
+        definition["fitness_function"] = name, *map(study.setup.get, _FUNCTION_KEYS)
+    return definition
+
+
 def get_shared_metric(studies: Sequence[Study], name: str) -> Metric:
     """Return the metric `name`, or raise ValueError unless it means the same in all `studies`."""
     metric, *_ = [study.get_metric(name) for study in studies]
-    for setting in _FITNESS_DEFINITION if metric.name == "fitness" else ():
-        for study in (x for x in studies if x.get_value(setting) != studies[0].get_value(setting)):
+    expected = _get_fitness_definition(studies[0])
+    for study in studies if metric.name == "fitness" else ():
+        for setting in (k for k, x in _get_fitness_definition(study).items() if x != expected[k]):
             raise ValueError(
                 f"{studies[0].label} and {study.label} differ in {setting}, so their values of "
                 "the fitness are not comparable"
@@ -221,13 +240,14 @@ def compare_studies(
         The ratio with its interval, or each study's median; and an effect size and a p-value.
 
     Raises:
-        ValueError: An argument is not a study, has a seed twice, or lacks a requested seed; or a
-            result lacks the value to compare.
+        ValueError: An argument is not a study, has a seed twice, or lacks a requested seed; a
+            result lacks the value to compare; or a learner's cost is in evaluations.
     """
     validate_comparable([a, b])
     a, b = apply_cost([a, b], cost, metric)
     if metric is not None:
         return _compare_metric(a, b, metric)
+    validate_running_times([a, b])
     seeds = np.unique(np.array([x.seed for study in (a, b) for x in study.records], np.uint64))
     first, second = _align_by_seed(a, seeds), _align_by_seed(b, seeds)
     erts = compute_ert(*first), compute_ert(*second)

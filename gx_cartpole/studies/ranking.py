@@ -10,7 +10,7 @@ import scipy.stats
 from ..utils.display import format_html_table
 from ..utils.labels import align_columns
 from ..utils.validation import FloatArray
-from .comparison import LEVEL, get_shared_metric, validate_comparable
+from .comparison import LEVEL, get_shared_metric, validate_comparable, validate_running_times
 from .statistics import Interval, compute_bootstrap_interval
 from .study import Study, apply_cost, group_by_env
 
@@ -84,11 +84,16 @@ def compare_pairs(ranks: FloatArray) -> dict[tuple[int, int], tuple[bool, float]
     return dict(zip(pairs, tests, strict=True))
 
 
+def _select_metric(study: Study, metric: str | None) -> str | None:
+    """Return the metric that ranks the runs of the study's task, or None for the running time."""
+    return study.validation_metric.name if metric is None and study.validation_metric else metric
+
+
 def _rank_runs(studies: Sequence[Study], metric: str | None) -> FloatArray:
     """Return the ranks by study and seed, for the studies of one task."""
-    if metric is None and (validation_metric := studies[0].validation_metric):
-        metric = validation_metric.name
+    metric = _select_metric(studies[0], metric)
     if metric is None:
+        validate_running_times(studies)
         losses = np.array([[x.running_time for x in study.records] for study in studies], float)
         is_solved = np.array([[x.solved for x in study.records] for study in studies])
         if np.sum(~is_solved, 0).max() > 1:
@@ -141,12 +146,14 @@ def rank_agents(
         The mean ranks, and p-values that are corrected for the number of pairs.
 
     Raises:
-        ValueError: A study is missing, repeated or incomplete, the seeds differ, or a result lacks
-            a value that the ranking needs.
+        ValueError: A study is missing, repeated or incomplete, the seeds differ, a result lacks
+            a value that the ranking needs, or a learner's cost is in evaluations.
     """
     if not isinstance(studies, Sequence):
         raise ValueError(f"expected a list of studies, such as gx.sweep returns, not {studies!r}")
     validate_comparable(studies)
+    if len(metrics := {_select_metric(study, metric) for study in studies}) == 1:
+        (metric,) = metrics  # If one metric ranks every task, a cost has no effect.
     agents, groups = _arrange_by_task(apply_cost(studies, cost, metric))
     ranks = np.stack([_rank_runs(group, metric) for group in groups.values()], axis=1)
     order = np.argsort(ranks.mean((1, 2)), kind="stable")

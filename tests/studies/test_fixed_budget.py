@@ -97,6 +97,8 @@ def test_swing_up_is_compared_by_its_score():
     )
     expected = 1 + np.greater(*scores).mean()
     assert rank_agents(studies).mean_ranks[studies[0].agent_label] == pytest.approx(expected)
+    with pytest.raises(ValueError, match="cost has no effect on metric='score'"):
+        rank_agents(studies, cost="steps")
 
 
 @dataclass(frozen=True)
@@ -231,7 +233,47 @@ def test_ranking_orders_agents_across_tasks():
 
 def test_solved_run_outranks_unsolved_ones():
     solved = gx.study(TWO_POLES, "identify", SEEDS)
-    assert rank_agents([*sweep_unsolved()[3:], solved]).mean_ranks["identify"] == 1
+    assert rank_agents([*sweep_unsolved()[3:], solved], cost="steps").mean_ranks["identify"] == 1
+
+
+def test_evaluations_of_a_learner_are_not_compared():
+    with pytest.raises(ValueError, match=r'^identify .* give cost="steps"'):
+        gx.compare_studies(*sweep_solved())
+    with pytest.raises(ValueError, match=r'^identify .* give cost="steps"'):
+        rank_agents(sweep_solved())
+
+
+def scale_step_count(trajectories, factor):
+    return factor * trajectories.step_counts.mean(1)
+
+
+@pytest.mark.parametrize(
+    "functions",
+    [
+        [functools.partial(scale_step_count, factor=factor) for factor in (1, 9)],
+        [lambda x: scale_step_count(x, 1), lambda x: scale_step_count(x, 9)],
+    ],
+)
+def test_fitness_functions_of_one_name_are_not_compared(functions):
+    grid = {"fitness_function": functions}
+    studies = gx.sweep(ONE_POLE, ["random", "cmaes"], grid, [1], max_evaluations=1, max_steps=5)
+    assert gx.compare_studies(*studies[1::2], metric="fitness").medians == (45, 45)
+    with pytest.raises(ValueError, match="differ in fitness_function"):
+        gx.compare_studies(*studies[:2], metric="fitness")
+
+
+def test_learner_refuses_a_fitness_function():
+    with pytest.raises(ValueError, match="fitness_function has no effect on identify"):
+        gx.solve(ONE_POLE, "identify", fitness_function=lambda x: scale_step_count(x, 1))
+
+
+def test_plots_show_the_step_budget():
+    studies = gx.sweep(THREE_POLES, "random", {"max_simulated_steps": [100, 3000]}, [1])
+    assert studies[0].results[0].steps > 100
+    (axes,) = plots.plot_solved_fraction(studies, cost="steps").axes
+    assert [line.get_xdata()[-1] for line in axes.lines] == [100, 3000]
+    (axes,) = plots.plot_sweep(studies, "max_simulated_steps", "fitness").axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["100", "3,000"]
 
 
 def test_incomplete_ranking_is_refused():
