@@ -51,6 +51,8 @@ class AgentHooks:
 
     reporters: Sequence[Any] = ()  # the observers of the search, which the result keeps
     uses_global_generators = False  # whether a learner needs them seeded, and then restored
+    # Whether the last generation is no better than the others, so that the best of all is kept.
+    has_independent_candidates = False
 
     @staticmethod
     def validate_given_settings(settings: Mapping[str, Any]) -> None:

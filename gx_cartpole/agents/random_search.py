@@ -11,6 +11,8 @@ from .protocols import AgentHooks
 class RandomSearch(AgentHooks):
     """Each weight of each candidate is drawn independently and uniformly within ±`bound`."""
 
+    has_independent_candidates = True
+
     def __init__(self, network: Architecture, seed: int, *, bound: float = 1.0) -> None:
         self._n_weights, self._bound = network.n_weights, validate_bound(bound)
         self._rng = np.random.default_rng(seed)

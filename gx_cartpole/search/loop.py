@@ -69,6 +69,7 @@ class Search:
             self.evaluator.objective.random_state = GlobalRandomState(seed)
         self.agent = self._create_agent()
         self._hooks = self.agent if isinstance(self.agent, AgentHooks) else AgentHooks()
+        self._always_keeps_best |= self._hooks.has_independent_candidates
         self.evaluator.nominate_candidate = self._hooks.nominate_candidate
         self.evaluations = self.generations = self.steps = 0
         self.evaluations_to_success: int | None = None
@@ -203,8 +204,11 @@ class Search:
     def _run_generation(self) -> Job[None]:
         # The last generation is truncated to the budget, and is not passed to `tell`.
         with self._agent_context:
-            candidates = self.agent.ask()[: self.config.max_evaluations - self.evaluations]
-        record, get_policy = yield from self._evaluate_candidates(candidates)
+            candidates = self.agent.ask()
+        selected = candidates[: self.config.max_evaluations - self.evaluations]
+        record, get_policy = yield from self._evaluate_candidates(selected)
+        if len(record.fitness) < len(candidates) and not has_centre(self.agent):
+            self._always_keeps_best = True  # A few candidates must not replace a generation's best.
         self._record_generation(record, get_policy)
         if self._should_stop:
             self._hooks.finish(record.fitness, self._has_stopped_at_solution)

@@ -88,6 +88,36 @@ def test_random_episodes_report_held_out_fitness(env_id, settings):
     assert study.summary()["median_fitness"] == result.holdout_fitness == expected[0]
 
 
+def solve_on_changing_episodes(agent, max_evaluations, **settings):
+    generations = []
+    result = gx.solve(
+        SWING_UP,
+        agent,
+        seed=1,
+        max_evaluations=max_evaluations,
+        callback=generations.append,
+        **settings,
+    )
+    return result, generations
+
+
+def test_random_search_returns_its_best_candidate_on_changing_episodes():
+    result, generations = solve_on_changing_episodes("random", 8)
+    best = max(generations, key=lambda x: x.best_fitness)
+    assert best is not generations[-1]
+    assert np.array_equal(result.policy.weights, best.best.weights)
+
+
+@pytest.mark.parametrize("budget_name", ["max_evaluations", "max_simulated_steps"])
+def test_truncated_generation_does_not_replace_a_better_policy(budget_name):
+    whole, _ = solve_on_changing_episodes("cosyne", 20, population=20)
+    budgets = {"max_evaluations": 100}
+    budgets[budget_name] = 1 + (20 if budget_name == "max_evaluations" else whole.steps)
+    truncated, generations = solve_on_changing_episodes("cosyne", population=20, **budgets)
+    assert truncated.evaluations == 21 and generations[-1].best_fitness < whole.fitness
+    assert truncated.holdout_fitness == whole.holdout_fitness
+
+
 def test_swing_up_is_compared_by_its_score():
     studies = gx.sweep(SWING_UP, "random", {"bound": [0.01, 3]}, [1, 2, 3], max_evaluations=2)
     scores = [[x.validation["score"] for x in study.results] for study in studies]
