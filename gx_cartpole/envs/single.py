@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
@@ -35,7 +35,7 @@ class _EpisodeStatus:
     is_running: bool = False
     is_terminated: bool = False
     has_started: bool = False
-    scenario: np.uint64 = np.uint64(0)  # noqa: RUF009 (it is immutable)
+    info: dict[str, Any] = field(default_factory=dict)  # the entries that no step changes
     parameters: Any = None  # the drawn keywords
 
     def start_episode(self) -> None:
@@ -112,13 +112,13 @@ class CartPoleEnv(KeywordAttributes, SpecAttribute, gym.Env):
 
     def _configure_steps(self) -> None:
         task = self._task
-        self._placeholders = interface.make_info_placeholders(task, self.state_in_info)
-        self._has_scenario = interface.has_scenario(task)
-        has_info = self._placeholders or self._has_scenario or task.random_keywords
-        # Earlier steps have an empty info and no window, so `step` returns them directly.
-        self._first_general_step = (
-            0 if has_info or self.state_in_info or self._window else task.max_steps
-        )
+        info: dict[str, Any] = interface.make_info_placeholders(task, self.state_in_info)
+        if interface.has_scenario(task):
+            info["scenario"] = self._status.info.get("scenario", np.uint64(0))
+        self._status.info = info
+        # Earlier steps have a constant info and no window, so `step` returns them directly.
+        is_general = task.random_keywords or self.state_in_info or self._window
+        self._first_general_step = 0 if is_general else task.max_steps
 
     def _allocate_buffer(self) -> None:
         self._attach_buffer(np.zeros(kernels.get_single_env_layout(self.task.dynamics).size))
@@ -223,8 +223,8 @@ class CartPoleEnv(KeywordAttributes, SpecAttribute, gym.Env):
         self._status.start_episode()
         if self._window:
             self.render()
-        if self._has_scenario:
-            self._status.scenario = keys[0]
+        if interface.has_scenario(self._task):
+            self._status.info["scenario"] = keys[0]
         if self._task.random_keywords:
             self._read_parameters()
         return self._copy_observation(), self._make_info()
@@ -234,9 +234,7 @@ class CartPoleEnv(KeywordAttributes, SpecAttribute, gym.Env):
         self._status.parameters = {k: x.copy() if x.ndim else x.item() for k, x in values.items()}
 
     def _make_info(self) -> dict[str, Any]:
-        info: dict[str, Any] = self._placeholders.copy()
-        if self._has_scenario:
-            info["scenario"] = self._status.scenario
+        info = self._status.info.copy()
         if parameters := self._status.parameters:
             info["parameters"] = {
                 name: x.copy() if type(x) is np.ndarray else x for name, x in parameters.items()
@@ -267,14 +265,14 @@ class CartPoleEnv(KeywordAttributes, SpecAttribute, gym.Env):
         reward, terminated = self._step(self._buffer, value)
         status.step_count += 1
         if not terminated and status.step_count < self._first_general_step:
-            return self._copy_observation(), reward, False, False, {}
+            return self._copy_observation(), reward, False, False, status.info.copy()
         if self._window:
             self.render()
         task, info, is_truncated = self._task, self._make_info(), False
         if terminated or interface.is_final_step(task, status.step_count):
             is_truncated = self._is_at_horizon()
             status.is_running, status.is_terminated = not (terminated or is_truncated), terminated
-            if self._placeholders:
+            if task.has_final_info:
                 for name, values in task.compute_final_info(self._snapshot[None, :-1]).items():
                     info[name] = type(info[name])(values.item())
         return self._copy_observation(), reward, terminated, is_truncated, info
