@@ -3,12 +3,14 @@
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv
-from timing import ONE_POLE, SWING_UP, TWO_POLES, compare_times
+from timing import ONE_POLE, ONE_POLE_NO_VELOCITY, SWING_UP, TWO_POLES, compare_times
 
 from gx_cartpole.envs.sb3 import Sb3VecEnv
 from gx_cartpole.tasks.registry import TASKS
 
 PEER = "CartPole-v1"
+# Only the ids that balance one pole do the work of the peer.
+COMPARABLE_IDS = ONE_POLE, ONE_POLE_NO_VELOCITY, "GomezCartPoleDiscrete-v0"
 
 
 def make_step_loop(env_id, count=20_000, **keywords):
@@ -50,9 +52,8 @@ def make_render_call(env_id):
 def compare_vector_envs(env_id, n, peer, peer_env):
     step_loop = make_vector_step_loop(gym.make_vec(env_id, n), n, not TASKS[env_id].discrete)
     label = f"vector env, {n:,} of {env_id}, an env-step"
-    return compare_times(
-        label, step_loop, make_vector_step_loop(peer_env, n, False), peer, unit_count=200 * n
-    )
+    peer_loop = env_id in COMPARABLE_IDS and make_vector_step_loop(peer_env, n, False)
+    return compare_times(label, step_loop, peer_loop, peer, unit_count=200 * n)
 
 
 def generate_rows():
@@ -60,7 +61,7 @@ def generate_rows():
         yield compare_times(
             f"`env.step`, {env_id}",
             make_step_loop(env_id),
-            make_step_loop(PEER),
+            env_id in COMPARABLE_IDS and make_step_loop(PEER),
             PEER,
             unit_count=20_000,
         )

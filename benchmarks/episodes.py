@@ -104,7 +104,7 @@ def compare_with_one_pole_step():
     rows, ids = np.tile(policy.weights, (64, 1)), gx.scenarios.fixed(1)
     steps = 64 * 4 * gx.verify(SWING_UP, policy, scenarios=ids).mean_steps
     call = partial(gx.evaluate, SWING_UP, policy.network, rows, scenarios=ids)
-    yield make_row("swing-up, 64 networks on 4 scenarios", call, steps)
+    yield compare_times("`evaluate`, swing-up, 64 networks, a step", call, unit_count=steps)
     yield compare_times("`verify`, swing-up, 1,024 scenarios", lambda: gx.verify(SWING_UP, policy))
 
 

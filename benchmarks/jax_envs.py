@@ -45,5 +45,5 @@ def generate_rows():
             yield compare_times(
                 f"JAX `scan`, {env_count:,} envs, {name}, an env-step",
                 compile_rollout(*make_env(env_id, **keywords), env_count),
-                *(peer, "gymnax", env_count * STEP_COUNT),
+                *(peer if env_id == ONE_POLE else None, "gymnax", env_count * STEP_COUNT),
             )
