@@ -206,6 +206,14 @@ def test_version_3_study_is_reused_unless_corrected(
         ({"min_generalization": 200, "fitness": "damping"}, {}, False),
         ({}, {"settings": {"fitness_function": "f"}}, True),
         ({"start_spread": [0.1, 0, 0, 0]}, {"agent_defaults": {}}, True),
+        ({"id": "Own-v0"}, {"agent": "cosyne", "settings": {"rollouts": 8}}, True),
+        ({"id": "Own-v0"}, {"agent": "cmaes", "settings": {"rollouts": 8}}, False),
+        ({"force_noise": 0.1}, {"agent": "cosyne", "settings": {"rollouts": 8}}, False),
+        (
+            {"id": "RandomizedSwingUp-v0"},
+            {"agent": "random", "settings": {"rollouts": 4, "protocol": "fixed"}},
+            False,
+        ),
     ],
 )
 def test_corrected_searches_stay_apart(env, entries, is_corrected, tmp_path):

@@ -147,6 +147,11 @@ def _is_changed_by_version_4(setup: Document) -> bool:
     has_objective = env.get("reward_function") or settings.get("fitness_function")
     # With random episodes or JAX, each candidate that lasted was tested already.
     has_tested_all = _is_random_balancing(env) or "backend" in settings
+    has_noisy_fitness = (
+        "rollouts" in settings
+        and settings.get("protocol") != "fixed"
+        and not _is_random_balancing(env)
+    )
     return bool(
         env.get("motor_time_constant")
         or (is_swing_up and env.get("step_seconds", 0.02) != 0.02)
@@ -158,6 +163,8 @@ def _is_changed_by_version_4(setup: Document) -> bool:
         or (setup["agent"] == "identify" and settings.get("max_steps", 300) < 300)
         # The weights that a user's function returned were ignored.
         or ("agent_defaults" in setup and _is_random_balancing(env))
+        # Without a centre, these returned a candidate of the last generation, however small it was.
+        or (has_noisy_fitness and setup["agent"] not in ("cmaes", "pgpe", "crfmnes", "tuned"))
     )
 
 
