@@ -18,8 +18,6 @@ from ..math import (
     broadcast_like,
     clip,
     float_to_bits,
-    maximum,
-    minimum,
     round_to_float32,
     validate_condition,
     where,
@@ -47,7 +45,8 @@ def normalize_action(action: Number, is_discrete: bool) -> Number:
     """Return the action that a task's formulas get for a policy's output. NaN stays NaN."""
     if is_discrete:
         return where(action < 0, -1.0, where(action >= 0, 1.0, action))
-    return minimum(1.0, maximum(-1.0, action))
+    # At ±1 the constant is selected, so that the gradient is zero there too.
+    return where(action >= 1, 1.0, where(action <= -1, -1.0, action))
 
 
 @dataclass(frozen=True, eq=False)

@@ -158,7 +158,7 @@ def test_gradients_match_finite_differences_and_stay_finite(jax64):
         for x in 1e-6 * np.eye(6)
     ]
     np.testing.assert_allclose(gradient(point), expected, rtol=1e-5, atol=1e-8)
-    for action in (0, 0.001, 1, -7):
+    for action in (0, 0.001, 1, -1, -7):
         at_rest = gradient(np.array([0.5, 0.05, 0, 0, 0, action]))
         assert np.isfinite(at_rest).all()
         assert at_rest[5] == 0

@@ -24,6 +24,11 @@ def drag_mouse(page, start, end):
     page.mouse.up()
 
 
+def read_url(page):
+    """`page.url` is a copy that Playwright updates asynchronously."""
+    return page.evaluate("location.href")
+
+
 def drag_finger(page, start, end):
     session = page.context.new_cdp_session(page)
     for index in range(11):
@@ -47,7 +52,7 @@ def test_drag_that_ends_outside_plot_survives_reload(open_page, two_poles, drag)
 def test_drag_on_curve_adds_one_history_entry(open_page, two_poles, drag):
     page = open_page(two_poles, width=PHONE_WIDTH)
     drag(page, locate_point(page, "#curve", 0.8), locate_point(page, "#curve", 0.01))
-    assert page.inner_text("#pane-0 .name") == "Generation 1" and "generation=1&" in page.url
+    assert page.inner_text("#pane-0 .name") == "Generation 1" and "generation=1&" in read_url(page)
     page.go_back()
     assert page.inner_text("#pane-0 .name") == "Saved policy"
 
@@ -63,17 +68,17 @@ def test_slider_follows_pointer_and_updates_url(open_page, two_poles, slider, na
     operate(page, locate_point(page, slider, 0.9), locate_point(page, slider, 0.3))
     index = int(page.input_value(slider))
     assert index / int(page.get_attribute(slider, "max")) == pytest.approx(0.3, abs=0.05)
-    assert f"{name}={index + (name == 'generation')}" in page.url
+    assert f"{name}={index + (name == 'generation')}" in read_url(page)
 
 
 @pytest.mark.parametrize("selector", [".plot", "#curve", "#time", SLIDER])
 def test_vertical_swipe_only_scrolls(open_page, two_poles, selector):
     page = open_page(two_poles, "#step=120", PHONE_WIDTH)
     x, y = locate_point(page, selector, 0.43)
-    url, offset = page.url, page.evaluate("scrollY")
+    url, offset = read_url(page), page.evaluate("scrollY")
     drag_finger(page, (x, y), (x + 12, y + (150 if offset > 200 else -120)))
     page.wait_for_function("offset => Math.abs(scrollY - offset) > 50", arg=offset)
-    assert (read_step(page), page.url) == (120, url)
+    assert (read_step(page), read_url(page)) == (120, url)
     assert page.inner_text("#pane-0 .name") == "Saved policy"
 
 
@@ -102,7 +107,7 @@ def test_arrows_move_focused_slider_by_one_or_ten(open_page, two_poles):
     for slider in ("#time", SLIDER):
         page.press(slider, "Shift+ArrowRight")
         page.press(slider, "ArrowLeft")
-    assert page.url.endswith("#generation=29&step=14")
+    assert read_url(page).endswith("#generation=29&step=14")
 
 
 def test_selected_step_outlasts_short_episode(open_page, two_poles):
