@@ -129,7 +129,7 @@ def test_dask_gives_local_results(tmp_path):
         experiment = {
             "cart_mass": gx.Uniform(0.5, 2),
             "action_delay": 1,
-            "fitness_function": lambda trajectories: trajectories.step_counts,
+            "fitness_function": lambda trajectories: trajectories.step_counts.mean(1),
             "max_evaluations": 1,
         }
         actual = gx.study(ONE_POLE, "random", [1], executor=client, **experiment)
