@@ -13,7 +13,7 @@ from ..utils.labels import format_label
 from ..utils.validation import validate_integer
 from .figures import Figure, add_legend, escape_text, make_styles, save, set_log_ticks
 from .quantities import get_force_quantity, list_state_quantities, unwrap_angle
-from .sweeps import INCOMPLETE_SUFFIX, plot_sweep
+from .sweeps import format_legend_remark, plot_sweep
 lazy from ..studies.ranking import Ranking  # It imports scipy.stats.
 
 __all__ = [
@@ -34,7 +34,7 @@ def _format_row_label(study: Study) -> str:
     label = study.custom_label or format_label(
         study.setup["agent"], protocol | study.changed_settings
     )
-    return label + INCOMPLETE_SUFFIX * bool(study.missing_seeds)
+    return label + format_legend_remark(study)
 
 
 def _plot_per_task(

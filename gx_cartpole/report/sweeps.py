@@ -18,10 +18,20 @@ from .figures import Figure, add_legend, configure_axis, escape_text, make_style
 _COST_NAMES = (ERT.name, EVALUATIONS.name)
 _MIN_LOG_RATIO = 100
 _MISSING: Any = object()
-INCOMPLETE_SUFFIX = ": seeds missing, not drawn"
 
 
-def _group_into_lines(studies: Sequence[Study], name: str) -> tuple[str, dict[str, list[Study]]]:
+def format_legend_remark(study: Study, has_cost_axis: bool = True) -> str:
+    """Return the suffix of a label in a legend, if the study's line is missing or misleading."""
+    if study.missing_seeds:
+        return ": seeds missing, not drawn"
+    if has_cost_axis and not study.has_comparable_cost:
+        return ": learns from steps, not comparable"
+    return ""
+
+
+def _group_into_lines(
+    studies: Sequence[Study], name: str, has_cost_axis: bool
+) -> tuple[str, dict[str, list[Study]]]:
     """Return the title, and by label the studies that differ in `name` only."""
     changes = [
         {k: x for k, x in (study.changed_keywords | study.changed_settings).items() if k != name}
@@ -42,7 +52,7 @@ def _group_into_lines(studies: Sequence[Study], name: str) -> tuple[str, dict[st
         own_changes = {k: x for k, x in changed.items() if k not in implied}
         label = format_label(study.custom_label or study.setup["agent"], own_changes)
         label += f" on {study.task.id}" * (len(env_ids) > 1)
-        label += INCOMPLETE_SUFFIX * bool(study.missing_seeds)
+        label += format_legend_remark(study, has_cost_axis)
         counts[key := (label, format_value(study.get_value(name)))] += 1
         lines.setdefault(label + f" #{counts[key]}" * (counts[key] > 1), []).append(study)
     if len(env_ids) > 1:
@@ -108,7 +118,7 @@ def plot_sweep(
     elif estimates and 0 < _MIN_LOG_RATIO * min(estimates) <= max(estimates):
         scale = "log"
     prefix, label = shown.name, escape_text(shown.axis_label, 44)
-    title, lines = _group_into_lines(studies, name)
+    title, lines = _group_into_lines(studies, name, shown.name in _COST_NAMES)
     styles, handles = make_styles(lines), dict[str, Any]()
     figure = Figure(figsize=(5.6, 4), layout="constrained")
     axes = figure.add_subplot(title=escape_text(title, 52), ylabel=label, yscale=scale)

@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import re
+import textwrap
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from ..utils.validation import validate_keywords
 
 _TEXT_NAMES = (NETWORK.name, SETTINGS.name)
 _MAX_UNWRAPPED_LENGTH = 20
+_NOTE_WIDTH = 100
 _GREEK_ESCAPES = {
     letter: f"$\\{name.capitalize() if letter.isupper() else name}$"
     for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
@@ -66,7 +68,11 @@ def text(studies: Sequence[Study], *, cost: str = "evaluations") -> str:
     """
     blocks = build_blocks(apply_cost(studies, cost))
     parts = [f"{x.title}\n{format_aligned([x.names, *x.list_cells(x.columns)])}" for x in blocks]
-    return "\n\n".join([*parts, "\n".join(list_notes(blocks))]).rstrip()
+    notes = (
+        textwrap.fill(x, _NOTE_WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+        for x in list_notes(blocks)
+    )
+    return "\n\n".join([*parts, "\n".join(notes)]).rstrip()
 
 
 def _escape_markdown(value: str) -> str:

@@ -8,13 +8,14 @@ import hashlib
 import inspect
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..policies.architecture import Architecture
 from ..utils.labels import format_changes
+from ..utils.validation import get_function_name
 lazy from .config import ConfigDocument, SearchConfig
 
 DIGEST_KEYS = ("formula_digest", "network_digest")
@@ -31,14 +32,31 @@ def is_plain_data(value: Any) -> bool:
 
 def describe_bound_data(name: str, code: Any) -> str:
     """Return the plain values that a `partial` or a callable object holds, as a call shows them."""
-    values = (
-        {} if inspect.isroutine(code) or inspect.isclass(code) else getattr(code, "__dict__", {})
-    )
+    is_instance = not (inspect.isroutine(code) or inspect.isclass(code))
+    attributes = getattr(code, "__dict__", {}) if is_instance else {}
+    values = {k: x for k, x in attributes.items() if not k.startswith("_")}
     if isinstance(code, functools.partial):
         # An agent's keywords are the defaults of its settings, which are stored already.
         values = dict(enumerate(code.args)) | ({} if name == "agent" else code.keywords)
-    plain = {str(k): x for k, x in values.items() if is_plain_data(x) and str(k)[0] != "_"}
+    plain = {str(k): x for k, x in values.items() if is_plain_data(x)}
     return format_changes(json.loads(json.dumps(plain, default=lambda x: x.tolist())))
+
+
+def label_functions(functions: Sequence[Any]) -> list[str]:
+    """Return each function's name and bound values, and a number where those are ambiguous."""
+    labels, distinct_by_label = [], dict[str, list[Any]]()
+    for function in functions:
+        data = describe_bound_data("fitness_function", function)
+        label = get_function_name(function) + f"({data})" * bool(data)
+        if isinstance(function, functools.partial) and is_plain_data(
+            [function.args, function.keywords]
+        ):
+            function = function.func  # The label has all that the partial adds.
+        distinct = distinct_by_label.setdefault(label, [])
+        distinct += [id(function)] * (id(function) not in distinct)
+        index = distinct.index(id(function))
+        labels.append(f"{label} #{index + 1}" if index else label)
+    return labels
 
 
 def compute_network_digest(network: Architecture, input_count: int) -> str:

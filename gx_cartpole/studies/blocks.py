@@ -118,12 +118,16 @@ def _get_evaluation_cells(
     }
 
 
+def create_interval_column(metric: Metric) -> Column:
+    return Column("interval", f"of the {metric.label}")
+
+
 def _get_validation_cells(
     study: Study, summary: dict[str, Any], worst_seed: str, metric: Metric
 ) -> Cells:
     protocol, key = study.get_value("protocol"), summary["agent"]
     figures = study.has_defaults("protocol") and published.SWING_UP.get((key, protocol))
-    format_rate, interval = SUCCESS_RATE.format_value, Column("interval", f"of the {metric.label}")
+    format_rate, interval = SUCCESS_RATE.format_value, create_interval_column(metric)
     return {
         columns.PROTOCOL: protocol,
         columns.create_metric_column(metric): _format_mean(summary, metric.name, metric),
@@ -165,9 +169,9 @@ def _get_cells(
     settings = _get_settings_without_protocol(study)
     lacks_success_rate = study.task.is_random and study.results[0].success_rate is None
     marks = "§" * lacks_success_rate + "†" * (study.missing_seeds is None)
-    marks_agent = study.learns_from_steps and study.cost == "evaluations"
+    agent_mark = "" if study.has_comparable_cost else "*"
     return {
-        columns.AGENT: (study.custom_label or study.setup["agent"]) + "*" * marks_agent,
+        columns.AGENT: (study.custom_label or study.setup["agent"]) + agent_mark,
         columns.NETWORK: study.network_label if has_network else "",
         columns.SOLVED: study.format_solved_count() + marks,
         **({} if study.missing_seeds else _get_estimate_cells(study, has_worst_seed, has_fitness)),

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
 import scipy.stats
@@ -12,15 +12,14 @@ from numpy.typing import ArrayLike
 from ..utils.display import format_html_fields
 from ..utils.metrics import Metric
 from .statistics import MIN_ERT_RUNS, Interval, Sample, bootstrap_log_ert, compute_ert
-from .study import Study, apply_cost
+from .study import Study, apply_cost, find_fitness_difference
 from .summary import convert_to_sample
 
 LEVEL = 0.05
 _PERMUTATION_COUNT = 1999
-# Values of the fitness are comparable only if these keywords and settings are equal.
-_FITNESS_DEFINITION = ("fitness", "reward_function", "fitness_function", "max_steps")
-# A fitness_function is stored as its name, and these entries separate functions of one name.
-_FUNCTION_KEYS = ("code_index", "code_data")
+_VERSION_ADVICE = (
+    ". If their fitness_function is the same, run them in one sweep or with one code_version"
+)
 
 
 class _PrintedFields:
@@ -183,29 +182,21 @@ def validate_comparable(studies: Sequence[Study]) -> None:
 
 def validate_running_times(studies: Sequence[Study]) -> None:
     """Refuse a learner's evaluations, whose number depends only on how often it submits."""
-    for study in (x for x in studies if x.learns_from_steps and x.cost == "evaluations"):
+    for study in (x for x in studies if not x.has_comparable_cost):
         raise ValueError(
             f"{study.label} learns from the steps of its envs, which evaluations do not count; "
             'give cost="steps" or a metric'
         )
 
 
-def _get_fitness_definition(study: Study) -> dict[str, Any]:
-    definition = {name: study.get_value(name) for name in _FITNESS_DEFINITION}
-    if name := definition["fitness_function"]:
-        definition["fitness_function"] = name, *map(study.setup.get, _FUNCTION_KEYS)
-    return definition
-
-
 def get_shared_metric(studies: Sequence[Study], name: str) -> Metric:
     """Return the metric `name`, or raise ValueError unless it means the same in all `studies`."""
     metric, *_ = [study.get_metric(name) for study in studies]
-    expected = _get_fitness_definition(studies[0])
     for study in studies if metric.name == "fitness" else ():
-        for setting in (k for k, x in _get_fitness_definition(study).items() if x != expected[k]):
+        if setting := find_fitness_difference([studies[0], study]):
             raise ValueError(
                 f"{studies[0].label} and {study.label} differ in {setting}, so their values of "
-                "the fitness are not comparable"
+                "the fitness are not comparable" + _VERSION_ADVICE * (setting == "code_version")
             )
     return metric
 
@@ -241,7 +232,8 @@ def compare_studies(
 
     Raises:
         ValueError: An argument is not a study, has a seed twice, or lacks a requested seed; a
-            result lacks the value to compare; or a learner's cost is in evaluations.
+            result lacks the value to compare; the studies' fitness may be defined differently; or a
+            learner's cost is in evaluations.
     """
     validate_comparable([a, b])
     a, b = apply_cost([a, b], cost, metric)

@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import logging
 import math
+import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, NamedTuple
@@ -18,7 +20,7 @@ from ..search.config import ConfigDocument, SearchConfig
 from ..search.locking import acquire_directory
 from ..search.result import Result
 from ..search.settings import SearchSettings, list_agent_settings, resolve_config
-from ..search.user_code import resolve_code_version
+from ..search.user_code import label_functions, resolve_code_version
 from ..tasks.registry import EnvLike
 from ..tasks.typed_keywords import Unpack
 from ..utils import storage
@@ -76,9 +78,16 @@ def _resume_study(
 def _serialize_requests(requests: Sequence[StudyRequest]) -> list[ConfigDocument]:
     """Return the stored forms, and number the different functions that have equal names."""
     documents, code_by_key = [], dict[str, list[Any]]()
+    functions = (request.config.objective.fitness_function for request in requests)
+    labels = iter(label_functions([x for x in functions if x is not None]))
     for config in (request.config for request in requests):
-        documents.append(document := config.serialize())
-        if code := [id(value) for value in config.untraced_code.values()]:
+        # A fitness_function has a label of its own, which is equal for all agents that share it.
+        other_code = {k: x for k, x in config.untraced_code.items() if k != "fitness_function"}
+        document = dataclasses.replace(config, untraced_code=other_code).serialize()
+        documents.append(document)
+        if config.objective.fitness_function is not None:
+            document["settings"]["fitness_function"] = next(labels)
+        if code := [id(value) for value in other_code.values()]:
             distinct = code_by_key.setdefault(compute_config_key(document), [])
             distinct += [code] * (code not in distinct)
             if index := distinct.index(code):
@@ -157,8 +166,11 @@ def run_studies(
             results[index][result.seed] = result
             update_progress(count)
     names = find_ambiguous_names(documents)
+    create_study = functools.partial(Study, call_id=uuid.uuid4().hex)
     return StudyList(
-        Study(document, [by_seed[seed] for seed in x.seeds], [*x.swept_names, *names], (), x.label)
+        create_study(
+            document, [by_seed[seed] for seed in x.seeds], [*x.swept_names, *names], (), x.label
+        )
         for x, document, by_seed in zip(requests, documents, results, strict=True)
     )
 

@@ -34,6 +34,8 @@ _RESULT_COLUMNS = (
     *("steps_to_success", "holdout_fitness"),
 )
 _CODE_KEYS = ("code_version", "code_data", "network_digest")
+# Values of the fitness are comparable only if these keywords and settings are equal.
+_FITNESS_DEFINITION = ("fitness", "reward_function", "fitness_function", "max_steps")
 _RECORD_COLUMNS = ("seed", "solved", "running_time")
 
 
@@ -57,6 +59,7 @@ class Study:
             not record them.
         custom_label: The name that tables and plots show in place of the agent's, or None.
         cost: The unit of the running times in `records`. An argument `cost` replaces it.
+        call_id: An identifier of the call that made the study. It replaces a missing code version.
     """
 
     setup: ConfigDocument
@@ -65,6 +68,7 @@ class Study:
     missing_seeds: Sequence[int] | None = field(default=(), compare=False)
     custom_label: str | None = field(default=None, compare=False)
     cost: str = field(default="evaluations", compare=False)
+    call_id: str = field(default="", compare=False)
 
     def with_label(self, label: str | None) -> Study:
         """Name the study in tables and plots.
@@ -170,6 +174,11 @@ class Study:
     def learns_from_steps(self) -> bool:
         """Whether the agent sees transitions, so that its evaluations are not comparable."""
         return self.training_keywords is not None
+
+    @property
+    def has_comparable_cost(self) -> bool:
+        """Whether `cost` measures the agent's effort, which a learner's evaluations do not."""
+        return self.cost == "steps" or not self.learns_from_steps
 
     @property
     def versions(self) -> dict[str, str]:
@@ -439,6 +448,18 @@ def find_mixed_versions(studies: Iterable[Study]) -> dict[str, list[str]]:
     """Return the versions of each package in which the results differ."""
     merged = merge_versions(result.versions for study in studies for result in study.results)
     return {name: versions for name, versions in merged.items() if len(versions) > 1}
+
+
+def find_fitness_difference(studies: Sequence[Study]) -> str | None:
+    """Return the name of a setting that may give the fitness of `studies` different meanings."""
+    for name in _FITNESS_DEFINITION:
+        if any(x.get_value(name) != studies[0].get_value(name) for x in studies):
+            return name
+    # A function is not traced, so only its name and its declared version identify it.
+    versions = {
+        x.setup.get("code_version", x.call_id) for x in studies if x.get_value("fitness_function")
+    }
+    return "code_version" if len(versions) > 1 else None
 
 
 def find_ambiguous_names(documents: Sequence[ConfigDocument]) -> list[str]:

@@ -1,15 +1,19 @@
 """A task's own metric reaches results, tables, plots, pages and the command."""
 
+import re
 from dataclasses import dataclass
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import ONE_POLE
+from helpers import ONE_POLE, SWING_UP
 
 import gx_cartpole as gx
 from gx_cartpole.cli.main import main
 from gx_cartpole.report import plots, tables
+from gx_cartpole.studies.blocks import build_blocks
+from gx_cartpole.studies.notes import list_notes
+from gx_cartpole.studies.study import apply_cost
 from gx_cartpole.tasks import registry
 from gx_cartpole.utils.metrics import Metric
 
@@ -102,6 +106,23 @@ def test_invalid_metric_is_rejected(fields):
 def test_footnotes_explain_only_shown_columns():
     studies = [gx.study(ONE_POLE, seeds=[1])]
     table = tables.format_latex(studies, ["agent", "median", "time"])
-    assert "Median: of" in table and "Time: of" in table
+    assert "Median: " in table and "Time: " in table
     assert not any(word in table for word in ("worst", "teps", "ERT", "Mean"))
     assert "Test steps" not in tables.text(studies)
+
+
+@pytest.mark.parametrize("cost", ["evaluations", "steps"])
+@pytest.mark.parametrize("env_id", [ONE_POLE, SWING_UP])
+def test_each_column_has_exactly_its_own_footnote(env_id, cost):
+    studies = [gx.study(env_id, seeds=[1, 2], max_evaluations=15)]
+    (block,) = build_blocks(apply_cost(studies, cost))
+    for name in {*block.names} - {"agent", "solved", "settings"}:
+        notes = list_notes([block], [name])
+        terms = [re.match(r"(.*?)( on \S+| \(.*\))?:", x)[1] for x in notes if ":" in x]
+        assert terms == [name[0].upper() + name[1:]]
+    notes = list_notes([block])
+    assert not any("\n" in note for note in notes)
+    assert ("ublished" in "".join(notes)) == ("published" in block.names)
+    footnotes = tables.text(studies, cost=cost).split("\n\n")[-1]
+    assert footnotes.replace("\n  ", " ").splitlines() == notes
+    assert max(map(len, footnotes.splitlines())) <= 100

@@ -292,6 +292,65 @@ def test_fitness_functions_of_one_name_are_not_compared(functions):
         gx.compare_studies(*studies[:2], metric="fitness")
 
 
+def run_scaled_study(agent, function, **arguments):
+    settings = {"max_evaluations": 1, "max_steps": 5, "fitness_function": function}
+    return gx.study(ONE_POLE, agent, [1], **settings, **arguments)
+
+
+@pytest.mark.parametrize("versions", [(None, None), (1, 2), (None, 1)])
+def test_fitness_functions_of_separate_calls_need_one_code_version(versions):
+    functions = lambda x: scale_step_count(x, 1), lambda x: scale_step_count(x, 9)
+    studies = [
+        run_scaled_study(agent, function, code_version=version)
+        for agent, function, version in zip(["random", "cmaes"], functions, versions, strict=True)
+    ]
+    with pytest.raises(ValueError, match=r"differ in code_version.*with one code_version"):
+        gx.compare_studies(*studies, metric="fitness")
+    with pytest.raises(ValueError, match="differ in code_version"):
+        rank_agents(studies, metric="fitness")
+    assert "the fitness is not comparable" in tables.format_markdown(studies)
+    studies = [run_scaled_study(x, functions[1], code_version=1) for x in ("random", "cmaes")]
+    assert gx.compare_studies(*studies, metric="fitness").medians == (45, 45)
+    assert "not comparable" not in tables.format_markdown(studies)
+
+
+def test_fitness_function_has_one_label_for_all_agents(tmp_path):
+    def evaluate_constant(value, objective, seed):
+        objective(np.full(objective.n_weights, value))
+
+    agents = [
+        (functools.partial(evaluate_constant, 0.1), lambda x: scale_step_count(x, 1)),
+        ("random", lambda x: scale_step_count(x, 9)),
+        (functools.partial(evaluate_constant, 0.2), functools.partial(scale_step_count, factor=2)),
+        ("cmaes", functools.partial(scale_step_count, factor=2)),
+    ]
+    entries = [(agent, {"fitness_function": function}) for agent, function in agents]
+    swept = gx.sweep(ONE_POLE, entries, seeds=[1], max_evaluations=1, max_steps=5, out=tmp_path)
+    expected = ["<lambda>", "<lambda> #2", *["scale_step_count(factor=2)"] * 2]
+    for studies in swept, gx.load_studies(tmp_path):
+        for study, label in zip(studies, expected, strict=True):
+            assert f"fitness_function={label}," in study.label
+        assert gx.compare_studies(*studies[2:], metric="fitness").medians == (10, 10)
+        with pytest.raises(ValueError, match="differ in fitness_function"):
+            gx.compare_studies(*studies[:2], metric="fitness")
+
+
+@pytest.mark.parametrize(
+    ("plot", "arguments", "is_marked"),
+    [
+        (plots.plot_solved_fraction, {}, True),
+        (plots.plot_solved_fraction, {"cost": "steps"}, False),
+        (plots.learning_curves, {}, True),
+        (plots.plot_sweep, {"name": "max_steps"}, True),
+        (plots.plot_sweep, {"name": "max_steps", "cost": "steps"}, False),
+        (plots.plot_sweep, {"name": "max_steps", "metric": "fitness"}, False),
+    ],
+)
+def test_plots_mark_the_evaluations_of_a_learner(plot, arguments, is_marked):
+    texts = plot(sweep_solved(), **arguments).legends[0].texts
+    assert ["comparable" in text.get_text() for text in texts] == [False, is_marked]
+
+
 def test_learner_refuses_a_fitness_function():
     with pytest.raises(ValueError, match="fitness_function has no effect on identify"):
         gx.solve(ONE_POLE, "identify", fitness_function=lambda x: scale_step_count(x, 1))
