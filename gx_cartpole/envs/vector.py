@@ -14,6 +14,7 @@ from ..tasks.compiled import CompiledTask
 from ..tasks.perturbed import transfer_episodes
 from ..tasks.registry import resolve_task
 from ..tasks.typed_keywords import EnvKeywords, Unpack
+from ..utils.end_flags import mark_end_flags
 from ..utils.validation import (
     MAX_SEED,
     FloatArray,
@@ -389,6 +390,9 @@ class CartPoleVectorEnv(KeywordAttributes, SpecAttribute, VectorEnv):
         if ended_count and mode is AutoresetMode.SAME_STEP:
             info = self._reset_in_same_step(observations, final_values)
         else:
+            if ended_count and mode is AutoresetMode.NEXT_STEP:
+                terminated = mark_end_flags(terminated, self._has_ended)
+                truncated = mark_end_flags(truncated, self._has_ended)
             if resetting_envs is not None:
                 self._reset_envs(resetting_envs, observations)
             info = self._make_info(None, final_values) if self._has_info else {}

@@ -19,6 +19,7 @@ from ..tasks.registry import EnvLike, format_task_label, resolve_task, serialize
 from ..tasks.typed_keywords import EnvKeywords, Unpack
 from ..utils import storage
 from ..utils.display import format_html_fields
+from ..utils.end_flags import EndFlags
 from ..utils.validation import FloatArray, set_fields, validate_array, validate_choice
 from .architecture import Architecture
 from .batched import BatchRunner
@@ -76,6 +77,8 @@ class Policy:
     # These are assigned through `set_fields`, since a `Controller` is a frozen dataclass.
     _runtime: tuple[Any, ...] | None = None
     _batch: tuple[BatchRunner, FloatArray] | None = None  # with a recurrent state per row
+    # Each pair has the rows of a `reset`, and the `awaits_reset` of their env.
+    _deferred_resets: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
 
     def __init__(
         self, network: Architecture, weights: ArrayLike, task: CompiledTask | None = None
@@ -180,18 +183,28 @@ class Policy:
                     f"{len(observations)}; call reset() first"
                 )
             runner, states = self._allocate_batch(*observations.shape)
-        return runner.compute_actions(observations, states, states)
+        actions = runner.compute_actions(observations, states, states)
+        if self._deferred_resets:
+            for rows, awaits_reset in self._deferred_resets:
+                states[rows & awaits_reset] = 0.0  # These saw the ended episode's last observation.
+            set_fields(self, _deferred_resets=())
+        return actions
 
     def reset(self, rows: ArrayLike | None = None) -> None:
         """Clear the recurrent state.
 
         Args:
             rows: The rows of a batch to clear, as a mask or as indices. None clears all state.
+                With `terminated | truncated` of the native vector env, each of these rows starts
+                its next episode with a clear state, in every autoreset mode.
         """
         if rows is None:
-            set_fields(self, _runtime=None, _batch=None)
+            set_fields(self, _runtime=None, _batch=None, _deferred_resets=())
         elif self._batch and np.size(rows):
             self._batch[1][np.asarray(rows)] = 0.0
+            if isinstance(rows, EndFlags) and rows.awaits_reset is not None and self._batch[1].size:
+                deferred = np.array(rows), rows.awaits_reset
+                set_fields(self, _deferred_resets=(*self._deferred_resets, deferred))
 
     def __getstate__(self) -> tuple[Any, ...]:
         attributes = vars(self) | {"_runtime": None, "_batch": None}
