@@ -190,7 +190,7 @@ def build_blocks(
         group.sort(key=lambda study: study.learns_from_steps)
         common = find_common_items(map(_get_settings_without_protocol, group)) if is_compact else {}
         title = f"{env_label}: {format_changes(common)}" if common else env_label
-        has_network = len({repr(study.setup["network"]) for study in group}) > 1
+        has_network = len({repr(study.searched_network) for study in group}) > 1
         # If each run stopped at a success, the fitness would not separate the studies.
         has_fitness = any(x.reason != "solved" for study in group for x in study.results)
         rows = [

@@ -40,7 +40,8 @@ class Ranking:
     @property
     def title(self) -> str:
         """A line that says what was ranked."""
-        return f"Mean rank by {self.criterion}, over {self.seed_count:,} seeds"
+        noun = "seed" if self.seed_count == 1 else "seeds"
+        return f"Mean rank by {self.criterion}, over {self.seed_count:,} {noun}"
 
     def _list_rows(self) -> list[list[str]]:
         rows = [["agent", "all tasks", "95% interval", *self.task_ranks, "beats (Holm, p < 0.05)"]]
@@ -163,6 +164,11 @@ def rank_agents(
         winner, loser = (agents[index] for index in pair[:: 1 if has_first_won else -1])
         p_values[winner, loser] = p_values[loser, winner] = p_value
         outperformed[winner] += [loser] * (p_value < LEVEL)
+    # One seed gives no estimate of the variance, so it excludes no rank.
+    intervals = [
+        compute_bootstrap_interval(x) if len(x) > 1 else (1.0, float(len(agents)))
+        for x in ranks.mean(1)
+    ]
     if metric is not None:
         criterion = studies[0].get_metric(metric).label
     else:
@@ -173,7 +179,7 @@ def rank_agents(
         criterion,
         ranks.shape[2],
         dict(zip(agents, ranks.mean((1, 2)).tolist(), strict=True)),
-        dict(zip(agents, map(compute_bootstrap_interval, ranks.mean(1)), strict=True)),
+        dict(zip(agents, intervals, strict=True)),
         {
             task: dict(zip(agents, means, strict=True))
             for task, means in zip(groups, ranks.mean(2).T.tolist(), strict=True)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -232,10 +233,22 @@ class Study:
         """The `custom_label`, or else the agent's name followed by `changed_settings`."""
         return self.custom_label or format_label(self.setup["agent"], self.changed_settings)
 
+    @functools.cached_property
+    def searched_network(self) -> dict[str, Any] | None:
+        """The stored form of the network, or None if the agent proposes policies of other ones."""
+        if (expected := self.setup["network"]) is None or "agent_defaults" not in self.setup:
+            return expected
+        for network in (result.policy.network for result in self.results):
+            actual = json.loads(json.dumps(network.serialize()))
+            # The stored form of a controller has its tuned weights.
+            if actual != expected and not (network.has_start and network.kind == expected["kind"]):
+                return None
+        return expected
+
     @property
     def network_label(self) -> str:
         """The shape and the size of the network whose weights are searched."""
-        if self.setup["network"] is None:
+        if self.searched_network is None:
             return "its own"
         network = self.results[0].policy.network
         return f"{network.format_shape()}, {network.n_weights:,} weights"

@@ -261,6 +261,11 @@ def test_ranking_orders_agents_across_tasks():
     assert list(plots.plot_ranking(ranking).axes[0].lines[0].get_xdata()) == pytest.approx(expected)
 
 
+def test_ranking_of_one_seed_excludes_no_rank():
+    ranking = rank_agents(gx.sweep(ONE_POLE, ["cmaes", "random"], seeds=[1]))
+    assert [*ranking.intervals.values()] == [(1, 2)] * 2 and ranking.title.endswith("1 seed")
+
+
 def test_solved_run_outranks_unsolved_ones():
     solved = gx.study(TWO_POLES, "identify", SEEDS)
     assert rank_agents([*sweep_unsolved()[3:], solved], cost="steps").mean_ranks["identify"] == 1

@@ -135,6 +135,18 @@ def test_table_shows_network_only_where_rows_differ():
     assert "weights" not in tables.text(gx.sweep(ONE_POLE, ["cmaes", "random"], seeds=[1]))
 
 
+def test_agent_that_proposes_policies_has_its_own_network():
+    def propose_policy(objective, seed):
+        objective(gx.Mlp([4, seed, 1]).policy(np.zeros(5 * seed)))
+
+    def propose_weights(objective, seed):
+        objective(np.zeros(objective.n_weights))
+
+    studies = gx.sweep(ONE_POLE, [propose_policy, propose_weights], seeds=[8, 9])
+    assert [x.summary()["network"] for x in studies] == ["its own", "4-8-1, 40 weights"]
+    assert "its own" in tables.text(studies) and "its own" in str(gx.compare_studies(*studies))
+
+
 def test_label_is_shown_and_stored(tmp_path):
     study = gx.study(ONE_POLE, "cmaes", [1], label="Ours & 100%", out=tmp_path)
     (loaded,) = gx.load_studies(tmp_path)
