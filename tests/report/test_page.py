@@ -2,7 +2,7 @@
 
 import math
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -20,7 +20,6 @@ lazy from playwright.sync_api import expect
 
 import gx_cartpole as gx
 from gx_cartpole.agents.random_search import RandomSearch
-from gx_cartpole.cli.main import main
 from gx_cartpole.report.page import write_page
 from gx_cartpole.tasks import registry
 from gx_cartpole.tasks.compiled import CompiledTask
@@ -167,7 +166,7 @@ def test_comparison_names_readouts_and_marks_ended_episode(open_page, two_poles)
     assert page.locator("#plot-legend span").all_inner_texts() == ["Generation 1", "Saved policy"]
     assert readouts.first.locator("output").inner_text() == "ended"
     assert abs(read_numbers(readouts.last.locator("output"))[0]) < 2.4
-    assert "ended at step" in page.inner_text("#network-0 h2")
+    assert "ended at step" in page.inner_text("#network-0 .step")
     assert set(page.locator("#network-0 .tick").all_text_contents()) == {"–"}
     page.click("#restart")
     assert "ended" not in page.inner_text("#player")
@@ -191,7 +190,7 @@ def test_scene_and_controls_fit_viewport(open_page, swing_up, width):
     page = open_page(swing_up, width=width)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     elements = page.locator(":is(button, input, select, .scene):visible").all()
-    assert len(elements) == 13
+    assert len(elements) == 14
     for box in (element.bounding_box() for element in elements):
         assert min(box["width"], box["height"]) >= 44 and box["y"] + box["height"] <= 800
 
@@ -224,7 +223,7 @@ def test_recurrent_graph_has_legend_and_links_avoid_nodes(open_page, tmp_path):
     policy = gx.Graph(3, links, recurrent=True).policy(np.linspace(-1, 1, len(links)))
     gx.replay(TWO_POLES_NO_VELOCITY, policy, tmp_path / "p.html")
     page = open_page(tmp_path / "p.html")
-    assert page.locator(".node-label.recurrent").all_text_contents() == ["h1[t−1]", "out[t−1]"]
+    assert page.locator(".node-label.recurrent").all_text_contents() == ["h7[t−1]", "out[t−1]"]
     assert page.is_visible("#network-0 .recurrence") and page.locator(".link").count() == len(links)
     crossing_count = page.evaluate("""() => {
         const node = document.querySelector(".node.hidden");
@@ -233,6 +232,25 @@ def test_recurrent_graph_has_legend_and_links_avoid_nodes(open_page, tmp_path):
         ).some(point => node.isPointInFill(point))).length;
     }""")
     assert crossing_count == 2  # the hidden node's own links
+
+
+def test_graph_nodes_keep_numbers_and_new_ones_are_marked(open_page, two_poles, tmp_path):
+    run = gx.load_run(two_poles)
+    generations = []
+    for number, nodes in enumerate([[30], [12, 30], [30], [12, 45]], 1):
+        links = [link for node in nodes for link in [(0, node), (node, 7)]]
+        policy = gx.Graph(6, links).policy(np.ones(len(links)), run.result.policy.task)
+        generations.append(gx.Generation(number, number, 1.0, 1.0, policy))
+    write_page(replace(run, generations=generations), tmp_path / "p.html")
+    page = open_page(tmp_path / "p.html")
+    for index, (labels, new_labels) in enumerate(
+        [(["h30"], []), (["h12", "h30"], ["h12"]), (["h30"], []), (["h12", "h45"], ["h45"])]
+    ):
+        page.fill(SLIDER, str(index))
+        assert page.locator(".node-label.hidden").all_text_contents() == labels
+        assert [x.split()[0] for x in page.locator(".is-new").all_text_contents()] == new_labels
+        notes = page.locator(".new-nodes:visible").all_inner_texts()
+        assert [x.removeprefix("New: ").partition(",")[0] for x in notes] == new_labels
 
 
 @dataclass(frozen=True)
@@ -251,6 +269,20 @@ class Integrator(gx.Task):
         return [state[0] + state[1], state[1]], action, state[0] > 8
 
 
+@dataclass(frozen=True)
+class DrawnIntegrator(Integrator):
+    def get_scene(self, state):
+        return gx.shapes.Scene([gx.shapes.make_circle((state[0], 0), 1)], width=30)
+
+
+def test_screen_reader_labels_name_user_task(open_page, tmp_path, monkeypatch):
+    monkeypatch.setitem(registry._TASKS, MARKUP, CompiledTask(TaskSpec(MARKUP, DrawnIntegrator)))
+    gx.replay(MARKUP, gx.Linear(2).policy([0, 0]), tmp_path / "p.html")
+    page = open_page(tmp_path / "p.html")
+    assert page.get_attribute("#pane-0 .scene", "aria-label") == f"Drawing of {MARKUP}"
+    assert not any(word in page.locator("body").aria_snapshot() for word in ("cart", "pole"))
+
+
 def test_user_task_has_plots_and_names_stay_text(open_page, tmp_path, monkeypatch):
     monkeypatch.setitem(registry._TASKS, MARKUP, CompiledTask(TaskSpec(MARKUP, Integrator)))
     agent = type(MARKUP, (RandomSearch,), {})
@@ -264,48 +296,6 @@ def test_user_task_has_plots_and_names_stay_text(open_page, tmp_path, monkeypatc
     write_page(gx.study(MARKUP, agent, [0], max_evaluations=1), tmp_path / "study.html")
     page = open_page(tmp_path / "study.html")
     assert page.inner_text("#table").count(MARKUP) == 2 and not page.locator("#injected").count()
-
-
-def test_study_page_has_table_plots_and_runs(open_page, tmp_path):
-    studies = gx.sweep(ONE_POLE, "cmaes", {"sigma": [0.25, 1]}, [1, 2], out=tmp_path)
-    assert main(["replay", str(tmp_path)]) == 0
-    page = open_page(tmp_path, width=360)
-    rows = page.locator("#table tbody tr").all_inner_texts()
-    assert len(rows) == 2 and "2/2" in rows[0] and rows[0].startswith("cmaes\tsigma=0.25")
-    images = page.evaluate("[...document.images].map(x => [x.alt, x.naturalWidth])")
-    assert len(images) == 3 and images[2][0] == "Sweep of sigma" and all(x for _, x in images)
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    page.locator("summary").last.click()
-    result = studies[1].results[1]
-    expected = f"2\tsolved\t{result.evaluations_to_success}\t{result.evaluations}\t"
-    assert expected in page.inner_text("details[open]")
-
-
-def test_study_table_has_units_and_worst_seeds(open_page, tmp_path):
-    studies = [gx.study(ONE_POLE, agent, range(1, 7)) for agent in ("identify", "random")]
-    write_page(studies, tmp_path / "study.html")
-    page = open_page(tmp_path / "study.html", width=390)
-    headers = page.locator("#table th").all_inner_texts()
-    assert headers[2:4] == ["solved\nruns", "mean\nevaluations"]
-    assert headers.index("steps\nper run") > headers.index("worst\nevaluations")
-    cells = page.locator(f"#table td:nth-child({headers.index('worst seed') + 1})")
-    expected = [max(x.records, key=lambda record: record.running_time).seed for x in studies]
-    assert read_numbers(cells) == expected[::-1] != expected  # The table lists `identify` last.
-    assert all(x.bounding_box()["width"] <= 390 for x in page.locator("img").all())
-
-
-def test_run_list_sorts_numbers_with_unsolved_runs_as_largest(open_page, tmp_path):
-    study = gx.study(ONE_POLE, "random", range(1, 13), max_evaluations=100)
-    write_page(study, tmp_path / "study.html")
-    page = open_page(tmp_path / "study.html")
-    page.click("summary")
-    counts = {x.seed: x.running_time if x.solved else math.inf for x in study.records}
-    assert math.inf in counts.values()
-    for is_descending in (False, True):
-        page.get_by_role("button", name="evaluations to success").click()
-        seeds = read_numbers(page.locator("details td:first-child"))
-        assert [counts[x] for x in seeds] == sorted(counts.values(), reverse=is_descending)
-    assert "the search used its whole budget" in page.locator("details td").nth(6).inner_text()
 
 
 def test_notebook_displays_page_inline(open_page, tmp_path, monkeypatch):

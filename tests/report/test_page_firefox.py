@@ -69,6 +69,16 @@ def test_drag_and_keys_update_url(firefox, two_poles, pointer_type):
     assert find_element(firefox, "#play").text == "Pause"
 
 
+@pytest.mark.parametrize("selector", ["#pane-0 .earlier", "#speed", "#network-0 .node-menu"])
+def test_space_and_arrow_leave_focused_control_unchanged(firefox, two_poles, selector):
+    open_url(firefox, (two_poles / "replay.html").as_uri() + "#generation=20&step=5")
+    control, right_arrow = find_element(firefox, selector), "\ue014"
+    value = control.get_property("value")
+    firefox.execute_script("arguments[0].focus()", [control])
+    firefox.actions.sequence("key", "keyboard").send_keys(right_arrow + " ").perform()
+    assert firefox.get_url().endswith("#generation=20") and control.get_property("value") == value
+
+
 def test_run_list_sorts(firefox, tmp_path):
     gx.write_page(gx.study(ONE_POLE, "random", [10, 2, 9]), tmp_path / "study.html")
     open_url(firefox, (tmp_path / "study.html").as_uri())

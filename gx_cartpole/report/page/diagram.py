@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...compiler.tracing import run_operations
+from ...policies.architecture import Architecture
 from ...policies.base import Policy
+from ...policies.graph import Graph
 from ...policies.traced_step import TracedStep
 from ...policies.wiring import NO_WEIGHT, Wiring, copy_activations
 from ...utils.validation import FloatArray, IntArray
@@ -82,7 +84,16 @@ def _list_inputs(input_names: Sequence[str]) -> dict[int, Node]:
     return {i: Node("input", 0, x, f"observation {i}") for i, x in enumerate(input_names)}
 
 
-def _list_nodes(wiring: Wiring, input_names: Sequence[str]) -> dict[int, Node]:
+def list_unit_labels(network: Architecture) -> list[str]:
+    """Return a label per unit, in the wiring's order, if `network` numbers its nodes itself."""
+    if isinstance(network, Graph):
+        return [f"h{node}" for layer in network.layers for node in layer]
+    return []
+
+
+def _list_nodes(
+    wiring: Wiring, input_names: Sequence[str], unit_labels: Sequence[str]
+) -> dict[int, Node]:
     """Return the nodes by activation index, with the output last."""
     nodes = _list_inputs(input_names)
     nodes[wiring.n_inputs] = Node("bias", 0, "bias", f"the constant {wiring.bias_input:g}")
@@ -92,7 +103,8 @@ def _list_nodes(wiring: Wiring, input_names: Sequence[str]) -> dict[int, Node]:
         )
         description += " and gated terms" * bool(layer.products)
         for index in units:
-            label = f"h{index - wiring.state_indices.stop + 1}"
+            unit = index - wiring.state_indices.stop
+            label = unit_labels[unit] if unit_labels else f"h{unit + 1}"
             nodes[index] = Node("hidden", column, label, description)
     if (wiring.gain, wiring.offset) != (1, 0):
         description += f"; the action is {wiring.gain} × out + {wiring.offset}".replace("+ -", "− ")
@@ -110,7 +122,8 @@ def _list_nodes(wiring: Wiring, input_names: Sequence[str]) -> dict[int, Node]:
 
 @functools.singledispatch
 def _build_graph(wiring: Any, policy: Policy, input_names: Sequence[str]) -> _Graph:
-    nodes, network = _list_nodes(wiring, input_names), policy.network
+    network = policy.network
+    nodes = _list_nodes(wiring, input_names, list_unit_labels(network))
     note = f"{describe_network_kind(network.kind)}, {network.n_weights:,} weights. "
     note += f'The node "out" is {nodes[wiring.output_index].description}.'
     if wiring.kernel_features.has_products:

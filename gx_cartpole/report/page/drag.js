@@ -1,4 +1,5 @@
 // Horizontal drags and taps, which a touch must not confuse with a vertical scroll.
+// A gesture gets values through `update`, and then `commit`, or `cancel` if the touch becomes a scroll.
 
 const MIN_TOUCH_DRAG_PIXELS = 8;
 
@@ -8,12 +9,12 @@ function isHorizontalDrag(start, event) {
 }
 
 /**
- * Calls `handleMove` with the pointer's x within `element` during a drag or at a tap, and then
- * `handleEnd`, wherever the pointer is released. The element needs `touch-action: pan-y`.
+ * Reports drags and taps to `gesture`. `convertX` turns the pointer's x within `element` into a value.
+ * The element needs `touch-action: pan-y`.
  */
-function listenToDrags(element, handleMove, handleEnd) {
+function listenToDrags(element, gesture, convertX) {
   let start = null, isDragging = false;
-  const reportPosition = event => handleMove(event.clientX - element.getBoundingClientRect().left);
+  const reportPosition = event => gesture.update(convertX(event.clientX - element.getBoundingClientRect().left));
   element.onpointerdown = event => {
     if (!event.isPrimary || event.button) return;
     start = event;
@@ -30,49 +31,49 @@ function listenToDrags(element, handleMove, handleEnd) {
   element.onpointerup = element.onpointercancel = event => {
     if (event.pointerId !== start?.pointerId) return;
     start = null;
-    if (isDragging) handleEnd();
+    if (event.type === "pointercancel") gesture.cancel();
+    else gesture.commit();
   };
   // The browser decides what is a tap: a touch that stops a scroll's momentum is none.
   element.onclick = event => {
     if (isDragging) return;
     reportPosition(event);
-    handleEnd();
+    gesture.commit();
   };
 }
 
 /**
- * Calls `handleValue` with each value of a range input, and `handleEnd` after the last one.
+ * Reports the values of a range input to `gesture`.
  * Chromium moves the thumb at the start of any touch, so that value waits for a drag or a tap.
  */
-function listenToSlider(slider, handleValue, handleEnd) {
-  let touch = null, hasChanged = false;
-  const acceptValue = value => {
-    hasChanged = true;
-    handleValue(value);
-  };
+function listenToSlider(slider, gesture) {
+  let touch = null;
+  const holdValue = start => { touch = {start, heldValue: slider.value}; };
   const acceptTouch = () => {
     const {pendingValue} = touch;
     touch = null;
-    if (pendingValue !== undefined) acceptValue(pendingValue);
+    if (pendingValue !== undefined) gesture.update(pendingValue);
   };
   slider.onpointerdown = event => {
-    touch = event.pointerType === "touch" ? {start: event, initialValue: slider.value} : null;
+    if (event.pointerType === "touch") holdValue(event);
+    else touch = null;
   };
   slider.oninput = () => {
-    if (!touch) return acceptValue(slider.valueAsNumber);
+    if (!touch) return gesture.update(slider.valueAsNumber);
     touch.pendingValue = slider.valueAsNumber;
-    slider.value = touch.initialValue;
+    slider.value = touch.heldValue;
   };
   slider.onpointermove = event => {
     if (touch && isHorizontalDrag(touch.start, event)) acceptTouch();
   };
-  slider.onchange = () => {
-    if (hasChanged) handleEnd();
-    hasChanged = false;
-  };
+  slider.onchange = gesture.commit;
   slider.onpointerup = () => {
     if (touch) acceptTouch();
-    slider.onchange();
+    gesture.commit();
+  };
+  slider.onpointercancel = event => {
+    gesture.cancel();
+    if (event.pointerType === "touch") holdValue(event); // The thumb would follow the scrolling finger.
   };
   // A scroll cancels the pointer, so only a touch event marks its end.
   for (const type of ["touchend", "touchcancel"]) slider.addEventListener(type, () => { touch = null; });

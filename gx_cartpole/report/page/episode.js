@@ -4,6 +4,12 @@ const data = JSON.parse(getElement("data").textContent);
 
 const decodeBase64 = text => Uint8Array.from(atob(text), character => character.charCodeAt(0)).buffer;
 
+/** Names a step, and says if the page has no frame of it for any of `episodes`. */
+function formatStep(step, episodes) {
+  const isRecorded = episodes.some(episode => episode.framesByStep.has(step));
+  return `step ${formatNumber(step)}${isRecorded ? "" : " (omitted)"}`;
+}
+
 /** A frame is a recorded step. A long episode has none between its first and its last steps. */
 class Episode {
   constructor({values, unwrappedAngles, activations, headCount, lastStep, outcome, network}) {

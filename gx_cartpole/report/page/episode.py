@@ -63,6 +63,7 @@ class EpisodeSerializer:
         (operations, constants), shapes = trace_scene(self._definition, first_state)
         entries = {name: index for index, name in enumerate(self.task.state_names)}
         return {
+            "label": f"Drawing of {self.task.id}",
             "frameSize": [FRAME_WIDTH, FRAME_HEIGHT],
             "operations": operations,
             "constants": _encode_array(np.array(constants), "<f8"),

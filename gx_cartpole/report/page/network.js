@@ -52,61 +52,59 @@ function drawNode(svg, node) {
   node.shape = kind === "recurrent"
     ? appendElement(svg, "rect", {x: x - radius, y: y - radius, width: 2 * radius, height: 2 * radius})
     : appendElement(svg, "circle", {cx: x, cy: y, r: radius});
-  node.shape.setAttribute("class", `node ${kind}`);
+  node.shape.setAttribute("class", `node ${kind}${node.isNew ? " is-new" : ""}`);
   node.tooltip = appendElement(node.shape, "title");
   const labelStyle = {class: `node-label ${kind}`};
   if (!node.column && kind !== "output") {
     appendText(svg, x - radius - 53, y + 4, "end", node.label, labelStyle);
     node.readout = appendText(svg, x - radius - 4, y + 4, "end", "", {class: "tick"});
   } else if (radius >= 9) {
-    appendText(svg, x, y + 3.5, "middle", node.label, {...labelStyle, "font-size": 10});
+    appendText(svg, x, y + 3.5, "middle", node.label, {...labelStyle, "font-size": node.label.length > 3 ? 8.5 : 10});
   }
   if (kind === "output") node.readout = appendText(svg, x + radius + 4, y + 4, "start", "", {class: "tick output"});
 }
 
 /** Draws the diagram, and returns a function that shows a step's activations in it. */
-function drawNetwork(section, episode) {
+function drawNetwork(section, episode, newNames) {
   const svg = section.querySelector("svg");
-  const nodes = episode.network.nodes.map(([kind, column, name, description]) => ({
-    kind, column, name, description,
+  const nodes = episode.network.nodes.map(([kind, column, name, description], index) => ({
+    kind, column, name, description, index, isNew: kind === "hidden" && newNames.includes(name),
     label: name.length > MAX_LABEL_LENGTH ? `${name.slice(0, 8)}…${name.slice(9 - MAX_LABEL_LENGTH)}` : name,
   }));
   const links = episode.network.links.map(([a, b, weight]) => ({source: nodes[a], target: nodes[b], weight}));
   const rowCount = Math.max(...Map.groupBy(nodes, node => node.column).values().map(x => x.length));
-  const height = Math.max(272, rowCount * MIN_ROW_HEIGHT), width = resetSvg(svg, height);
+  const height = Math.max(248, rowCount * MIN_ROW_HEIGHT), width = resetSvg(svg, height);
   routeLinks(links, placeNodes(nodes, width, height), height);
   const maxWeight = Math.max(...links.map(link => Math.abs(link.weight)));
   for (const link of links.toReversed()) {
-    const {source, target, weight} = link;
+    const {weight} = link;
     const style = weight === null ? {"stroke-width": 1.2, stroke: "var(--text)"} : {
       "stroke-width": 0.4 + 3 * (Math.abs(weight) / maxWeight),
       stroke: weight > 0 ? "var(--positive)" : "var(--negative)",
     };
     link.path = appendElement(svg, "path", {class: "link", d: formatLinkPath(link.points), ...style});
-    appendElement(link.path, "title", {}, `${source.name} → ${target.name}${weight === null ? "" : `: ${formatNumber(weight)}`}`);
+    appendElement(link.path, "title", {}, describeLink(link));
   }
-  const highlightLinks = node => {
-    svg.classList.toggle("has-highlight", Boolean(node));
-    for (const link of links) link.path.classList.toggle("is-highlighted", [link.source, link.target].includes(node));
-  };
-  for (const node of nodes) {
-    drawNode(svg, node);
-    node.shape.onpointerenter = () => highlightLinks(node);
-    node.shape.onpointerleave = () => highlightLinks(null);
-  }
-  highlightLinks(null);
+  for (const node of nodes) drawNode(svg, node);
+  const newLabels = nodes.filter(node => node.isNew).map(node => node.label);
+  section.querySelector(".new-nodes").hidden = !newLabels.length;
+  section.querySelector(".new-nodes span").textContent = `New: ${newLabels.join(", ")}, in no earlier generation on this page.`;
   section.querySelector(".recurrence").hidden = !nodes.some(node => node.name.includes("[t−"));
   section.querySelector(".description").textContent = episode.network.note;
+  const showSelectedValue = listenToNodeSelection(section, nodes, links);
 
-  return step => nodes.forEach((node, index) => {
-    const value = episode.getActivation(episode.framesByStep.get(step), index);
-    // The square root keeps the small activations of a balanced pole visible.
-    const percentage = 70 * Math.sqrt(Math.min(Math.abs(value) || 0, 1));
-    const color = value < 0 ? "var(--negative)" : "var(--positive)";
-    node.shape.style.fill = `color-mix(in srgb, ${color} ${percentage}%, var(--paper))`;
-    node.tooltip.textContent = `${node.name} = ${formatNumber(value, 3)}: ${node.description}`;
-    if (node.readout) {
-      node.readout.textContent = Math.abs(value) < 10 ? value.toFixed(3).replace("-", "−") : formatNumber(value, 3);
+  return step => {
+    for (const node of nodes) {
+      const value = episode.getActivation(episode.framesByStep.get(step), node.index);
+      // The square root keeps the small activations of a balanced pole visible.
+      const percentage = 70 * Math.sqrt(Math.min(Math.abs(value) || 0, 1));
+      const color = value < 0 ? "var(--negative)" : "var(--positive)";
+      node.shape.style.fill = `color-mix(in srgb, ${color} ${percentage}%, var(--paper))`;
+      node.tooltip.textContent = `${node.name} = ${formatNumber(value, 3)}`;
+      if (node.readout) {
+        node.readout.textContent = Math.abs(value) < 10 ? value.toFixed(3).replace("-", "−") : formatNumber(value, 3);
+      }
     }
-  });
+    showSelectedValue();
+  };
 }

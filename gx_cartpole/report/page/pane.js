@@ -11,7 +11,8 @@ function createPane(paneIndex) {
   root.style.setProperty("--color", getPaneColor(paneIndex));
   root.querySelector(".caption").hidden = !data.policies[0].caption;
   root.querySelector(".selector").hidden = !SAVED_INDEX;
-  if (!data.scene) root.querySelector(".scene").remove();
+  if (data.scene) root.querySelector(".scene").setAttribute("aria-label", data.scene.label);
+  else root.querySelector(".scene").remove();
   setAttributes(slider, {max: SAVED_INDEX, "aria-label": paneIndex ? "Generation to compare" : "Generation"});
   getElement("transport").before(root);
   getElement("plots").before(network);
@@ -20,7 +21,7 @@ function createPane(paneIndex) {
 
 /** Draws a policy in a pane, and returns a function that shows a step of its episode. */
 function drawPane({root, network, slider}, policyIndex, episode) {
-  const {key, name, caption} = data.policies[policyIndex], scene = root.querySelector(".scene");
+  const {key, name, caption, newNodes = []} = data.policies[policyIndex], scene = root.querySelector(".scene");
   slider.value = policyIndex;
   slider.setAttribute("aria-valuetext", name);
   // A `disabled` button would lose the keyboard's focus.
@@ -31,13 +32,14 @@ function drawPane({root, network, slider}, policyIndex, episode) {
   root.querySelector(".caption .note").textContent = `: ${caption}.`;
   root.querySelector(".outcome").textContent = episode.outcome.text;
   root.querySelector(".outcome").className = `outcome ${episode.outcome.kind}`;
-  const showActivations = episode.network && drawNetwork(network, episode);
-  const heading = SAVED_INDEX ? `Network: ${name.toLowerCase()}` : "Network";
+  const showActivations = episode.network && drawNetwork(network, episode, newNodes);
+  network.querySelector("h2").textContent = SAVED_INDEX ? `Network: ${name.toLowerCase()}` : "Network";
+  const stepText = network.querySelector(".step");
 
   return step => {
     if (scene) drawScene(scene, episode, step);
     showActivations?.(step);
-    const suffix = step > episode.lastStep ? ` (ended at step ${formatNumber(episode.lastStep)})` : "";
-    network.querySelector("h2").textContent = heading + suffix;
+    stepText.textContent = step > episode.lastStep
+      ? `ended at step ${formatNumber(episode.lastStep)}` : formatStep(step, [episode]);
   };
 }

@@ -6,7 +6,7 @@ const IS_EMBEDDED = window !== window.top;
 const reducedMotion = matchMedia("(prefers-reduced-motion: reduce)");
 
 // `policyIndices` has an entry per visible pane, and `index` is into `timeline`. `selectedStep`
-// outlasts a generation whose episode lacks that step.
+// outlasts a generation whose episode lacks that step. An omitted step is midway between two indices.
 const view = {policyIndices: [SAVED_INDEX], index: 0, selectedStep: 0, isPlaying: false};
 // The steps that any visible episode has a frame for, and what is redrawn at each of them.
 let timeline = [0], stepRenderers = [];
@@ -20,7 +20,7 @@ function drawFailureMarks(episodes) {
   }
 }
 
-/** Redraws everything, at the last step of the new timeline that is not after the selected one. */
+/** Redraws everything, at the selected step, or at the last step if all episodes end before it. */
 function drawView() {
   const policies = view.policyIndices.map(index => data.policies[index]);
   const episodes = policies.map(policy => new Episode(data.episodes[policy.episode]));
@@ -34,22 +34,23 @@ function drawView() {
     network.hidden = !episodes[paneIndex]?.network;
   });
   stepRenderers = [
-    drawPlots(policies, episodes, timeline, index => seekToIndex(index, false), () => saveLocation(false)),
+    drawPlots(policies, episodes, timeline, seekGesture),
     ...episodes.map((episode, paneIndex) => drawPane(panes[paneIndex], view.policyIndices[paneIndex], episode)),
   ];
   drawFailureMarks(episodes);
   if (data.curve.length) findPolicyOnCurve = drawCurve(policies);
-  showIndex(timeline.findLastIndex(step => step <= view.selectedStep));
+  showSelectedStep();
 }
 
 function selectIndex(index) {
-  showIndex(index);
-  view.selectedStep = timeline[view.index];
+  view.selectedStep = timeline[clamp(Math.floor(index), 0, timeline.length - 1)];
+  showSelectedStep();
 }
 
-function showIndex(index) {
-  view.index = clamp(index, 0, timeline.length - 1);
-  const step = timeline[view.index], seconds = formatNumber(step * data.stepSeconds, 6);
+function showSelectedStep() {
+  const step = Math.min(view.selectedStep, timeline.at(-1)), seconds = formatNumber(step * data.stepSeconds, 6);
+  const index = timeline.findIndex(other => other >= step);
+  view.index = timeline[index] === step ? index : index - 0.5;
   const text = `Step ${formatNumber(step)} of ${formatNumber(timeline.at(-1))}, ${seconds} s`;
   getElement("clock").textContent = text;
   getElement("time").value = view.index;
@@ -88,6 +89,35 @@ function seekToIndex(index, shouldSave = true) {
   if (shouldSave) saveLocation(false);
 }
 
+function moveStep(offset) {
+  seekToIndex((offset < 0 ? Math.ceil(view.index) : view.index) + offset);
+}
+
+function restoreView({policyIndices, selectedStep, isPlaying}) {
+  Object.assign(view, {policyIndices, selectedStep});
+  drawView();
+  setPlaying(isPlaying);
+}
+
+/** Returns a gesture for drag.js, which previews each value and changes the URL only at its end. */
+function createGesture(applyValue, isNewEntry) {
+  let initialView = null;
+  return {
+    update(value) {
+      initialView ??= {...view};
+      applyValue(value);
+    },
+    commit() {
+      if (initialView) saveLocation(isNewEntry && !isKeyRepeating);
+      initialView = null;
+    },
+    cancel() {
+      if (initialView) restoreView(initialView);
+      initialView = null;
+    },
+  };
+}
+
 /** A paused view keeps its step, so that generations can be compared at one instant. */
 function selectPolicies(policyIndices) {
   view.policyIndices = policyIndices;
@@ -123,30 +153,33 @@ function findPolicyIndex(key) {
   return data.policies.findIndex(policy => policy.key === key || (key && Number(policy.key) >= Number(key)));
 }
 
-/** A URL with a step opens paused at that step. */
+/** A URL with a step opens paused at that step. The URL is corrected if the page lacks its view. */
 function loadLocation() {
   const parameters = new URLSearchParams(location.hash.slice(1));
   const [first, second] = ["generation", "compare"].map(name => findPolicyIndex(parameters.get(name)));
-  view.policyIndices = [first < 0 ? SAVED_INDEX : first, ...(second < 0 ? [] : [second])];
-  view.selectedStep = Number(parameters.get("step")) || 0;
-  drawView();
-  setPlaying(!parameters.has("step") && !reducedMotion.matches);
+  restoreView({
+    policyIndices: [first < 0 ? SAVED_INDEX : first, ...(second < 0 ? [] : [second])],
+    selectedStep: Math.max(Math.floor(parameters.get("step")) || 0, 0),
+    isPlaying: !parameters.has("step") && !reducedMotion.matches,
+  });
+  if (location.hash) saveLocation(false);
 }
 
+/** Space and the horizontal arrows work wherever the focus is. Enter presses a focused button. */
 function handleKey(event) {
   isKeyRepeating = event.repeat;
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
   const offset = {ArrowLeft: -1, ArrowRight: 1}[event.key] * (event.shiftKey ? 10 : 1);
   const paneIndex = panes.findIndex(pane => pane.slider === event.target);
   if (offset && paneIndex >= 0) moveGeneration(paneIndex, offset);
-  else if (offset) seekToIndex(view.index + offset);
-  else if (event.key === " " && !event.target.matches("button")) {
+  else if (offset) moveStep(offset);
+  else if (event.key === " ") {
     if (!event.repeat) togglePlayback();
   } else return;
   event.preventDefault();
 }
 
-const panes = [0, 1].map(createPane);
+const panes = [0, 1].map(createPane), seekGesture = createGesture(index => seekToIndex(index, false), false);
 getElement("player").classList.toggle("has-scene", Boolean(data.scene));
 getElement("player").classList.toggle("has-network", Boolean(data.episodes[0].network));
 getElement("player").classList.toggle("has-curve", data.curve.length > 0);
@@ -154,22 +187,20 @@ getElement("learning").hidden = getElement("compare").hidden = !data.curve.lengt
 getElement("score-note").hidden = !data.hasScore;
 
 panes.forEach(({root, slider}, paneIndex) => {
-  listenToSlider(slider, index => selectPolicies(view.policyIndices.with(paneIndex, index)),
-    () => saveLocation(!isKeyRepeating));
+  listenToSlider(slider, createGesture(index => selectPolicies(view.policyIndices.with(paneIndex, index)), true));
   root.querySelector(".earlier").onclick = () => moveGeneration(paneIndex, -1);
   root.querySelector(".later").onclick = () => moveGeneration(paneIndex, 1);
   root.querySelector(".saved").onclick = () => moveGeneration(paneIndex, SAVED_INDEX);
 });
-listenToDrags(getElement("curve"), x => {
-  const index = findPolicyOnCurve(x);
+listenToDrags(getElement("curve"), createGesture(index => {
   if (index !== view.policyIndices.at(-1)) selectPolicies(view.policyIndices.with(-1, index));
-}, () => saveLocation(true));
+}, true), x => findPolicyOnCurve(x));
 getElement("play").onclick = togglePlayback;
 getElement("restart").onclick = () => (view.isPlaying ? selectIndex(0) : seekToIndex(0));
-getElement("previous").onclick = () => seekToIndex(view.index - 1);
-getElement("next").onclick = () => seekToIndex(view.index + 1);
+getElement("previous").onclick = () => moveStep(-1);
+getElement("next").onclick = () => moveStep(1);
 getElement("end").onclick = () => seekToIndex(timeline.length - 1);
-listenToSlider(getElement("time"), index => seekToIndex(index, false), () => saveLocation(false));
+listenToSlider(getElement("time"), seekGesture);
 getElement("compare").onclick = () => {
   const [first] = view.policyIndices;
   navigateToPolicies(view.policyIndices.length > 1 ? [first] : [first, first === SAVED_INDEX ? 0 : SAVED_INDEX]);

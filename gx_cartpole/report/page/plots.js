@@ -67,9 +67,9 @@ function drawPlotLegend(policies, episodes) {
 
 /**
  * Draws the plots, and returns a function that shows a step, given with its index in `timeline`.
- * A drag calls `handleSeek` with such indices, and then `handleSeekEnd`.
+ * `seekGesture` gets such indices from a drag or a tap.
  */
-function drawPlots(policies, episodes, timeline, handleSeek, handleSeekEnd) {
+function drawPlots(policies, episodes, timeline, seekGesture) {
   drawPlotLegend(policies, episodes);
   const container = getElement("plot-rows"), gaps = findGaps(timeline), end = timeline.length - 1;
   container.replaceChildren();
@@ -84,22 +84,27 @@ function drawPlots(policies, episodes, timeline, handleSeek, handleSeekEnd) {
       return appendElement(label, "output", {"aria-live": "off"});
     });
     const svg = drawPlot(row, quantityIndex, episodes, timeline, gaps);
-    listenToDrags(svg, x => handleSeek(Math.round(end * x / svg.getBoundingClientRect().width)), handleSeekEnd);
+    listenToDrags(svg, seekGesture, x => Math.round(end * x / svg.getBoundingClientRect().width));
     return {outputs, cursor: appendLine(svg, 0, 0, 0, PLOT_HEIGHT, "var(--text)", 1.5, {class: "cursor"})};
   });
-  const axis = appendElement(appendElement(container, "div", {class: "plot-row"}), "div", {class: "time-axis"});
-  for (const step of [0, timeline[end]]) appendElement(axis, "span", {}, `step ${formatNumber(step)}`);
+  const axisRow = appendElement(container, "div", {class: "plot-row axis-row"});
+  const stepText = appendElement(axisRow, "b", {class: "step"});
+  const axis = appendElement(axisRow, "div", {class: "time-axis"});
+  for (const step of [0, timeline[end]]) appendElement(axis, "span", {}, formatNumber(step));
   const omitted = gaps.map(gap => `${formatNumber(timeline[gap] + 1)} to ${formatNumber(timeline[gap + 1] - 1)}`);
   getElement("gaps").hidden = !gaps.length;
   getElement("gaps").textContent = `Grey bar: steps ${omitted.join(" and ")} are simulated but not on the page.`;
 
-  return (step, index) => rows.forEach(({outputs, cursor}, quantityIndex) => {
-    setAttributes(cursor, {x1: index, x2: index});
-    episodes.forEach((episode, paneIndex) => {
-      const value = episode.getPlottedValue(episode.framesByStep.get(step), quantityIndex);
-      const hasEnded = step > episode.lastStep, output = outputs[paneIndex];
-      output.textContent = hasEnded ? "ended" : formatNumber(value * data.quantities[quantityIndex].scale);
-      output.classList.toggle("has-ended", hasEnded);
+  return (step, index) => {
+    stepText.textContent = formatStep(step, episodes);
+    rows.forEach(({outputs, cursor}, quantityIndex) => {
+      setAttributes(cursor, {x1: index, x2: index});
+      episodes.forEach((episode, paneIndex) => {
+        const value = episode.getPlottedValue(episode.framesByStep.get(step), quantityIndex);
+        const hasEnded = step > episode.lastStep, output = outputs[paneIndex];
+        output.textContent = hasEnded ? "ended" : formatNumber(value * data.quantities[quantityIndex].scale);
+        output.classList.toggle("has-ended", hasEnded);
+      });
     });
-  });
+  };
 }

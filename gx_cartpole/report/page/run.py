@@ -1,7 +1,7 @@
 """The page of a run replays its policies, and the page of a policy replays that one."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from ...tasks.registry import EnvLike, format_task_label, resolve_task
 from ...utils.labels import format_label
 from ...utils.metrics import Metric
 from ..descriptions import describe_stop_reason
+from .diagram import list_unit_labels
 from .document import format_document, format_script, read_asset
 from .episode import MAX_STATE_ENTRIES, EpisodeSerializer
 
@@ -27,8 +28,8 @@ MAX_EPISODE_BYTES = 12_000_000
 MAX_OPERATIONS = 5 * 10**9
 _OPERATIONS_PER_SUBSTEP = 100
 _SCRIPTS = (
-    "svg.js", "drag.js", "episode.js", "scene.js", "network.js", "plots.js", "curve.js", "pane.js",
-    "player.js",
+    "svg.js", "drag.js", "episode.js", "scene.js", "node_selection.js", "network.js", "plots.js",
+    "curve.js", "pane.js", "player.js",
 )  # fmt: skip
 
 
@@ -96,6 +97,14 @@ def _serialize_generation(generation: Generation, episode_index: int) -> dict[st
     }
 
 
+def _generate_new_labels(policies: Sequence[Policy]) -> Iterator[list[str]]:
+    """Yield the labels of each policy's nodes that no earlier policy has. The first has none."""
+    seen = set(list_unit_labels(policies[0].network))
+    for policy in policies:
+        yield (labels := [x for x in list_unit_labels(policy.network) if x not in seen])
+        seen.update(labels)
+
+
 def _describe_saved_policy(result: Result, validation_metric: Metric | None) -> str:
     metrics = []
     if interval := result.success_interval:
@@ -142,10 +151,11 @@ def format_run_page(
         "name": "Saved policy",
         "shortName": "saved",
         "caption": _describe_saved_policy(result, validation_metric),
+        "episode": table.add_policy(result.policy),
     }
-    saved_episode = table.add_policy(result.policy)
     selected = _select_generations(generations, table)
     policies = [_serialize_generation(generations[i], episode) for i, episode in selected.items()]
+    new_labels = _generate_new_labels([*(generations[i].best for i in selected), result.policy])
     curve_indices = sorted({*selected, *_space_evenly(len(generations), MAX_CURVE_POINTS)})
     outcome = "solves the task" if result.solved else "does not solve the task"
     if not result.solved:
@@ -162,7 +172,7 @@ def format_run_page(
         f"{agent} on {format_task_label(trained_task)}, seed {result.seed}",
         sentences,
         serializer,
-        policies=[*policies, saved | {"episode": saved_episode}],
+        policies=[x | {"newNodes": y} for x, y in zip([*policies, saved], new_labels, strict=True)],
         episodes=table.episodes,
         curve=[_serialize_point(generations[index]) for index in curve_indices],
         hasScore=validation_metric is not None,

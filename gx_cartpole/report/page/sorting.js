@@ -18,5 +18,7 @@ for (const header of document.querySelectorAll("details th")) {
   const button = document.createElement("button");
   button.append(...header.childNodes);
   button.onclick = () => sortRows(header.closest("table"), header);
+  // Chromium would leave a focused button partly under the first column.
+  button.onfocus = () => { if (button.matches(":focus-visible")) button.scrollIntoView({block: "nearest"}); };
   header.append(button);
 }
