@@ -1,6 +1,7 @@
 """The agents `ppo` and `dqn` train models of Stable-Baselines3 on the objective's envs."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,10 @@ def _import_sb3(module: str = "") -> Any:
 
 def _derive_training_spread(task: CompiledTask) -> list[float]:
     """Return the default spread, reduced to half of the distance from the start to a limit."""
-    plant: Any = task.definition
-    pole_count = len(plant.start) // 2 - 1
-    limits = [plant.track_limit, np.inf, *[plant.failure_angle, np.inf] * pole_count]
+    plants: Any = task.extreme_definitions
+    plant, pole_count = plants[0], len(plants[0].start) // 2 - 1
+    track_limit, failure_angle = np.min([(x.track_limit, x.failure_angle) for x in plants], 0)
+    limits = [track_limit, np.inf, *[failure_angle, np.inf] * pole_count]
     spread = np.minimum(
         _CART_SPREAD + _POLE_SPREAD * pole_count, (limits - np.abs(plant.start)) / 2
     )
@@ -51,46 +53,48 @@ def _derive_input_scale(task: CompiledTask) -> list[float]:
     ).tolist()
 
 
+@dataclass(eq=False)
 class _Sb3Agent(AgentHooks):
-    """A subclass creates the model, which this class trains and submits."""
+    """A subclass creates the model, which this class trains and submits.
+
+    The keyword-only fields are the agent's settings.
+    """
 
     uses_global_generators = True
-    _steps_per_submission: int
 
-    def __init__(
-        self,
-        n_inputs: int,
-        seed: int,
-        env_count: int,
-        hidden_sizes: Sequence[int],
-        batch_size: int,
-        learning_rate: float,
-        discount: float,
-        input_scale: Any,
-        episode_steps: int | None,
-        training_spread: Any,
-        position_penalty: float,
-    ) -> None:
-        if not isinstance(hidden_sizes, list | tuple):
-            raise ValueError(f"hidden_sizes must be a list of integers, not {hidden_sizes!r}")
-        self._env_count = validate_integer("env_count", env_count, 1, _MAX_ENV_COUNT)
-        self._sizes = [validate_integer("hidden_sizes", x, 1, _MAX_UNITS) for x in hidden_sizes]
+    n_inputs: int
+    seed: int
+    _: KW_ONLY
+    env_count: int = 64
+    batch_size: int = 1024
+    learning_rate: float = 1e-3
+    discount: float = 0.99
+    hidden_sizes: Sequence[int] = (64, 64)
+    input_scale: Any = None
+    episode_steps: int | None = None
+    training_spread: Any = None
+    position_penalty: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(sizes := self.hidden_sizes, list | tuple):
+            raise ValueError(f"hidden_sizes must be a list of integers, not {sizes!r}")
+        self.env_count = validate_integer("env_count", self.env_count, 1, _MAX_ENV_COUNT)
+        self.hidden_sizes = [validate_integer("hidden_sizes", x, 1, _MAX_UNITS) for x in sizes]
         self._arguments = {
-            "batch_size": validate_integer("batch_size", batch_size, 2, 2**20),
-            "learning_rate": validate_positive("learning_rate", learning_rate),
-            "gamma": validate_number("discount", discount, 0, 1),
-            "seed": int(np.random.default_rng(seed).integers(*_SEED_RANGE)),
+            "batch_size": validate_integer("batch_size", self.batch_size, 2, 2**20),
+            "learning_rate": validate_positive("learning_rate", self.learning_rate),
+            "gamma": validate_number("discount", self.discount, 0, 1),
+            "seed": int(np.random.default_rng(self.seed).integers(*_SEED_RANGE)),
             "device": "cpu",
         }
-        self._input_scale = input_scale
-        if input_scale is not None:
-            self._input_scale = validate_per_entry("input_scale", input_scale, n_inputs)
-            validate_positive("input_scale", min(self._input_scale))
-        self._episode_steps = MAX_STEPS
-        if episode_steps is not None:
-            self._episode_steps = validate_integer("episode_steps", episode_steps, 1, MAX_STEPS)
-        self._keywords = {} if training_spread is None else {"start_spread": training_spread}
-        if penalty := validate_number("position_penalty", position_penalty, 0):
+        if self.input_scale is not None:
+            self.input_scale = validate_per_entry("input_scale", self.input_scale, self.n_inputs)
+            validate_positive("input_scale", min(self.input_scale))
+        if self.episode_steps is not None:
+            self.episode_steps = validate_integer("episode_steps", self.episode_steps, 1, MAX_STEPS)
+        spread = self.training_spread
+        self._keywords = {} if spread is None else {"start_spread": spread}
+        if penalty := validate_number("position_penalty", self.position_penalty, 0):
 
             def penalize_position(state: Any, action: Any) -> Any:
                 return 1 - penalty * abs(state[0])
@@ -110,21 +114,30 @@ class _Sb3Agent(AgentHooks):
             defaults["position_penalty"] = 0.0 if task.reward_function else penalty
         return defaults
 
+    @property
+    def _steps_per_submission(self) -> int:
+        raise NotImplementedError
+
     def _create_model(self, env: Any) -> Any:
         raise NotImplementedError
 
     def _normalize_env(self, env: Any) -> Any:
         """Use `VecNormalize` for a fixed scale too, since an imported policy includes that."""
         normalize = _import_sb3(".common.vec_env").VecNormalize
-        if self._input_scale is None:
+        if self.input_scale is None:
             return normalize(env, gamma=self._arguments["gamma"])
         env = normalize(env, training=False, norm_reward=False, clip_obs=np.inf, epsilon=0)
-        env.obs_rms.var, env.obs_rms.count = np.square(self._input_scale), MAX_STEPS
+        env.obs_rms.var, env.obs_rms.count = np.square(self.input_scale), MAX_STEPS
         return env
 
     def train(self, objective: Any) -> None:
-        limit = min(self._episode_steps, objective.max_steps)
-        env = objective.make_sb3_vec(self._env_count, max_episode_steps=limit, **self._keywords)
+        if (step_budget := objective._env_factory.step_budget) < self._steps_per_submission:
+            raise ValueError(
+                f"max_simulated_steps={step_budget} is too small, since the first policy is "
+                f"submitted after {self._steps_per_submission} steps"
+            )
+        limit = min(self.episode_steps or MAX_STEPS, objective.max_steps)
+        env = objective.make_sb3_vec(self.env_count, max_episode_steps=limit, **self._keywords)
         torch = import_extra("torch", "sb3")
         thread_count = torch.get_num_threads()
         torch.set_num_threads(1)  # More are slower for small networks, and change the results.
@@ -139,49 +152,38 @@ class _Sb3Agent(AgentHooks):
             torch.set_num_threads(thread_count)
 
 
+@dataclass(eq=False, kw_only=True)
 class Ppo(_Sb3Agent):
     """Proximal policy optimization, which submits its policy after each update."""
 
-    def __init__(
-        self,
-        n_inputs: int,
-        seed: int,
-        *,
-        env_count: int = 64,
-        rollout_steps: int = 128,
-        batch_size: int = 1024,
-        learning_rate: float = 1e-3,
-        discount: float = 0.99,
-        initial_log_std: float | None = None,
-        hidden_sizes: Sequence[int] = (64, 64),
-        recurrent: bool = False,
-        input_scale: Any = None,
-        episode_steps: int | None = None,
-        training_spread: Any = None,
-        position_penalty: float = 0.0,
-    ) -> None:
-        super().__init__(
-            *(n_inputs, seed, env_count, hidden_sizes, batch_size, learning_rate, discount),
-            *(input_scale, episode_steps, training_spread, position_penalty),
-        )
-        self._rollout_steps = validate_integer("rollout_steps", rollout_steps, 2, 2**16)
-        self._steps_per_submission = self._rollout_steps * self._env_count
-        if self._steps_per_submission % batch_size:
+    rollout_steps: int = 128
+    initial_log_std: float | None = None
+    recurrent: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.rollout_steps = validate_integer("rollout_steps", self.rollout_steps, 2, 2**16)
+        if self._steps_per_submission % self.batch_size:
             raise ValueError(
-                f"batch_size={batch_size} must divide env_count * rollout_steps, which is "
+                f"batch_size={self.batch_size} must divide env_count * rollout_steps, which is "
                 f"{self._steps_per_submission}"
             )
-        self._policy_arguments: dict[str, Any] = {"net_arch": self._sizes}
-        if initial_log_std is not None:
-            log_std = validate_number("initial_log_std", initial_log_std, -20, 2)
+        sizes = self.hidden_sizes
+        self._policy_arguments: dict[str, Any] = {"net_arch": sizes}
+        if self.initial_log_std is not None:
+            log_std = validate_number("initial_log_std", self.initial_log_std, -20, 2)
             self._policy_arguments["log_std_init"] = log_std
         self._algorithm, self._policy_name = _import_sb3().PPO, "MlpPolicy"
-        if validate_boolean("recurrent", recurrent):
-            if not self._sizes:
+        if validate_boolean("recurrent", self.recurrent):
+            if not sizes:
                 raise ValueError("with recurrent=True, hidden_sizes must begin with the LSTM's")
             self._algorithm = import_extra("sb3_contrib", "sb3").RecurrentPPO
             self._policy_name = "MlpLstmPolicy"
-            self._policy_arguments.update(lstm_hidden_size=self._sizes[0], net_arch=self._sizes[1:])
+            self._policy_arguments.update(lstm_hidden_size=sizes[0], net_arch=sizes[1:])
+
+    @property
+    def _steps_per_submission(self) -> int:
+        return self.rollout_steps * self.env_count
 
     @staticmethod
     def derive_defaults(task: CompiledTask) -> dict[str, Any]:
@@ -198,52 +200,41 @@ class Ppo(_Sb3Agent):
         return self._algorithm(
             self._policy_name,
             env,
-            n_steps=self._rollout_steps,
+            n_steps=self.rollout_steps,
             policy_kwargs=self._policy_arguments,
             **self._arguments,
         )
 
 
+@dataclass(eq=False, kw_only=True)
 class Dqn(_Sb3Agent):
     """Deep Q-learning, with one gradient step for each step of the vector env."""
 
-    _steps_per_submission = _DQN_STEPS_PER_SUBMISSION
+    env_count: int = 16
+    batch_size: int = 128
+    exploration_steps: int = 20_000
+    target_interval: int = 1000
 
-    def __init__(
-        self,
-        n_inputs: int,
-        seed: int,
-        *,
-        env_count: int = 16,
-        batch_size: int = 128,
-        learning_rate: float = 1e-3,
-        discount: float = 0.99,
-        exploration_steps: int = 20_000,
-        target_interval: int = 1000,
-        hidden_sizes: Sequence[int] = (64, 64),
-        input_scale: Any = None,
-        episode_steps: int | None = None,
-        training_spread: Any = None,
-        position_penalty: float = 0.0,
-    ) -> None:
-        super().__init__(
-            *(n_inputs, seed, env_count, hidden_sizes, batch_size, learning_rate, discount),
-            *(input_scale, episode_steps, training_spread, position_penalty),
-        )
-        self._exploration_steps = validate_integer("exploration_steps", exploration_steps, 1, 2**62)
-        self._interval = validate_integer("target_interval", target_interval, env_count, 2**62)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, low in (("exploration_steps", 1), ("target_interval", self.env_count)):
+            setattr(self, name, validate_integer(name, getattr(self, name), low, 2**62))
+
+    @property
+    def _steps_per_submission(self) -> int:
+        return -(-_DQN_STEPS_PER_SUBMISSION // self.env_count) * self.env_count
 
     def _create_model(self, env: Any) -> Any:
         model = _import_sb3().DQN(
             "MlpPolicy",
             env,
             train_freq=1,
-            target_update_interval=self._interval,
-            policy_kwargs={"net_arch": self._sizes},
+            target_update_interval=self.target_interval,
+            policy_kwargs={"net_arch": self.hidden_sizes},
             **self._arguments,
         )
         # SB3's own schedule spans one call of `learn`, and the agent makes many.
         model.exploration_schedule = lambda _: max(
-            1 - model.num_timesteps / self._exploration_steps, _DQN_FINAL_EXPLORATION
+            1 - model.num_timesteps / self.exploration_steps, _DQN_FINAL_EXPLORATION
         )
         return model

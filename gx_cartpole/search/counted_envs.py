@@ -1,5 +1,6 @@
 """The envs that an `Objective` makes report each of their steps to the search."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, Self
 
@@ -31,9 +32,15 @@ class EnvFactory:
     """A factory makes one search's envs, and records how they differ from the search's task."""
 
     def __init__(
-        self, task: CompiledTask, seed: int, step_limit: int, count_steps: Callable[[int], None]
+        self,
+        task: CompiledTask,
+        seed: int,
+        step_limit: int,
+        count_steps: Callable[[int], None],
+        step_budget: float = math.inf,
     ) -> None:
         self.task, self.step_limit, self.count_steps = task, step_limit, count_steps
+        self.step_budget = step_budget  # `max_simulated_steps`
         self._seed, self._env_count = seed, 0
         self.training_keywords: dict[str, str] | None = None  # None until an env is made
 

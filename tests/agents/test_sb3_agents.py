@@ -84,6 +84,11 @@ def test_ppo_is_recurrent_without_velocities():
     ("env_id", "keywords", "expected_names"),
     [
         (SWING_UP, {}, set()),
+        (
+            ONE_POLE,
+            {"track_limit": gx.Uniform(0.3, 1), "failure_angle": gx.Uniform(0.08, 0.3)},
+            {"max_episode_steps", "start_spread", "reward_function"},
+        ),
         (DISCRETE, {"track_limit": 0.3}, {"max_episode_steps", "start_spread", "reward_function"}),
         (
             ONE_POLE,
