@@ -10,6 +10,7 @@ import numpy as np
 
 from ..tasks.compiled import CompiledTask
 from ..tasks.kernels import draw_keys
+from ..tasks.observation_bounds import compute_observation_bounds
 from ..tasks.perturbed import transfer_episodes
 from ..tasks.registry import resolve_task
 from ..tasks.typed_keywords import EnvKeywords, Unpack
@@ -141,7 +142,7 @@ class CartPoleEnv(KeywordAttributes, SpecAttribute, gym.Env):
 
     @functools.cached_property
     def observation_space(self) -> gym.spaces.Box:  # type: ignore[override]
-        bounds = self.task.compute_observation_bounds(self._state_extent)
+        bounds = compute_observation_bounds(self.task, self._state_extent)
         return interface.make_observation_space(self.task, bounds)
 
     def _assign_keyword(self, name: str, value: Any) -> None:

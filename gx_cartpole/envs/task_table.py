@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..tasks.compiled import CompiledTask, share_dynamics
+from ..tasks.observation_bounds import compute_observation_bounds
 from ..tasks.parameter_tables import is_numeric_column, list_extreme_tasks, write_column
 from ..tasks.perturbed import PerturbedDynamics
 from ..utils.validation import FloatArray, IntArray
@@ -91,7 +92,7 @@ class TaskTable:
             if self._columns
             else self.get_distinct_tasks()
         )
-        return np.array([task.compute_observation_bounds(state_extent) for task in tasks]).max(0)
+        return np.array([compute_observation_bounds(task, state_extent) for task in tasks]).max(0)
 
     def _assign_column(self, name: str, values: Sequence[Any]) -> bool:
         """Give each env its number and return True, unless the envs need a task each."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..scenarios import validate_ids
 from ..tasks.compiled import MAX_SUBSTEPS, CompiledTask
+from ..tasks.observation_bounds import compute_observation_bounds
 from ..tasks.registry import EnvLike, resolve_task
 from ..tasks.typed_keywords import EnvKeywords, Unpack
 from ..tasks.wrappers import get_time_limit
@@ -200,7 +201,7 @@ class JaxEnv:
                     keywords[name] = value.tolist()
         task = self.task.replace_keywords(**keywords)
         dtype = jax.dtypes.canonicalize_dtype(task.dtype)
-        bounds = task.compute_observation_bounds(np.zeros(len(task.state_names))).astype(dtype)
+        bounds = compute_observation_bounds(task, np.zeros(len(task.state_names))).astype(dtype)
         return get_space_classes().Box(-bounds, bounds, self.obs_shape, dtype)
 
     def render(self, state: EnvState, params: EnvParams | None = None) -> np.ndarray:

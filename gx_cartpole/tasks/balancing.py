@@ -1,9 +1,8 @@
 """Pole balancing as in Gomez, Schmidhuber and Miikkulainen (2008)."""
 
 import functools
-import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,7 +21,8 @@ from ..utils.validation import (
 from . import physics
 from .base import DETERMINISTIC, FIXED, OPTIONAL, Task, validate_step_seconds
 from .cart_scene import list_cart_state_names, make_cart_quantities, make_cart_scene
-from .limits import compute_state_bounds, compute_substep_count, validate_start_within_limits
+from .cart_validation import list_extreme_parameters, validate_signs, validate_start_within_limits
+from .limits import compute_state_bounds, compute_substep_count
 from .shapes import Quantity, Scene
 
 MAX_POLES = 8
@@ -33,7 +33,10 @@ _POLE_KEYWORDS = ("pole_mass", "half_length")
 
 @dataclass(frozen=True, kw_only=True)
 class Balancing(Task):
-    """With the damping fitness, the state ends with a sum of |x| + |ẋ| + |θ₁| + |θ̇₁|."""
+    """Uniform poles stand side by side on a cart.
+
+    With the damping fitness, the state ends with a sum of |x| + |ẋ| + |θ₁| + |θ̇₁|.
+    """
 
     max_steps = 100_000
     reward_threshold = 100_000.0
@@ -66,6 +69,7 @@ class Balancing(Task):
     fitness: str = "steps"
 
     _size_keywords = _POLE_KEYWORDS
+    _max_impulse = 0.0  # in N s; the observation's bounds add it to `max_force`
     # `JointedBalancing` replaces these.
     _start_angles = math.radians(4), 0.0  # of the first pole, and of each other one
     _shares_pole_values = False  # whether one number may stand for several poles
@@ -152,23 +156,12 @@ class Balancing(Task):
         state_size = len(self.start) + (self.fitness == "damping")
         return state_size, len(self.observation_scale), any(self.start_spread)
 
-    @staticmethod
-    def _list_extreme_parameters(
-        names: Sequence[str], ranges: Sequence[tuple[float, float]]
-    ) -> Iterable[Sequence[float]]:
-        """Yield the fastest plant and the one with the tightest limits, with each extreme pole."""
-        for is_fastest in (True, False):
-            yield from itertools.product(*(
-                ends if name in _POLE_KEYWORDS
-                else [ends[is_fastest != (name in ("cart_mass", "force_floor"))]]
-                for name, ends in zip(names, ranges, strict=True)
-            ))  # fmt: skip
+    _list_extreme_parameters = staticmethod(
+        functools.partial(list_extreme_parameters, _POLE_KEYWORDS, ("cart_mass", "force_floor"))
+    )
 
     def __post_init__(self) -> None:
-        for name in _POSITIVE_KEYWORDS:
-            set_fields(self, **{name: validate_positive(name, getattr(self, name))})
-        for name in _NON_NEGATIVE_KEYWORDS:
-            set_fields(self, **{name: validate_number(name, getattr(self, name), 0)})
+        validate_signs(self, _POSITIVE_KEYWORDS, _NON_NEGATIVE_KEYWORDS)
         self._validate_poles()
         set_fields(
             self,

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,9 +23,10 @@ from ..utils.validation import (
 )
 from .base import DETERMINISTIC, FIXED, UNREAD, Task, count_steps, validate_step_seconds
 from .cart_scene import list_cart_state_names, make_cart_quantities, make_cart_scene
+from .cart_validation import list_extreme_parameters, validate_signs, validate_start_within_limits
 from .chain import Chain, compute_link_derivatives
 from .jointed import MIN_UPRIGHT_SECONDS, UPRIGHT_COSINE
-from .limits import count_stable_substeps, validate_start_within_limits
+from .limits import count_stable_substeps
 from .physics import step_runge_kutta
 from .shapes import Quantity, Scene
 
@@ -241,23 +242,16 @@ class LabBalancing(Task):
     def _describe_start(self) -> tuple[int, int, bool]:
         return len(self.start) + 3, len(self.start) // 2, any(self.start_spread)
 
-    @staticmethod
-    def _list_extreme_parameters(
-        names: Sequence[str], ranges: Sequence[tuple[float, float]]
-    ) -> Iterable[Sequence[float]]:
-        """Yield the fastest plant and the one with the tightest limits, with each extreme link."""
-        for is_fastest in (True, False):
-            yield from itertools.product(*(
-                ends if name in ("pole_mass", "pole_length", "centre_of_mass")
-                else [ends[is_fastest != (name in ("cart_mass", "pole_inertia"))]]
-                for name, ends in zip(names, ranges, strict=True)
-            ))  # fmt: skip
+    _list_extreme_parameters = staticmethod(
+        functools.partial(
+            list_extreme_parameters,
+            ("pole_mass", "pole_length", "centre_of_mass"),
+            ("cart_mass", "pole_inertia"),
+        )
+    )
 
     def __post_init__(self) -> None:
-        for name in _POSITIVE_KEYWORDS:
-            set_fields(self, **{name: validate_positive(name, getattr(self, name))})
-        for name in _NON_NEGATIVE_KEYWORDS:
-            set_fields(self, **{name: validate_number(name, getattr(self, name), 0)})
+        validate_signs(self, _POSITIVE_KEYWORDS, _NON_NEGATIVE_KEYWORDS)
         set_fields(self, step_seconds=validate_step_seconds(self.step_seconds))
         validate_choice("actuator", self.actuator, _ACTUATOR_KEYWORDS)
         for actuator in _ACTUATOR_KEYWORDS.keys() - {self.actuator}:

@@ -29,17 +29,6 @@ def count_stable_substeps(task: Any, accelerations: Numbers, damping_rates: Numb
     return count
 
 
-def validate_start_within_limits(task: Any) -> None:
-    position, *angles = (
-        abs(x) + y for x, y in zip(task.start[::2], task.start_spread[::2], strict=True)
-    )
-    if position > task.track_limit or max(angles) > task.failure_angle:
-        raise ValueError(
-            f"start {task.start} with start_spread {task.start_spread} must lie within track_limit "
-            f"{task.track_limit:g} m and failure_angle {task.failure_angle:g} rad"
-        )
-
-
 def compute_substep_count(task: Balancing) -> Number:
     """Return the Runge-Kutta steps per env step for poles side by side."""
     poles_mass = sum(task.pole_mass[1:], task.pole_mass[0])
@@ -53,8 +42,8 @@ def compute_substep_count(task: Balancing) -> Number:
     return count_stable_substeps(task, accelerations, damping_rates)
 
 
-def _compute_chain_rates(task: Balancing) -> tuple[list[Number], list[Number]]:
-    """Return bounds on each link's angular acceleration at rest, and on its rate of damping.
+def compute_chain_substep_count(task: Balancing) -> Number:
+    """Return the Runge-Kutta steps per env step for a chain.
 
     However the chain is bent, a link has at least its inertia about its own centre.
     """
@@ -62,21 +51,20 @@ def _compute_chain_rates(task: Balancing) -> tuple[list[Number], list[Number]]:
     inertias = [link.mass * link.half_length**2 / 3 for link in links]
     acceleration = task.gravity + task.max_force / task.cart_mass
     pairs = zip(compute_link_moments(links), inertias, strict=True)
-    return [x * acceleration / inertia for x, inertia in pairs], [
-        4 * task.hinge_friction / x for x in inertias
-    ]
-
-
-def compute_chain_substep_count(task: Balancing) -> Number:
-    """Return the Runge-Kutta steps per env step for a chain."""
-    return count_stable_substeps(task, *_compute_chain_rates(task))
+    accelerations = [moment * acceleration / inertia for moment, inertia in pairs]
+    damping_rates = [4 * task.hinge_friction / inertia for inertia in inertias]
+    return count_stable_substeps(task, accelerations, damping_rates)
 
 
 def _compute_max_speed(
-    initial_speed: FloatArray, acceleration: FloatArray, limit: FloatArray | float, seconds: float
+    initial_speed: FloatArray, step_speed: FloatArray | float, work: FloatArray | float
 ) -> FloatArray:
-    """Bound the speed of a coordinate that is within ±`limit` after every step but the last."""
-    return np.sqrt(initial_speed**2 + 4 * acceleration * limit) + 1.5 * acceleration * seconds
+    """Bound the speed of a coordinate for as long as it is within its limits after every step.
+
+    `work` bounds the integral of its acceleration from one limit to the other. It may reverse
+    outside them within a step, and so enter with `step_speed`, which it can gain in that step.
+    """
+    return np.sqrt(initial_speed**2 + step_speed**2 + 2 * work)
 
 
 @np.errstate(over="ignore")
@@ -86,47 +74,61 @@ def compute_state_bounds(task: Balancing, start_extent: FloatArray, max_speed: f
     Episodes start within ±`start_extent`. A pole that swings freely has no finite bound, so
     angular velocities are capped at `max_speed`.
     """
-    mass, length = np.array(task.pole_mass), np.array(task.half_length)
+    mass, length, seconds = np.array(task.pole_mass), np.array(task.half_length), task.step_seconds
     total_mass, min_inertia = task.cart_mass + mass.sum(), task.cart_mass + mass.sum() / 4
     angle_limit = np.maximum(task.failure_angle, start_extent[2::2])
-    angular_velocity = start_extent[3::2]
-    # The centrifugal force makes the bound on θ̇ depend on itself: iterate to the fixed point.
-    for _ in range(_MAX_ITERATIONS):
-        angle = angle_limit + angular_velocity * task.step_seconds
+    gain = 0.75 / length  # θ̈ = gain (g sin θ − ẍ cos θ), less friction
+    # The most that the two terms in θ can integrate to between the limits.
+    sine_integral = 1 - np.cos(np.minimum(angle_limit, math.pi))
+    cosine_integral = 2 * np.where(angle_limit < math.pi / 2, np.sin(angle_limit), angle_limit)
+
+    def compute_accelerations(angle: FloatArray, speed: FloatArray) -> tuple[Any, Any, Any]:
+        """Return bounds on each θ̈, on ẍ, and on the external force."""
         sine = np.sin(np.minimum(angle, math.pi / 2))
-        centrifugal = mass * length * angular_velocity**2
-        reaction = 0.75 * (mass * task.gravity + task.hinge_friction * angular_velocity / length)
-        normal_force = total_mass * task.gravity + np.sum(centrifugal + reaction)
+        centrifugal, weight = mass * length * speed**2, mass * task.gravity
+        hinge_force = gain * task.hinge_friction * speed
+        normal_force = total_mass * task.gravity + np.sum(centrifugal + 0.75 * weight + hinge_force)
         # The factor 2 covers the part of the normal force that depends on ẍ.
         friction_factor = 1 if task.friction_law == "constant" else 2 * normal_force
         external_force = task.max_force + task.track_friction * friction_factor
-        cart_acceleration = (external_force + np.sum(centrifugal * sine + reaction)) / min_inertia
-        angular_acceleration = 0.75 / length * (task.gravity * sine + cart_acceleration)
-        previous = angular_velocity
-        angular_velocity = _compute_max_speed(
-            start_extent[3::2], angular_acceleration, angle_limit, task.step_seconds
-        )
-        angular_velocity = np.fmin(angular_velocity, max_speed)
-        if np.all(angular_velocity <= previous * 1.001):
+        reaction = centrifugal * sine + 0.75 * weight * np.minimum(sine, 0.5) + hinge_force
+        cart_acceleration = (external_force + reaction.sum()) / min_inertia
+        return gain * (task.gravity * sine + cart_acceleration), cart_acceleration, external_force
+
+    # The centrifugal force makes the bounds on θ̇ depend on themselves: iterate to the fixed point.
+    speed = last_speed = start_extent[3::2]
+    acceleration = np.zeros(len(mass))
+    for _ in range(_MAX_ITERATIONS):
+        previous, angle = last_speed, angle_limit + acceleration * seconds**2 / 2
+        acceleration, cart_acceleration, _ = compute_accelerations(angle, speed)
+        work = gain * (task.gravity * sine_integral + cart_acceleration * cosine_integral)
+        speed = _compute_max_speed(start_extent[3::2], acceleration * seconds, work)
+        speed = np.fmin(speed + gain * task._max_impulse / min_inertia, max_speed)
+        last_angle = angle_limit + previous * seconds
+        last_acceleration, _, force = compute_accelerations(last_angle, previous)
+        last_speed = np.fmin(speed + last_acceleration * seconds, max_speed)
+        if np.all(last_speed <= previous * 1.001):
             break
-    return _add_cart_bounds(task, start_extent, mass * length, angular_velocity, external_force)
+    return _add_cart_bounds(task, start_extent, mass * length, last_speed, force)
 
 
 @np.errstate(over="ignore")
 def compute_chain_bounds(task: Balancing, start_extent: FloatArray, max_speed: float) -> FloatArray:
     """Do for a chain what `compute_state_bounds` does for poles side by side.
 
-    Any link can pass its energy to any other. So each gets the highest acceleration of all, and
-    the speed at which it would hold all kinetic energy of the start. This is an estimate with a
-    wide margin, and no proof.
+    Any link can pass its energy to any other. So each gets half the highest acceleration of all,
+    and the speed at which it would hold all kinetic energy of the start. The result is an estimate
+    with a wide margin, and has no proof.
     """
-    mass, length = np.array(task.pole_mass), np.array(task.half_length)
+    mass, length, seconds = np.array(task.pole_mass), np.array(task.half_length), task.step_seconds
     moments = np.array(compute_link_moments(list(map(Pole, mass, length, strict=True))))
-    inertias, accelerations = mass * length**2 / 3, np.array(_compute_chain_rates(task)[0])
+    inertias = mass * length**2 / 3
     start_speed = 2 * length @ start_extent[3::2] * np.sqrt(mass.sum() / inertias)
-    acceleration = np.maximum(accelerations.max(), accelerations @ inertias / inertias)
+    gains = np.maximum((moments / inertias).max(), moments.sum() / inertias) / 2  # θ̈ per ẍ
+    acceleration = gains * (task.gravity + task.max_force / task.cart_mass)
     angle_limit = max(task.failure_angle, *start_extent[2::2])
-    speed = _compute_max_speed(start_speed, acceleration, angle_limit, task.step_seconds)
+    speed = _compute_max_speed(start_speed, acceleration * seconds, 2 * acceleration * angle_limit)
+    speed += acceleration * seconds + gains * task._max_impulse / task.cart_mass
     speed = np.where((speed < max_speed) & (angle_limit <= math.pi / 2), speed, max_speed)
     return _add_cart_bounds(task, start_extent, moments, speed, task.max_force)
 
@@ -139,15 +141,16 @@ def _add_cart_bounds(
     external_force: float,
 ) -> FloatArray:
     """Only external forces accelerate the centre of mass, which lies near the cart."""
-    total_mass = task.cart_mass + np.sum(task.pole_mass)
+    total_mass, seconds = task.cart_mass + np.sum(task.pole_mass), task.step_seconds
     moments, angle_limit = moments / total_mass, np.maximum(task.failure_angle, start_extent[2::2])
     position_limit = max(task.track_limit, start_extent[0])
+    acceleration = external_force / total_mass
     centre_speed = _compute_max_speed(
         start_extent[1] + moments @ start_extent[3::2],
-        external_force / total_mass,
-        position_limit + moments.sum(),
-        task.step_seconds,
+        acceleration * seconds,
+        2 * acceleration * (position_limit + moments.sum()),
     )
+    centre_speed += acceleration * seconds + task._max_impulse / total_mass
     speed = centre_speed + moments @ angular_velocity
-    poles = np.column_stack([angle_limit + angular_velocity * task.step_seconds, angular_velocity])
-    return np.array([position_limit + speed * task.step_seconds, speed, *poles.ravel()])
+    poles = np.column_stack([angle_limit + angular_velocity * seconds, angular_velocity])
+    return np.array([position_limit + speed * seconds, speed, *poles.ravel()])

@@ -94,3 +94,13 @@ def test_keywords_per_env_match_dummy_vec_env():
     assert envs[0].env_method("get_wrapper_attr", "cart_mass", indices=3) == [3.0]
     with pytest.raises(ValueError, match="cannot reset"):
         envs[0].env_method("reset")
+
+
+def test_saved_model_loads_on_other_plants(tmp_path):
+    path = tmp_path / "model.zip"
+    sb3.PPO("MlpPolicy", Sb3VecEnv("TriplePole-v0"), policy_kwargs={"net_arch": []}).save(path)
+    for keywords in ({"cart_mass": 0.5}, {"impulses": [(5, 0.5)]}):
+        assert sb3.PPO.load(path, env := Sb3VecEnv("TriplePole-v0", **keywords)).get_env() is env
+    env = Sb3VecEnv("TriplePole-v0", cart_mass=0.05)
+    model = sb3.PPO.load(path, env, custom_objects={"observation_space": env.observation_space})
+    assert model.predict(env.reset())[0].shape == (1, 1)

@@ -7,6 +7,10 @@ import pytest
 from helpers import ONE_POLE, TWO_POLES
 from scipy.integrate import solve_ivp
 
+import gx_cartpole as gx
+from gx_cartpole.tasks.observation_bounds import _separate_impulses
+from gx_cartpole.tasks.registry import TASKS
+
 
 def sample_keywords(rng, pole_count):
     def sample_factor(size=None):
@@ -37,6 +41,74 @@ def test_observation_space_contains_random_rollouts(env_id, pole_count):
             actions = np.sign(offsets + observations[:, 2:4] @ [2, 1])
             observations = envs.step(actions[:, None])[0]
             assert observations in envs.observation_space
+
+
+PLANT_KEYWORDS = (
+    *("cart_mass", "pole_mass", "half_length", "pole_length", "gravity", "force_limit"),
+    *("track_friction", "hinge_friction", "viscosity", "dry_friction", "motor_gain"),
+)
+PERTURBATIONS = {
+    "observation_noise": 0.01,
+    "observation_resolution": 0.01,
+    "force_noise": 0.2,
+    "action_delay": 2,
+    "observation_delay": 2,
+    "motor_time_constant": 0.05,
+}
+
+
+def list_similar_plants(env_id):
+    """Return the extremes of what docs/tasks.md calls similar."""
+    defaults = gym.make(env_id).unwrapped.task.keywords
+
+    def scale_keyword(name, factor):
+        return np.multiply(defaults[name], factor).tolist()
+
+    names = [x for x in PLANT_KEYWORDS if isinstance(defaults.get(x), float | tuple)]
+    plants = [{name: scale_keyword(name, factor)} for name in names for factor in (0.5, 2)]
+    interval = round(1 / defaults["step_seconds"])
+    ranges = {"impulses": [(5 + i * interval, 0.5) for i in range(3)]}
+    for name in [*names, *defaults.keys() & {"track_limit", "failure_angle"}]:
+        entries = [gx.Uniform(0.9 * x, 1.1 * x) if x else 0.0 for x in np.ravel(defaults[name])]
+        ranges[name] = entries if np.ndim(defaults[name]) else entries[0]
+    spread = {"start_spread": 0.05} if "start_spread" in defaults else {}
+    return [x | spread | PERTURBATIONS for x in (*plants, ranges)]
+
+
+@pytest.mark.parametrize("env_id", TASKS)
+def test_similar_plants_have_equal_spaces(env_id):
+    expected = gym.make(env_id).observation_space
+    spaces = [(x, gym.make(env_id, **x).observation_space) for x in list_similar_plants(env_id)]
+    assert [(x, space.high) for x, space in spaces if space != expected] == []
+
+
+@pytest.mark.parametrize("env_id", ["TriplePole-v0", "JointedPole-v0", "JointedSwingUp-v0"])
+def test_space_of_another_rod_count_is_the_same_for_all_plants(env_id):
+    rods = {"pole_mass": [0.1] * 4, "half_length": [0.5, 0.4, 0.3, 0.2]}
+    expected = gym.make(env_id, **rods).observation_space
+    assert gym.make(env_id, **rods, cart_mass=0.1, force_noise=3).observation_space == expected
+
+
+@pytest.mark.parametrize(
+    ("env_id", "pole_count"),
+    [(ONE_POLE, 1), (TWO_POLES, 2), ("TriplePole-v0", 3), ("JointedPole-v0", 2)],
+)
+def test_unrounded_bounds_contain_rollouts_with_impulses(env_id, pole_count):
+    """The rounding of a space to powers of two could hide an error in its derivation."""
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        keywords = sample_keywords(rng, pole_count)
+        step_indices = np.arange(rng.integers(1, 3)) * rng.integers(1, 6) + rng.integers(8)
+        impulses = [(i, 10 ** rng.uniform(-1, 0.5)) for i in step_indices]
+        envs = gym.make_vec(env_id, 256, **keywords, impulses=impulses)
+        task = envs.unwrapped.task
+        definition = _separate_impulses(task, task.definition)
+        bounds = definition.compute_observation_bounds(np.zeros(2 + 2 * pole_count))
+        envs.reset(seed=0)
+        actions, switch_rates = np.ones(256), 10 ** rng.uniform(-1.5, 0, 256)
+        for _ in range(100):
+            actions = np.where(rng.random(256) < switch_rates, -actions, actions)
+            assert (np.abs(envs.step(actions[:, None])[0]) <= bounds).all(), keywords
 
 
 def test_discretize_observation_separates_states():
