@@ -30,7 +30,7 @@ def _find_best_rows(block: Block) -> tuple[list[int], str]:
     studies = {
         index: study
         for index, study in enumerate(block.studies)
-        if not (study.missing_seeds or (study.learns_from_steps and block.cost == "evaluations"))
+        if study.has_comparable_cost and not study.missing_seeds
     }
     if not (studies and (key := _select_criterion(list(studies.values())))):
         return [], ""
