@@ -12,6 +12,7 @@ from ..policies.architecture import Architecture
 from ..policies.base import Policy
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
+from ..rollout.threads import Workers
 from ..tasks.compiled import CompiledTask
 from ..tasks.kernels import get_first_keys, get_seeded_state, sample_initial_states
 from ..utils.metrics import Metric
@@ -80,6 +81,12 @@ class BalancingEvaluator(Evaluator):
     )
     allows_short_episodes = True
 
+    def __init__(self, task: CompiledTask, seed: int, **settings: Any) -> None:
+        super().__init__(task, seed, **settings)
+        # Reading a task's attribute in each generation would be slow.
+        self._has_damping, self._max_steps = task.fitness == "damping", task.max_steps
+        self._counts_failing_step = task.counts_failing_step
+
     @classmethod
     def validate_solvable(cls, task: CompiledTask) -> None:
         if (angle := _get_max_failure_angle(task)) > math.pi / 2:
@@ -106,7 +113,7 @@ class BalancingEvaluator(Evaluator):
         return task.fitness == "damping"
 
     def compute_fitness(self, episodes: Episodes, episode_count: int) -> FloatArray:
-        counts = episodes.step_counts if self.task.counts_failing_step else episodes.survived_steps
+        counts = episodes.step_counts if self._counts_failing_step else episodes.survived_steps
         return average_per_policy(counts, episode_count)
 
     def _compute_damping_fitness(
@@ -115,14 +122,14 @@ class BalancingEvaluator(Evaluator):
         # A system that never moves would score infinity, which no file or optimizer accepts.
         stability = 0.75 / np.maximum(damping_sums, 1e-100)
         stability = np.where(survived_steps >= _DAMPING_WINDOW, stability, 0.0)
-        counted_steps = survived_steps + (terminated & self.task.counts_failing_step)
+        counted_steps = survived_steps + (terminated & self._counts_failing_step)
         return 0.1 * counted_steps / TEST_STEPS + 0.9 * stability
 
     def score_callables(
-        self, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int
+        self, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int, workers: Workers
     ) -> FloatArray:
-        if self.task.fitness == "steps":
-            return super().score_callables(policies, env_states, limit)
+        if not self._has_damping:
+            return super().score_callables(policies, env_states, limit, workers)
         # A callable may be random, so its episodes cannot be run again to find the window.
         episodes = record_policies(self.task, policies, env_states, min(limit, TEST_STEPS))
         survived_steps = episodes.step_counts - episodes.terminated
@@ -134,8 +141,12 @@ class BalancingEvaluator(Evaluator):
     def compute_scores(
         self, network: Architecture, weights: FloatArray, env_states: FloatArray, limit: int
     ) -> Job[Scores]:
-        if self.task.fitness == "steps":
-            return (yield from super().compute_scores(network, weights, env_states, limit))
+        compute = self._compute_damping_scores if self._has_damping else super().compute_scores
+        return compute(network, weights, env_states, limit)
+
+    def _compute_damping_scores(
+        self, network: Architecture, weights: FloatArray, env_states: FloatArray, limit: int
+    ) -> Job[Scores]:
         batch = EpisodeBatch.create(self.task, network, weights, env_states, limit)
         limit = min(limit, TEST_STEPS)
         yield from _run_with_damping_window(batch, limit)
@@ -151,12 +162,15 @@ class BalancingEvaluator(Evaluator):
         return Scores(average_per_policy(fitness, len(env_states)), batch)
 
     def select_candidates(self, scores: Scores) -> list[int]:
+        has_one_test = self._has_damping and not self.objective
+        required_steps = min(self.step_limit, TEST_STEPS if has_one_test else self._max_steps)
+        if max(scores.batch.step_counts.tolist()) < required_steps:  # This only saves time.
+            return []
         min_steps = scores.batch.survived_steps.reshape(len(scores.fitness), -1).min(1)
-        if not self.objective and self.has_one_test(self.task):
+        if has_one_test:
             best = self.nominate_candidate(scores.fitness)
-            return [best] if min_steps[best] == min(self.step_limit, TEST_STEPS) else []
-        has_lasted = min_steps >= min(self.step_limit, self.task.max_steps)
-        return np.flatnonzero(has_lasted).tolist() if self._has_criterion else []
+            return [best] if min_steps[best] == required_steps else []
+        return np.flatnonzero(min_steps >= required_steps).tolist() if self._has_criterion else []
 
     @functools.cached_property
     def _has_criterion(self) -> bool:
@@ -166,7 +180,7 @@ class BalancingEvaluator(Evaluator):
     def test_policy(self, policy: Policy) -> Job[bool]:
         """Run the cheapest stage of the criterion first."""
         task = self.task
-        has_more_tests = task.fitness != "steps" or task.is_random or task.min_generalization
+        has_more_tests = self._has_damping or task.is_random or task.min_generalization
         is_full_length = not self.objective and self.step_limit >= task.max_steps
         if is_full_length and not has_more_tests and self.backend == DEFAULT_BACKEND:
             return True  # Its training episode was the full criterion.

@@ -1,5 +1,6 @@
 """The interface of a task's fitness and success criterion."""
 
+import functools
 import math
 import statistics
 from abc import ABC, abstractmethod
@@ -34,6 +35,8 @@ lazy from .objectives import CustomFitness
 SOLVED_SUCCESS_RATE = 0.95
 TEST_START_COUNT = 200
 _HOLDOUT_SEEDS = range(1000, 1000 + TEST_START_COUNT)
+# A larger batch gains nothing from being kept, and would hold on to memory.
+_MAX_PREPARED_ENTRIES = 2**14
 
 type GetPolicy = Callable[[int], Policy]
 
@@ -132,7 +135,8 @@ class Evaluator(ABC):
     objective: CustomFitness | None = None
     backend = DEFAULT_BACKEND  # of `score_candidates`
     workers: Workers = 1  # of `verify_policy`
-    _prepared: PreparedEpisodes | None = None
+    # The last episodes of `compute_scores`, which it overwrites if only the weights differ.
+    prepared: PreparedEpisodes | None = None
 
     def __init__(self, task: CompiledTask, seed: int, **settings: Any) -> None:
         self.task, self.seed, self.settings = task, seed, self.settings_class(**settings)
@@ -169,12 +173,16 @@ class Evaluator(ABC):
         """Say why an episode fails that has run to its end, and has this last state."""
         return "the episode ends without meeting the task's success criterion"
 
-    def get_training_states(self, generation: int) -> FloatArray:
+    @functools.cached_property
+    def _seeded_state(self) -> FloatArray:
         return get_seeded_state(self.task, self.seed)
+
+    def get_training_states(self, generation: int) -> FloatArray:
+        return self._seeded_state
 
     def get_test_states(self) -> FloatArray:
         """Return the initial states to which the success criterion applies."""
-        return get_seeded_state(self.task, self.seed)
+        return self._seeded_state
 
     @abstractmethod
     def compute_fitness(self, episodes: Episodes, episode_count: int) -> FloatArray:
@@ -194,28 +202,28 @@ class Evaluator(ABC):
     def compute_scores(
         self, network: Architecture, weights: FloatArray, env_states: FloatArray, limit: int
     ) -> Job[Scores]:
-        yield (batch := self.start_batch(network, weights, env_states, limit))
-        return Scores(self.compute_fitness(batch, len(env_states)), batch)
-
-    def start_batch(
-        self, network: Architecture, weights: FloatArray, env_states: FloatArray, limit: int
-    ) -> EpisodeBatch:
-        """Return new episodes. They overwrite those of the last call, if only `weights` differ."""
-        last = self._prepared
-        if not (
+        last = self.prepared
+        if (
             last
-            and last.network is network
+            and last.batch.network is network
             and last.env_states is env_states
             and last.limit == limit
+            and len(last.batch.weights) == len(weights)
         ):
-            last = self._prepared = PreparedEpisodes(self.task, network, env_states, limit)
-        return last.start_batch(weights)
+            batch = last.restart(np.ascontiguousarray(weights, float))
+        else:
+            batch = EpisodeBatch.create(self.task, network, weights, env_states, limit)
+            is_small = 0 < batch.states.size + weights.size <= _MAX_PREPARED_ENTRIES
+            if is_small and self.backend == DEFAULT_BACKEND:
+                self.prepared = PreparedEpisodes(batch, env_states, limit)
+        yield batch
+        return Scores(self.compute_fitness(batch, len(env_states)), batch)
 
     def score_callables(
-        self, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int
+        self, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int, workers: Workers
     ) -> FloatArray:
         """Return the fitness of `compute_scores` for policies that cannot share lanes."""
-        episodes = run_policies(self.task, policies, env_states, limit)
+        episodes = run_policies(self.task, policies, env_states, limit, workers)
         return self.compute_fitness(episodes, len(env_states))
 
     def run_policy(self, policy: AnyPolicy, env_states: FloatArray, limit: int = 0) -> Episodes:
@@ -243,13 +251,6 @@ class Evaluator(ABC):
     def test_policy(self, policy: Policy) -> Job[bool]:
         """Return whether a selected candidate meets the full criterion."""
         raise NotImplementedError
-
-    def find_solution_index(self, scores: Scores, get_policy: GetPolicy) -> Job[int | None]:
-        """Return the first of a generation's policies that ends the search, if any does."""
-        for index in self.select_candidates(scores):
-            if (yield from self.test_policy(get_policy(index))):
-                return index
-        return None
 
     def compute_monitor_score(self, policy: Policy) -> float:
         """Return a fitness on other episodes than the training ones, if `uses_monitor`."""
@@ -316,5 +317,5 @@ def compute_rate_interval(rate: float, count: int) -> tuple[float, float]:
 
 def average_per_policy(per_episode: np.ndarray, episode_count: int) -> FloatArray:
     if episode_count == 1:
-        return per_episode.astype(np.float64)
+        return per_episode.astype(float)
     return per_episode.reshape(-1, episode_count).mean(1)

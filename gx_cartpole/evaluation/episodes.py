@@ -15,6 +15,7 @@ from ..rollout.episodes import EpisodeBatch
 from ..rollout.threads import Workers
 from ..tasks.compiled import CompiledTask
 from ..utils.validation import FloatArray, IntArray
+from .lockstep import Outcome, can_run_in_lockstep, run_in_lockstep
 
 type AnyPolicy = Callable[[np.ndarray], Any]
 _BLOCK_ROWS = 8192
@@ -32,11 +33,6 @@ class EpisodeOutcomes(NamedTuple):
     @property
     def step_counts(self) -> IntArray:
         return self.survived_steps + self.terminated
-
-    @classmethod
-    def from_recorders(cls, recorders: Sequence[EpisodeRecorder]) -> EpisodeOutcomes:
-        rows = ((x.env_state, x.episode_return, x.survived_steps, x.terminated) for x in recorders)
-        return cls(*map(np.array, zip(*rows, strict=True)))
 
 
 type Episodes = EpisodeOutcomes | EpisodeBatch
@@ -94,18 +90,24 @@ class ProgressPolicy:
     def __init__(
         self, policy: AnyPolicy, step_limits: Sequence[int], report: Callable[[int], None]
     ) -> None:
-        self._policy, self._report, self._step_count = policy, report, 0
+        self.policy, self._report, self._step_count = policy, report, 0
         self._first_steps = itertools.accumulate(step_limits, initial=0)
 
+    def start_episodes(self, count: int) -> None:
+        self._step_count, *_ = itertools.islice(self._first_steps, count)
+
+    def count_steps(self, count: int) -> None:
+        self._step_count += count
+        self._report(self._step_count)
+
     def reset(self) -> None:
-        self._step_count = next(self._first_steps)
-        if hasattr(self._policy, "reset"):
-            self._policy.reset()
+        self.start_episodes(1)
+        if hasattr(self.policy, "reset"):
+            self.policy.reset()
 
     def __call__(self, observation: np.ndarray) -> Any:
-        self._step_count += 1
-        self._report(self._step_count)
-        return self._policy(observation)
+        self.count_steps(1)
+        return self.policy(observation)
 
 
 class EpisodeRecorder:
@@ -182,20 +184,38 @@ def run_policy(
 ) -> Episodes:
     """Run one episode from each env state."""
     if not isinstance(policy, Policy):
-        return run_policies(task, [policy], env_states, limit)
+        return run_policies(task, [policy], env_states, limit, workers)
     batch = EpisodeBatch.from_policy(task, policy, env_states, limit)
     batch.run_episodes(workers=workers)
     return batch
 
 
+def _run_callable(
+    task: CompiledTask, policy: AnyPolicy, env_states: FloatArray, limit: int, workers: Workers
+) -> Iterator[Outcome]:
+    progress = policy if isinstance(policy, ProgressPolicy) else None
+    if can_run_in_lockstep(task, planner := progress.policy if progress else policy):
+        if progress:
+            progress.start_episodes(len(env_states))
+        count_steps = progress.count_steps if progress else lambda count: None
+        yield from run_in_lockstep(task, planner, env_states, limit, workers, count_steps)
+        return
+    for env_state in env_states:
+        for _ in (episode := EpisodeRecorder(task, policy, env_state, limit)):
+            pass
+        yield episode.env_state, episode.episode_return, episode.survived_steps, episode.terminated
+
+
 def run_policies(
-    task: CompiledTask, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int
+    task: CompiledTask,
+    policies: Sequence[AnyPolicy],
+    env_states: FloatArray,
+    limit: int,
+    workers: Workers,
 ) -> EpisodeOutcomes:
-    """Run each policy from each env state, one episode at a time."""
-    recorders = [EpisodeRecorder(task, x, state, limit) for x in policies for state in env_states]
-    for _ in itertools.chain(*recorders):
-        pass
-    return EpisodeOutcomes.from_recorders(recorders)
+    """Run each policy from each env state, one policy at a time."""
+    rows = (row for x in policies for row in _run_callable(task, x, env_states, limit, workers))
+    return EpisodeOutcomes(*map(np.array, zip(*rows, strict=True)))
 
 
 def get_successes(task: CompiledTask, episodes: Episodes) -> np.ndarray:

@@ -1,6 +1,7 @@
 """`evaluate` and `collect_trajectories` for many networks, and `verify` for one policy."""
 
 import dataclasses
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,8 +12,9 @@ from ..policies.architecture import Architecture
 from ..policies.base import Policy
 from ..policies.controller import resolve_network
 from ..policies.stacking import stack_policies
+from ..rollout.episodes import NO_LIMIT
 from ..rollout.scheduling import run_job
-from ..rollout.threads import validate_workers
+from ..rollout.threads import Workers, validate_workers
 from ..scenarios import validate_ids
 from ..tasks.compiled import MAX_STEPS, CompiledTask
 from ..tasks.kernels import draw_seeded_keys, get_seeded_state, sample_initial_states
@@ -22,6 +24,7 @@ from ..tasks.wrappers import get_time_limit
 from ..utils.progress import show_progress
 from ..utils.validation import (
     FloatArray,
+    is_valid_array,
     validate_array,
     validate_boolean,
     validate_integer,
@@ -66,6 +69,11 @@ def resolve_keys(task: CompiledTask, seeds: Any, scenarios: Any) -> np.ndarray |
     return validate_ids(scenarios)
 
 
+def _validate_episode_count(rows: Any, episodes_per_row: int) -> None:
+    row_count = operator.length_hint(rows)
+    validate_integer("the number of episodes", row_count * episodes_per_row, 0, MAX_EPISODES)
+
+
 def _resolve_population(
     task: CompiledTask, policies: Any, weights: Any, episode_count: int
 ) -> tuple[Architecture | None, Any]:
@@ -73,13 +81,12 @@ def _resolve_population(
     network = policies if weights is None else resolve_network(policies)
     if isinstance(network, Architecture):
         network.validate_for_task(task)
-        row_count = len(weights) if hasattr(weights, "__len__") else 0
-        validate_integer("the number of episodes", row_count * episode_count, 0, MAX_EPISODES)
+        _validate_episode_count(weights, episode_count)
         return network, validate_array("weights", weights, None, network.n_weights)
     policies = [policies] if callable(policies) else policies
     if weights is not None or not (isinstance(policies, Sequence) and policies):
         raise ValueError("expected a policy, a list of them, or a network with rows of weights")
-    validate_integer("the number of episodes", len(policies) * episode_count, 0, MAX_EPISODES)
+    _validate_episode_count(policies, episode_count)
     if stacked := stack_policies(policies, task):
         return stacked
     for policy in policies:
@@ -121,23 +128,34 @@ class _Evaluation:
             1, MAX_EPISODES if fitness_function else episode_count // len(self._env_states)
         )
 
-    def compute_fitness(self, network: Architecture | None, rows: Any, workers: Any) -> FloatArray:
+    def compute_fitness(self, policies: Population, weights: Any, workers: Workers) -> FloatArray:
+        evaluator, episode_count = self._evaluator, len(self._env_states)
+        if (
+            (prepared := evaluator.prepared)
+            and (batch := prepared.batch).network is policies
+            and is_valid_array(weights, batch.weights.shape)
+        ):
+            prepared.restart(weights).run_episodes(NO_LIMIT, workers)
+            return evaluator.compute_fitness(batch, episode_count)
+        network, rows = _resolve_population(self._task, policies, weights, episode_count)
+        return self._score_rows(network, rows, workers)
+
+    def _score_rows(self, network: Architecture | None, rows: Any, workers: Workers) -> FloatArray:
         evaluator, env_states, size = self._evaluator, self._env_states, self._batch_size
-        workers = validate_workers(workers)
-        validate_integer("the number of episodes", len(rows) * len(env_states), 0, MAX_EPISODES)
         if network is None:
             if evaluator.backend != DEFAULT_BACKEND:
                 raise ValueError("the backend jax needs policies that share a network")
-            return (evaluator.objective or evaluator).score_callables(rows, env_states, self._limit)
+            scorer = evaluator.objective or evaluator
+            return scorer.score_callables(rows, env_states, self._limit, workers)
         if 0 < len(rows) <= size:
             job = evaluator.score_candidates(network, rows, env_states, self._limit)
             return run_job(job, workers).fitness
         parts = (rows[first : first + size] for first in range(0, len(rows), size))
-        return np.concatenate([[], *(self.compute_fitness(network, x, workers) for x in parts)])
+        return np.concatenate([[], *(self._score_rows(network, x, workers) for x in parts)])
 
 
 # By the task's identity, the step limit and the seed.
-_evaluations: dict[tuple[int, int, int], _Evaluation] = {}
+_evaluations: dict[tuple[int, int, int] | None, _Evaluation] = {}
 
 
 def evaluate(
@@ -179,27 +197,24 @@ def evaluate(
         ValueError: If an argument is invalid, or a network does not suit the env.
     """
     task = adopt_policy_scale(resolve_task(env, keywords), network)
-    seeds = None if seeds is None else validate_seed_list(seeds)
-    # The size is checked before the seeds' keys are drawn, which takes 15 µs each.
-    shared_network, rows = _resolve_population(task, network, weights, len(seeds or [0]))
-    limit = resolve_step_limit(env, task, max_steps)
-    options = seed, seeds, scenarios, fitness_function, backend
-    if (
-        scenarios is not None
-        or seeds
-        or fitness_function
-        or type(seed) is not int
-        or backend is not DEFAULT_BACKEND
-    ):
-        return _Evaluation(task, limit, *options).compute_fitness(shared_network, rows, workers)
-    # While it runs, an evaluation is out of the cache, so that no other thread gets it.
-    evaluation = _evaluations.pop(key := (id(task), limit, seed), None) or _Evaluation(
-        task, limit, *options
+    limit, workers = resolve_step_limit(env, task, max_steps), validate_workers(workers)
+    if seeds is not None:
+        seeds = validate_seed_list(seeds)
+        # The size is checked before the seeds' keys are drawn, which takes 15 µs each.
+        _validate_episode_count(network if weights is None else weights, len(seeds))
+    has_options = not (
+        scenarios is seeds is fitness_function is None and backend is DEFAULT_BACKEND
     )
-    fitness = evaluation.compute_fitness(shared_network, rows, workers)
-    if len(_evaluations) >= _MAX_CACHED_EVALUATIONS:
-        _evaluations.clear()
-    _evaluations[key] = evaluation
+    key = None if has_options or type(seed) is not int else (id(task), limit, seed)
+    # While it runs, an evaluation is out of the cache, so that no other thread gets it.
+    evaluation = _evaluations.pop(key, None) or _Evaluation(
+        task, limit, seed, seeds, scenarios, fitness_function, backend
+    )
+    fitness = evaluation.compute_fitness(network, weights, workers)
+    if key:
+        if len(_evaluations) >= _MAX_CACHED_EVALUATIONS:
+            _evaluations.clear()
+        _evaluations[key] = evaluation
     return fitness
 
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ..policies.architecture import Architecture
 from ..rollout.episodes import EpisodeBatch
 from ..rollout.scheduling import Job
+from ..rollout.threads import Workers
 from ..tasks.compiled import CompiledTask
 from ..utils.isolation import GlobalRandomState
 from ..utils.validation import FloatArray, get_function_name, validate_array
@@ -58,12 +59,12 @@ class CustomFitness:
         self.random_seed = 0
 
     def score_callables(
-        self, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int
+        self, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int, workers: Workers
     ) -> FloatArray:
         arguments = self._task, policies, env_states, limit
         if self.fitness_function:
             return _apply_fitness_function(self.fitness_function, record_policies(*arguments))
-        returns = validate_returns(self._task, run_policies(*arguments))
+        returns = validate_returns(self._task, run_policies(*arguments, workers))
         return average_per_policy(returns, len(env_states))
 
     def compute_scores(

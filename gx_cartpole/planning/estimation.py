@@ -77,34 +77,41 @@ class StateEstimator:
         self._gain = np.eye(len(plant.a))
         if task and (deviations.any() or np.linalg.matrix_rank(c) < len(plant.a)):
             self._gain = _design_filter(task, plant, c, self._variances) @ c
-        self.reset()
 
-    def reset(self) -> None:
+    def start_episodes(self, count: int) -> None:
+        """Start `count` episodes. Each array has a row per episode."""
         action_count = max(map(sum, self._delays)) + 1
-        self._actions = deque([0.0] * action_count, action_count)  # the latest first
-        self._states = np.tile(self._simulator.start, (len(self._delays), 1))
-        self._errors, self._step_count = np.zeros(len(self._delays)), 0
+        self._actions = deque([np.zeros(count)] * action_count, action_count)  # the latest first
+        self._states = np.tile(self._simulator.start, (count, len(self._delays), 1))
+        self._errors, self._step_count = np.zeros((count, len(self._delays))), 0
 
-    def estimate_state(self, measurement: FloatArray) -> FloatArray:
-        """Correct the predictions, and return the simulated state after the pending actions."""
-        innovations, best = self._sensors.compute_innovations(measurement, self._states), 0
+    def select_episodes(self, mask: np.ndarray) -> None:
+        self._actions = deque([x[mask] for x in self._actions], self._actions.maxlen)
+        self._states, self._errors = self._states[mask], self._errors[mask]
+
+    def estimate_states(self, measurements: FloatArray) -> FloatArray:
+        """Correct the predictions, and return the simulated states after the pending actions."""
+        innovations = self._sensors.compute_innovations(measurements, self._states)
         if self._step_count and len(self._delays) > 1:
             errors = innovations @ self._sensors.matrix.T
-            self._errors += (np.square(errors) / self._variances).sum(1)
-            best = int(self._errors.argmin())
+            self._errors += (np.square(errors) / self._variances).sum(2)
         corrections = innovations @ self._gain.T if self._step_count else innovations
-        self._states[:, : len(self._gain)] += corrections
-        state, (action_delay, observation_delay) = self._states[best], self._delays[best]
-        for age in reversed(range(action_delay + min(observation_delay, self._step_count))):
-            state = self._simulator.step_state(state, self._actions[age])
-        return state
+        self._states[:, :, : len(self._gain)] += corrections
+        best = self._errors.argmin(1)
+        states = self._states[np.arange(len(best)), best]
+        pending_counts = [x + min(y, self._step_count) for x, y in self._delays]
+        for age in reversed(range(max(pending_counts))):
+            is_pending = age < np.take(pending_counts, best)[:, None]
+            next_states = self._simulator.step_states(states, self._actions[age])
+            states = np.where(is_pending, next_states, states)
+        return states
 
-    def apply_action(self, action: float) -> None:
-        """Predict the state of the next measurement."""
-        self._actions.appendleft(action)
+    def apply_actions(self, actions: FloatArray) -> None:
+        """Predict the states of the next measurements."""
+        self._actions.appendleft(actions)
         for index, (action_delay, observation_delay) in enumerate(self._delays):
             if self._step_count >= observation_delay:  # Until then, the first one is repeated.
-                self._states[index] = self._simulator.step_state(
-                    self._states[index], self._actions[action_delay + observation_delay]
+                self._states[:, index] = self._simulator.step_states(
+                    self._states[:, index], self._actions[action_delay + observation_delay]
                 )
         self._step_count += 1

@@ -1,10 +1,11 @@
 """This module implements model predictive control by the cross-entropy method."""
 
+import copy
 import functools
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,7 +39,7 @@ from .simulation import MAX_LANES, PlanCost, compile_cost_kernel
 from .transitions import observation_scale
 from .true_model import TrueModel
 
-MAX_DRAWS = 10**7
+MAX_DRAWS, _MAX_OFFSETS = 10**7, 2**16
 _DEFAULT_SAMPLES, _SAMPLES_PER_ELITE = 32, 8
 _HORIZON_SECONDS, _TAIL_SECONDS = 0.4, 0.8
 # The fraction of the track that plans around the cart's regulator use, to allow for model errors.
@@ -58,8 +59,10 @@ class _Objective(NamedTuple):
     # poles fall, or the cart run on, just after its end.
     tail_step_count: int
 
-    def compute_feedback(self, state: FloatArray) -> float:
-        return float(self.gain @ self.plan_cost.select_entries(state.tolist())) + self.bias
+    def compute_feedback(self, states: FloatArray) -> FloatArray:
+        # The order of a sum depends on the stride, which must not depend on the number of states.
+        entries = np.array(self.plan_cost.select_entries(list(states.T))).T.copy()
+        return np.vecdot(entries, self.gain) + self.bias
 
 
 class Planner:
@@ -255,9 +258,28 @@ class Planner:
 
     def reset(self) -> None:
         """Start an episode: clear the plan, the estimate and the pending actions, and reseed."""
-        self._estimator.reset()
-        self._rng, self._mean = np.random.default_rng(self.seed), np.zeros(self.horizon)
-        self._objective = self._balancing
+        self._start_episodes(1)
+
+    def _start_episodes(self, count: int) -> None:
+        """Start episodes that take their steps together, and so get the same noise."""
+        self._estimator.start_episodes(count)
+        self._rng, self._means = np.random.default_rng(self.seed), np.zeros((count, self.horizon))
+        self._is_recovering = np.zeros(count, bool)
+
+    @property
+    def _max_episode_count(self) -> int:
+        """Return the number of episodes whose samples fit the processor's cache together."""
+        return max(1, _MAX_OFFSETS // (self.horizon * max(self.samples, MAX_LANES)))
+
+    def _copy_for_episodes(self, count: int) -> Self:
+        planner = copy.copy(self)
+        planner._estimator = copy.copy(self._estimator)
+        planner._start_episodes(count)
+        return planner
+
+    def _select_episodes(self, mask: np.ndarray) -> None:
+        self._estimator.select_episodes(mask)
+        self._means, self._is_recovering = self._means[mask], self._is_recovering[mask]
 
     def sample_noise(self) -> FloatArray:
         """Return one plan's standard normal noise, in antithetic pairs of samples.
@@ -289,44 +311,70 @@ class Planner:
         size = len(self._state_names)
         return self._optimize_offsets(
             self._balancing,
-            np.append(validate_array("state", state, size), self._simulator.start[size:]),
-            validate_array("mean", mean, self.horizon).copy(),
+            np.append(validate_array("state", state, size), self._simulator.start[size:])[None],
+            validate_array("mean", mean, self.horizon)[None].copy(),
             validate_array("noise", noise, None, self.horizon, self.samples),
-        )
+        )[0]
 
     def _optimize_offsets(
-        self, objective: _Objective, start: FloatArray, mean: FloatArray, noise: FloatArray
+        self, objective: _Objective, starts: FloatArray, means: FloatArray, noise: FloatArray
     ) -> FloatArray:
-        """Overwrite `mean`. The kernels check neither types nor bounds."""
-        _, horizon, samples = noise.shape
-        costs = np.empty(-(-samples // MAX_LANES) * MAX_LANES)
-        step_count = horizon + objective.tail_step_count
-        offsets, deviation = np.zeros((step_count, len(costs))), np.full(horizon, self.spread)
-        arguments = self._simulator.parameters, objective.parameters, start
+        """Overwrite `means`, a row per episode. The kernels check neither types nor bounds."""
+        (count, horizon), samples = means.shape, noise.shape[2]
+        costs = np.empty((count, -(-samples // MAX_LANES) * MAX_LANES))
+        offsets = np.zeros((count, horizon + objective.tail_step_count, costs.shape[1]))
+        deviations = np.full(means.shape, self.spread)
+        arguments = self._simulator.parameters, objective.parameters, starts
         # An offset must be able to cancel a feedback that is far beyond the force limit.
         bound = math.inf if self.feedback else 1.0
         for draws in noise:
-            compile_sampler()(mean, deviation, draws, bound, offsets)
+            compile_sampler()(means, deviations, draws, bound, offsets)
             self._compute_costs(*arguments, offsets, costs)
-            elites = costs[:samples].argpartition(self.elites - 1)[: self.elites]
-            compile_refit()(offsets[:horizon], elites, mean, deviation)
+            elites = costs[:, :samples].argpartition(self.elites - 1)[:, : self.elites].copy()
+            compile_refit()(offsets, elites, means, deviations)
         if not self.feedback:
-            return mean
+            return means
         # This line search removes the sampling error where the regulator alone is best.
-        candidates = np.zeros((step_count, MAX_LANES))
-        np.multiply(mean[:, None], _MEAN_FACTORS, out=candidates[:horizon])
-        self._compute_costs(*arguments, candidates, costs[:MAX_LANES])
-        return mean * _MEAN_FACTORS[costs[:MAX_LANES].argmin()]
+        candidates, costs = (np.ascontiguousarray(x[..., :MAX_LANES]) for x in (offsets, costs))
+        np.multiply(means[:, :, None], _MEAN_FACTORS, out=candidates[:, :horizon])
+        self._compute_costs(*arguments, candidates, costs)
+        return means * _MEAN_FACTORS[costs.argmin(1, keepdims=True)]
 
-    def _select_objective(self, state: FloatArray) -> tuple[_Objective, float]:
-        """Return the objective for `state`, with the action of its regulator."""
-        balancing, feedback = self._balancing, self._balancing.compute_feedback(state)
+    def _select_objectives(self, states: FloatArray) -> list[tuple[_Objective, Any, FloatArray]]:
+        """Return each objective that is in use, with its rows and its regulator's actions."""
+        balancing, feedback = self._balancing, self._balancing.compute_feedback(states)
         # The prediction is slow, and a regulator that does not saturate is in its linear range.
-        if self._recovery and (self._objective is not balancing or abs(feedback) > 1):
-            detector, recovery = self._recovery
-            if detector.predict_fall(state):
-                return recovery, recovery.compute_feedback(state)
-        return balancing, feedback
+        is_recovering = self._is_recovering | (np.abs(feedback) > 1)
+        if not (self._recovery and np.count_nonzero(is_recovering)):
+            return [(balancing, slice(None), feedback)]
+        detector, recovery = self._recovery
+        is_recovering[is_recovering] = detector.predict_falls(states[is_recovering])
+        self._means[is_recovering != self._is_recovering] = 0.0
+        self._is_recovering = is_recovering
+        groups = (balancing, ~is_recovering), (recovery, is_recovering)
+        return [(x, rows, x.compute_feedback(states[rows])) for x, rows in groups if rows.any()]
+
+    def _compute_actions(self, observations: FloatArray) -> FloatArray:
+        """Return an action from −1 to 1 for each episode's row of `observations`."""
+        measurements = observations * self.scale
+        states, noise = self._estimator.estimate_states(measurements), self.sample_noise()
+        actions, means = np.empty(len(states)), self._means
+        for objective, rows, feedback in self._select_objectives(states):
+            offsets = self._optimize_offsets(objective, states[rows], means[rows], noise)
+            actions[rows] = np.minimum(np.maximum(offsets[:, 0] + feedback, -1.0), 1.0)
+            means[rows, :-1], means[rows, -1] = offsets[:, 1:], 0.0
+        if math.isnan(actions.dot(actions)):
+            raise ValueError(
+                "the model's prediction diverged near the state "
+                f"{measurements[np.isnan(actions).argmax()].tolist()}; fit it to more transitions, "
+                "which cover that state"
+            )
+        self._estimator.apply_actions(actions)
+        return actions
+
+    @property
+    def _is_discrete(self) -> bool:
+        return bool(self.task and self.task.discrete)
 
     def __call__(self, observation: ArrayLike) -> FloatArray | int:
         """Plan from `observation`, and return the first action: shape (1,), or 0 or 1 if discrete.
@@ -334,21 +382,9 @@ class Planner:
         Raises:
             ValueError: `observation` has the wrong shape or is not finite, or the model diverges.
         """
-        measurement = validate_array("observation", observation, len(self.scale)) * self.scale
-        state = self._estimator.estimate_state(measurement)
-        objective, feedback = self._select_objective(state)
-        if objective is not self._objective:
-            self._objective, self._mean[:] = objective, 0.0
-        offsets = self._optimize_offsets(objective, state, self._mean, self.sample_noise())
-        action = min(max(float(offsets[0]) + feedback, -1.0), 1.0)
-        if math.isnan(action):
-            raise ValueError(
-                f"the model's prediction diverged near the state {measurement.tolist()}; fit it to "
-                "more transitions, which cover that state"
-            )
-        self._estimator.apply_action(action)
-        self._mean[:-1], self._mean[-1] = offsets[1:], 0.0
-        return int(action >= 0) if self.task and self.task.discrete else np.array([action])
+        observation = validate_array("observation", observation, len(self.scale))
+        actions = self._compute_actions(observation[None])
+        return int(actions[0] >= 0) if self._is_discrete else actions.copy()
 
     def save(self, path: storage.PathLike) -> None:
         """Write the model and the settings as JSON, which `planning.load` reads.

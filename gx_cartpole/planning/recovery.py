@@ -35,23 +35,26 @@ def design_cart_gain(plant: LinearPlant, track_limit: float) -> FloatArray | Non
 
 
 class FallDetector(NamedTuple):
-    """A detector simulates a regulator, from a simulated state to an action, on `simulator`."""
+    """A detector simulates a regulator, from simulated states to actions, on `simulator`."""
 
     task: CompiledTask
     simulator: Simulator
-    regulator: Callable[[FloatArray], float]
+    regulator: Callable[[FloatArray], FloatArray]
     track_limit: float
     angle_limit: float
 
-    def predict_fall(self, state: FloatArray) -> bool:
-        """Return whether the regulator would drop a pole or leave the track, and should yield."""
+    def predict_falls(self, states: FloatArray) -> np.ndarray:
+        """Return where the regulator would drop a pole or leave the track, and should yield."""
         angles = slice(2, len(self.task.state_names), 2)
         # Where a fall ends the episode, any chance of a catch is better than staying on the track.
-        if np.abs(state[angles]).max() <= self.angle_limit < _HORIZONTAL:
-            return False
+        is_exempt = np.abs(states[:, angles]).max(1) <= self.angle_limit
+        is_exempt &= self.angle_limit < _HORIZONTAL
+        is_held = ~is_exempt
         for _ in range(count_steps(self.task, _CATCH_SECONDS)):
-            state = self.simulator.step_state(state, min(max(self.regulator(state), -1.0), 1.0))
-            is_on_track = abs(state[0]) <= self.track_limit
-            if not (is_on_track and np.abs(state[angles]).max() < _HORIZONTAL):
-                return True
-        return False
+            if not is_held.any():
+                break
+            states = self.simulator.step_states(states, self.regulator(states).clip(-1, 1))
+            magnitudes = np.abs(states)
+            is_held &= magnitudes[:, 0] <= self.track_limit
+            is_held &= magnitudes[:, angles].max(1) < _HORIZONTAL
+        return ~(is_held | is_exempt)

@@ -11,37 +11,40 @@ from ..compiler.jit import get_entry_point, kernel, make_input_type, make_output
 
 @functools.cache
 def compile_sampler() -> Callable[..., None]:
-    vector = make_input_type(float)
+    table = make_input_type(float, 2)
 
-    @kernel(vector, vector, make_input_type(float, 2), vector.dtype, make_output_type(float, 2))
-    def sample_offsets(mean: Any, deviation: Any, noise: Any, bound: Any, offsets: Any) -> None:
-        """Fill the first columns of `offsets`, one for each column of `noise`, within ±`bound`."""
-        for step in range(len(noise)):
-            centre, width = mean[step], deviation[step]
-            for i in range(noise.shape[1]):
-                offset = noise[step, i] * width + centre
-                offsets[step, i] = (
-                    -bound if offset < -bound else bound if offset > bound else offset
-                )
+    @kernel(table, table, table, table.dtype, make_output_type(float, 3), nogil=True)
+    def sample_offsets(means: Any, deviations: Any, noise: Any, bound: Any, offsets: Any) -> None:
+        """For each episode, fill a column of `offsets` per column of `noise`, within ±`bound`."""
+        for row in range(len(means)):
+            for step in range(len(noise)):
+                centre, width = means[row, step], deviations[row, step]
+                for i in range(noise.shape[1]):
+                    offset = noise[step, i] * width + centre
+                    offsets[row, step, i] = (
+                        -bound if offset < -bound else bound if offset > bound else offset
+                    )
 
     return get_entry_point(sample_offsets)
 
 
 @functools.cache
 def compile_refit() -> Callable[..., None]:
-    vector = make_output_type(float)
+    inputs = make_input_type(float, 3), make_input_type(np.intp, 2)
 
-    @kernel(make_input_type(float, 2), make_input_type(np.intp), vector, vector)
-    def refit_distribution(offsets: Any, elites: Any, mean: Any, deviation: Any) -> None:
-        """Fill `mean` and `deviation` from the columns `elites` of `offsets`."""
-        for step in range(len(offsets)):
-            total = squares = 0.0
-            for i in range(len(elites)):
-                total += offsets[step, elites[i]]
-            mean[step] = centre = total / len(elites)
-            for i in range(len(elites)):
-                difference = offsets[step, elites[i]] - centre
-                squares += difference * difference
-            deviation[step] = np.sqrt(squares / len(elites))
+    @kernel(*inputs, make_output_type(float, 2), make_output_type(float, 2), nogil=True)
+    def refit_distribution(offsets: Any, elites: Any, means: Any, deviations: Any) -> None:
+        """Fill each episode's `means` and `deviations` from its columns `elites` of `offsets`."""
+        count = elites.shape[1]
+        for row in range(len(means)):
+            for step in range(means.shape[1]):
+                total = squares = 0.0
+                for i in range(count):
+                    total += offsets[row, step, elites[row, i]]
+                means[row, step] = centre = total / count
+                for i in range(count):
+                    difference = offsets[row, step, elites[row, i]] - centre
+                    squares += difference * difference
+                deviations[row, step] = np.sqrt(squares / count)
 
     return get_entry_point(refit_distribution)

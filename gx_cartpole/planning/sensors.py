@@ -24,12 +24,12 @@ class Sensors(NamedTuple):
             return cls(np.eye(task.observation_size))
         return cls(linearize_observation(task)[0] * observation_scale(task)[:, None], task)
 
-    def compute_innovations(self, measurement: FloatArray, states: FloatArray) -> FloatArray:
-        """Return, for each simulated state, the least change that explains `measurement`."""
+    def compute_innovations(self, measurements: FloatArray, states: FloatArray) -> FloatArray:
+        """Return the least change to each of an episode's `states` that gives its measurement."""
         if not self.task:
-            return measurement - states[:, : len(measurement)]
-        observation = measurement / observation_scale(self.task)
-        return np.array([_invert_observation(self.task, observation, x) for x in states])
+            return measurements[:, None] - states[:, :, : measurements.shape[1]]
+        rows = zip(measurements / observation_scale(self.task), states, strict=True)
+        return np.array([[_invert_observation(self.task, y, x) for x in row] for y, row in rows])
 
 
 def _invert_observation(task: CompiledTask, target: FloatArray, state: FloatArray) -> FloatArray:

@@ -51,10 +51,13 @@ class Simulator(NamedTuple):
     parameters: FloatArray
     start: FloatArray  # the simulated state before an episode's first measurement
 
-    def step_state(self, state: FloatArray, action: float) -> FloatArray:
-        next_state = np.empty(len(state))
-        _compile_step(self.step)(self.parameters, state, action, next_state)
-        return next_state
+    def step_states(self, states: FloatArray, actions: FloatArray) -> FloatArray:
+        """Step each of `states` with its action."""
+        next_states = np.empty(states.shape)
+        _compile_step(self.step)(
+            self.parameters, states.ravel(), actions.ravel(), next_states.ravel()
+        )
+        return next_states
 
 
 @dataclass(frozen=True)
@@ -91,10 +94,11 @@ class PlanCost(Static):
 
 
 @intrinsic
-def _load_state(model: ModelStep, width: Width, state: Memory) -> tuple[Values, Value]:
-    """Return `state` in each lane, and a cost of zero."""
-    lane_state = [state.load(i).broadcast(width.lanes) for i in range(model.state_size + 1)]
-    return lane_state, state.make_zeros(width.lanes)
+def _load_state(model: ModelStep, width: Width, states: Memory, row: Value) -> tuple[Values, Value]:
+    """Return a row of `states` in each lane, and a cost of zero."""
+    size = model.state_size + 1
+    state = [states.load(row * size + i).broadcast(width.lanes) for i in range(size)]
+    return state, states.make_zeros(width.lanes)
 
 
 @intrinsic
@@ -136,31 +140,40 @@ def _add_terminal_cost(costs: PlanCost, parameters: Memory, state: Values, total
 def _compile_step(model: ModelStep) -> Callable[..., None]:
     width, vector = Width(1), make_input_type(float)
 
-    @kernel(vector, vector, vector.dtype, make_output_type(float), cache=model.is_cached)
-    def step_state(parameters: Any, start: Any, action: Any, next_state: Any) -> None:
-        state = _load_state(model, width, start)[0]
-        store(next_state, 0, 1, _step_state(model, parameters, state, action))
+    @kernel(
+        *(vector, vector, vector, make_output_type(float)),
+        cache=model.is_cached,
+        optimizes_loops=False,
+    )
+    def step_states(parameters: Any, states: Any, actions: Any, next_states: Any) -> None:
+        for row in range(len(actions)):
+            state = _load_state(model, width, states, row)[0]
+            state = _step_state(model, parameters, state, actions[row])
+            store(next_states, row * len(state), 1, state)
 
-    return get_entry_point(step_state)
+    return get_entry_point(step_states)
 
 
 @functools.lru_cache(maxsize=32)
 def compile_cost_kernel(model: ModelStep, costs: PlanCost) -> Callable[..., None]:
     lanes, width, vector = model.lanes, Width(model.lanes), make_input_type(float)
-    types = vector, vector, vector, make_input_type(float, 2), make_output_type(float)
+    types = make_input_type(float, 2), make_input_type(float, 3), make_output_type(float, 2)
 
-    @kernel(*types, cache=model.is_cached, optimizes_loops=False)
+    @kernel(vector, vector, *types, cache=model.is_cached, nogil=True, optimizes_loops=False)
     def compute_costs(
-        model_parameters: Any, parameters: Any, start: Any, offsets: Any, totals: Any
+        model_parameters: Any, parameters: Any, starts: Any, offsets: Any, totals: Any
     ) -> None:
-        """Fill `totals`. `offsets` has a row per step, and a column per entry of `totals`."""
-        for first in range(0, len(totals), lanes):
-            state, total = _load_state(model, width, start)
-            for step in range(len(offsets)):
-                offset = load(width, offsets, step * len(totals) + first)
-                action = _compute_action(costs, parameters, state, offset)
-                state = _step_state(model, model_parameters, state, action)
-                total = _add_step_cost(costs, parameters, state, action, total)
-            store(totals, first, 0, (_add_terminal_cost(costs, parameters, state, total),))
+        """Fill `totals`, by episode and plan. `offsets` is by episode, step and plan."""
+        episode_count, step_count, plan_count = offsets.shape
+        for row in range(episode_count):
+            for first in range(0, plan_count, lanes):
+                state, total = _load_state(model, width, starts, row)
+                for step in range(step_count):
+                    offset = load(width, offsets, (row * step_count + step) * plan_count + first)
+                    action = _compute_action(costs, parameters, state, offset)
+                    state = _step_state(model, model_parameters, state, action)
+                    total = _add_step_cost(costs, parameters, state, action, total)
+                total = _add_terminal_cost(costs, parameters, state, total)
+                store(totals, row * plan_count + first, 0, (total,))
 
     return get_entry_point(compute_costs)

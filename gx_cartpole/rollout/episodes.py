@@ -3,9 +3,9 @@
 import functools
 import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 lazy from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -28,7 +28,7 @@ from .lane_loop import (
     compile_lane_loop,
 )
 from .lane_steps import compile_lane_steps, get_episode_layout
-from .threads import Workers, count_available_cores
+from .threads import Workers, count_threads
 
 NO_LIMIT = 2**62
 _NO_RECORDS = np.empty((0, 0, 0))
@@ -37,8 +37,8 @@ _NO_RECORDS = np.empty((0, 0, 0))
 _OPERATIONS_PER_CALL = 300_000_000
 # With fewer, a thread's lanes are so empty that it gains little.
 _MIN_EPISODES_PER_THREAD = 4
-# A larger batch gains nothing from being kept, and would hold on to memory.
-_MAX_PREPARED_ENTRIES = 2**14
+# So few iterations need neither threads nor a measurement of their time.
+_FIRST_ITERATIONS = 256
 
 
 @dataclass
@@ -56,6 +56,7 @@ class _LaneCall(NamedTuple):
     runnable: Runnable
     run_lanes: Callable[..., int]
     max_iterations: int
+    kernel_key: Hashable
 
 
 @dataclass
@@ -68,6 +69,7 @@ class EpisodeBatch:
     # By episode and step from `first_recorded_step`: see `record_layout` and `start_recording`.
     records: FloatArray = field(default_factory=lambda: _NO_RECORDS)
     first_recorded_step: int = 0
+    has_ended: bool = field(default=False, init=False)  # True spares a run, but False may be wrong.
     _calls: dict[int, _LaneCall | None] = field(default_factory=dict, init=False)  # by lane count
 
     def __post_init__(self) -> None:
@@ -111,25 +113,29 @@ class EpisodeBatch:
     def returns(self) -> FloatArray:
         return self.states[:, get_episode_layout(self.task.dynamics).get_offset("episode_return")]
 
-    @property
+    @functools.cached_property
     def step_counts(self) -> IntArray:
         """Return each episode's number of steps, including a terminating one."""
         return self.status[:, STEP_COUNT]
 
     @property
     def survived_steps(self) -> IntArray:
-        return self.status[:, STEP_COUNT] - self.status[:, TERMINATED]
+        return self.step_counts - self._terminations
+
+    @functools.cached_property
+    def _terminations(self) -> IntArray:
+        return self.status[:, TERMINATED]
 
     @property
     def terminated(self) -> np.ndarray:
-        return self.status[:, TERMINATED] != 0
+        return self._terminations != 0
 
     def get_active_rows(self, pause_step: int = NO_LIMIT) -> IntArray:
         is_below_limit = self.step_counts < np.minimum(self.status[:, STEP_LIMIT], pause_step)
-        return np.flatnonzero((self.status[:, TERMINATED] == 0) & is_below_limit)
+        return ((self._terminations == 0) & is_below_limit).nonzero()[0]
 
     def set_step_limit(self, limit: int | IntArray) -> None:
-        self.status[:, STEP_LIMIT] = limit
+        self.status[:, STEP_LIMIT], self.has_ended = limit, False
 
     def start_recording(self, first_step: int, last_step: int) -> None:
         """Run up to `last_step`, and record the steps. No episode may be before `first_step`."""
@@ -138,12 +144,16 @@ class EpisodeBatch:
         self._calls.clear()
         self.set_step_limit(last_step)
 
-    def _prepare_call(self, runnable: Runnable, lanes: int) -> _LaneCall | None:
-        """Bind the lane loop to this batch, or return None if its kernel is not to be compiled."""
-        dynamics, is_optional = (
-            self.task.dynamics,
-            lanes > 1 and compilation_delay.remaining_seconds > 0,
-        )
+    def get_call(self, lanes: int) -> Any:
+        """Return the lane loop bound to this batch, or None if its kernel is not to be compiled."""
+        if not (call := self._calls.get(lanes)):
+            call = self._calls[lanes] = self._prepare_call(lanes)
+        return call
+
+    def _prepare_call(self, lanes: int) -> _LaneCall | None:
+        dynamics = self.task.dynamics
+        runnable = self.computation.select_form((dynamics, lanes), 0.0)
+        is_optional = lanes > 1 and compilation_delay.remaining_seconds > 0
         steps_address = compile_lane_steps(dynamics, lanes, runnable.kernel_features, is_optional)
         if steps_address is None:
             return None
@@ -163,34 +173,25 @@ class EpisodeBatch:
             *(memory_layout.size, dynamics.observation_size, episode_size),
             self.first_recorded_step,
         )
-        return _LaneCall(
-            runnable, run_lanes, _OPERATIONS_PER_CALL // (lanes + 8) // step_operations
-        )
+        max_iterations = _OPERATIONS_PER_CALL // (lanes + 8) // step_operations
+        return _LaneCall(runnable, run_lanes, max_iterations, (dynamics, lanes))
 
     def run_chunk(self, active_count: int, pause_step: int, is_long_job: bool) -> int:
         """Call the lane loop once, at the width for `active_count`, and return the new count."""
-        dynamics, weights = self.task.dynamics, self.weights
+        weights = self.weights
         # A larger state would not fit the registers at the widest.
-        allows_widest = is_long_job and dynamics.env_state_size <= 4
+        allows_widest = is_long_job and self.task.dynamics.env_state_size <= 4
         lanes, min_active_lanes = select_width(active_count, weights.shape[1], allows_widest)
-        if not (call := self._calls.get(lanes)):
-            runnable = self.computation.select_form((dynamics, lanes), 0.0)
-            call = self._calls[lanes] = self._prepare_call(runnable, lanes)
-        if not call:
-            self._calls[1] = self._prepare_call(self.computation, 1)  # This is not simulation time.
+        if not (call := self.get_call(lanes)):
+            self.get_call(1)  # This is not simulation time.
             start_time, count = time.perf_counter(), self.run_chunk(1, pause_step, is_long_job)
             compilation_delay.remaining_seconds -= time.perf_counter() - start_time
             return count
-        runnable, run_lanes, max_iterations = call
-        start_time, max_iterations = (
-            time.perf_counter(),
-            max_iterations // (1 if is_long_job else 8),
-        )
+        runnable, run_lanes, max_iterations, kernel_key = call
+        max_iterations //= 1 if is_long_job else 8
+        start_time = time.perf_counter()
         count = run_lanes(weights, pause_step, 1 + max_iterations, min_active_lanes)
-        if (
-            runnable.select_form((dynamics, lanes), time.perf_counter() - start_time)
-            is not runnable
-        ):
+        if runnable.select_form(kernel_key, time.perf_counter() - start_time) is not runnable:
             del self._calls[lanes]
         return count
 
@@ -199,10 +200,12 @@ class EpisodeBatch:
 
         A short job ends in the first chunk, and so starts no thread.
         """
+        if self.has_ended or not len(self.status):
+            return
         pause_step = NO_LIMIT if len(self.records) else pause_step
-        active_count = len(self.status) and self.run_chunk(len(self.status), pause_step, False)
+        active_count = self.run_chunk(len(self.status), pause_step, False)
         if active_count >= 2 * _MIN_EPISODES_PER_THREAD and workers != 1:
-            active_count = self._run_in_threads(pause_step, workers or count_available_cores())
+            active_count = self._run_in_threads(pause_step, count_threads(workers))
         while active_count:
             active_count = self.run_chunk(active_count, pause_step, True)
 
@@ -234,23 +237,23 @@ class EpisodeBatch:
 class PreparedEpisodes:
     """Episodes that are run again and again with other weights, on the same buffers."""
 
-    def __init__(
-        self, task: CompiledTask, network: Architecture, env_states: FloatArray, limit: int
-    ) -> None:
-        self.task, self.network, self.env_states, self.limit = task, network, env_states, limit
-        self._batch: EpisodeBatch | None = None
-        self._initial_arrays: tuple[np.ndarray, ...] = ()
+    def __init__(self, batch: EpisodeBatch, env_states: FloatArray, limit: int) -> None:
+        """`batch` has not yet run, and was created from `env_states` and `limit`."""
+        self.batch, self.env_states, self.limit = batch, env_states, limit
+        # Assigning to a memoryview takes a third of NumPy's time.
+        self._views = [x.data.cast("B") for x in (batch.states, batch.status)]
+        self._initial_bytes = list(map(bytes, self._views))
+        self._run_lanes: Callable[..., int] | None = None
 
-    def start_batch(self, weights: FloatArray) -> EpisodeBatch:
-        """Return the episodes of the rows of `weights`. The last result is overwritten."""
-        batch = self._batch
-        if batch and len(weights) == len(batch.weights):
-            batch.weights = np.ascontiguousarray(weights, float)
-            batch.states[...], batch.status[...] = self._initial_arrays
-            return batch
-        batch = EpisodeBatch.create(self.task, self.network, weights, self.env_states, self.limit)
-        if batch.states.size + weights.size <= _MAX_PREPARED_ENTRIES:
-            self._batch, self._initial_arrays = batch, (batch.states.copy(), batch.status.copy())
+    def restart(self, weights: FloatArray) -> EpisodeBatch:
+        """Overwrite the batch with the first steps of `weights`, contiguous floats of its shape."""
+        batch, (states, status) = self.batch, self._views
+        batch.weights, (states[:], status[:]) = weights, self._initial_bytes
+        if not self._run_lanes:
+            lanes, self._min_active_lanes = select_width(len(batch.status), weights.shape[1])
+            self._run_lanes = (batch.get_call(lanes) or batch.get_call(1)).run_lanes
+        count = self._run_lanes(weights, NO_LIMIT, _FIRST_ITERATIONS, self._min_active_lanes)
+        batch.has_ended = not count
         return batch
 
 

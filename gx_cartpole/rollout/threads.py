@@ -20,8 +20,11 @@ def _is_exiting() -> bool:
 
 
 def validate_workers(workers: Any) -> Workers:
-    workers = None if workers is None else validate_integer("workers", workers, 1, MAX_WORKERS)
-    return 1 if _is_exiting() else workers
+    return None if workers is None else validate_integer("workers", workers, 1, MAX_WORKERS)
+
+
+def count_threads(workers: Workers) -> int:
+    return 1 if _is_exiting() else workers or count_available_cores()
 
 
 @functools.cache

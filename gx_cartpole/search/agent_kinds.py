@@ -1,9 +1,9 @@
 """This module adapts the search to the agents that have no `ask` and `tell`."""
 
-import contextlib
 import dataclasses
+import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..policies.base import Policy
 from ..rollout.scheduling import Job, run_job
 from ..utils.isolation import GlobalRandomState
 from ..utils.validation import FloatArray
+from .checkpoints import GenerationRecord
 from .config import SearchConfig
 from .counted_envs import EnvFactory
 from .loop import Search
@@ -56,36 +57,34 @@ class _FunctionSearch(Search):
         self._has_raised = True
         raise SearchEnded if threading.current_thread() is self._thread else SearchEndedInThread
 
-    @contextlib.contextmanager
-    def _store_error(self) -> Iterator[None]:
-        """Keep an error for the caller, since an optimizer may mistake it for a bad candidate."""
-        try:
-            yield
-        except BaseException as error:
-            self._error = error
-
-    def _evaluate_for_agent(self, candidates: Any) -> FloatArray:
-        """Return each candidate's fitness, or raise if the search ended before the last one."""
-        with self._lock, self._store_error():
-            if self._is_running and not self._is_finished:
-                selected = candidates[: self.config.max_evaluations - self.evaluations]
-                record, get_policy = run_job(self._evaluate_candidates(selected), self._workers)
-                self._record_generation(record, get_policy)
-                if len(record.fitness) == len(candidates):
-                    return record.fitness
+    def _call_exclusively[T](self, method: Callable[..., T | None], *arguments: Any) -> T:
+        """Return the result of `method`, or end the agent's function if there is none."""
+        with self._lock:
+            try:
+                if self._is_running and (result := method(*arguments)) is not None:
+                    return result
+            except BaseException as error:  # An optimizer may mistake it for a bad candidate.
+                self._error = error
         self._end_function()
 
-    def _submit_policy(self, policy: Policy, should_verify: bool) -> None:
+    def _evaluate_for_agent(self, candidates: FloatArray | Sequence[Policy]) -> FloatArray | None:
+        """Return each candidate's fitness, or None if the search ended before the last one."""
+        if self.steps >= self._step_budget:
+            return None
+        selected: Any = candidates[: self.config.max_evaluations - self.evaluations]
+        stack = self._stack_weights if type(selected) is np.ndarray else self._stack_candidates
+        record, get_policy = run_job(self._evaluate_candidates(stack(selected)), self._workers)
+        self._record_generation(record, get_policy)
+        return record.fitness if len(record.fitness) == len(candidates) else None
+
+    def _submit_policy(self, policy: Policy, should_verify: bool) -> GenerationRecord:
         """A submission costs no steps, so it may follow the last step of the budget."""
-        with self._lock, self._store_error():
-            if self._is_running:
-                job = self._evaluate_candidates([policy], should_verify)
-                record, get_policy = run_job(job, self._workers)
-                self.evaluator.uncounted["test_steps"] += record.steps
-                record = record._replace(steps=0, steps_before_solution=0)
-                self._record_generation(record, get_policy, is_submission=True)
-                return
-        self._end_function()
+        job = self._evaluate_candidates(self._stack_candidates([policy]), should_verify)
+        record, get_policy = run_job(job, self._workers)
+        self.evaluator.uncounted["test_steps"] += record.steps
+        record = record._replace(steps=0, steps_before_solution=0)
+        self._record_generation(record, get_policy, is_submission=True)
+        return record
 
     def _count_steps(self, count: int) -> None:
         with self._lock:
@@ -114,9 +113,9 @@ class _FunctionSearch(Search):
     def run_generations(self) -> Job[Result]:
         yield from self._evaluate_start()  # Later, the function keeps control and yields no batch.
         config, start_generations = self.config, self.generations
-        objective = Objective(
-            config.network, self._evaluate_for_agent, self._submit_policy, self._env_factory
-        )
+        evaluate = functools.partial(self._call_exclusively, self._evaluate_for_agent)
+        submit = functools.partial(self._call_exclusively, self._submit_policy)
+        objective = Objective(config.network, evaluate, submit, self._env_factory)
         returned = self._call_function(objective)
         if self._error is not None:
             raise self._error

@@ -23,6 +23,7 @@ from .config import SearchConfig
 from .result import Generation, Result
 from .versions import get_versions
 
+type StackedCandidates = tuple[Architecture, FloatArray, GetPolicy]
 type Callback = Callable[[Generation], bool | None]
 _MONITOR_POINTS = 40
 _FUNCTION_AGENT_NOTE = (
@@ -123,10 +124,10 @@ class Search:
     def _evaluate_start(self) -> Job[None]:
         """Let a controller's own weights compete, as a generation that the agent does not see."""
         if (network := self.config.network) and network.has_start:
-            offsets = np.zeros((1, network.n_weights))
-            self._record_generation(*(yield from self._evaluate_candidates(offsets)))
+            stacked = self._stack_weights(np.zeros((1, network.n_weights)))
+            self._record_generation(*(yield from self._evaluate_candidates(stacked)))
 
-    def _stack_candidates(self, candidates: Any) -> tuple[Architecture, FloatArray, GetPolicy]:
+    def _stack_candidates(self, candidates: Any) -> StackedCandidates:
         if not len(candidates):
             raise ValueError(f"{self.config.agent.name}'s ask() returned no candidates")
         network = self.config.network
@@ -138,7 +139,11 @@ class Search:
                 )
             return *stacked, lambda row: self._attach_task(candidates[row])
         weights = validate_array("the weights from ask()", candidates, None, network.n_weights)
-        weights = network.decode_candidates(weights)
+        return self._stack_weights(weights)
+
+    def _stack_weights(self, candidates: FloatArray) -> StackedCandidates:
+        network: Any = self.config.network
+        weights = network.decode_candidates(candidates)
         return network, weights, lambda row: network.policy(weights[row], self.config.task)
 
     def _truncate_to_step_budget(self, scores: Scores) -> Scores:
@@ -148,57 +153,55 @@ class Search:
         rows = slice(count * steps.shape[1])
         return Scores(scores.fitness[:count], scores.batch.select_rows(rows))
 
-    def _simulate_candidates(
-        self,
-        stacked: tuple[Architecture, FloatArray, GetPolicy],
-        checksum: int,
-        should_verify: bool,
+    def _test_candidates(
+        self, record: GenerationRecord, scores: Scores, indices: list[int], get_policy: GetPolicy
     ) -> Job[GenerationRecord]:
-        network, weights, get_policy = stacked
+        """Return `record` with the first solution among `indices`, and the cost of the tests."""
         evaluator = self.evaluator
         # The generation's own counts are kept apart, so that a replay can add them.
-        totals, evaluator.uncounted, index = evaluator.uncounted, Counter(), None
+        totals, evaluator.uncounted = evaluator.uncounted, Counter()
         try:
-            env_states = evaluator.get_training_states(self.generations)
-            # The fitness function's draws depend on the seed and the generation only.
-            if evaluator.objective:
-                evaluator.objective.random_seed = zlib.crc32(
-                    f"{self.seed} {self.generations}".encode()
-                )
-            job = evaluator.score_candidates(network, weights, env_states, evaluator.step_limit)
-            scores = yield from job
-            if self._step_budget < math.inf:
-                scores = self._truncate_to_step_budget(scores)
-            if should_verify and not self.evaluations_to_success:
-                index = yield from evaluator.find_solution_index(scores, get_policy)
+            for index in indices:
+                if (yield from evaluator.test_policy(get_policy(index))):
+                    steps = scores.batch.step_counts.reshape(len(scores.fitness), -1)
+                    record = record._replace(
+                        solution_index=index,
+                        success_rate=evaluator.last_success_rate,
+                        steps_before_solution=int(steps[:index].sum()),
+                    )
+                    break
+            return record._replace(uncounted=dict(evaluator.uncounted))
         finally:
-            counts, evaluator.uncounted = dict(evaluator.uncounted), totals
-        steps, rate, earlier_steps = scores.batch.step_counts, None, None
-        if index is not None:
-            rate = evaluator.last_success_rate
-            earlier_steps = int(steps[: index * len(env_states)].sum())
-        return GenerationRecord(
-            scores.fitness, checksum, int(steps.sum()), index, counts, rate, earlier_steps
-        )
+            evaluator.uncounted = totals
 
     def _evaluate_candidates(
-        self, candidates: Any, should_verify: bool = True
+        self, stacked: StackedCandidates, should_verify: bool = True
     ) -> Job[tuple[GenerationRecord, GetPolicy]]:
-        _, weights, get_policy = stacked = self._stack_candidates(candidates)
+        (network, weights, get_policy), evaluator = stacked, self.evaluator
         index, history = self.generations, self.history
         checksum = zlib.crc32(weights) if history or self.on_record else 0
-        if index < len(history) and history[index].checksum != checksum:
-            del history[index:]
-        if index < len(history):
+        if index < len(history) and history[index].checksum == checksum:
             record = history[index]
         else:
-            record = yield from self._simulate_candidates(stacked, checksum, should_verify)
+            del history[index:]
+            # The fitness function's draws depend on the seed and the generation only.
+            if evaluator.objective:
+                evaluator.objective.random_seed = zlib.crc32(f"{self.seed} {index}".encode())
+            env_states, limit = evaluator.get_training_states(index), evaluator.step_limit
+            scores = yield from evaluator.score_candidates(network, weights, env_states, limit)
+            if self._step_budget < math.inf:
+                scores = self._truncate_to_step_budget(scores)
+            steps = sum(scores.batch.step_counts.tolist())
+            record = GenerationRecord(scores.fitness, checksum, steps, None, {}, None, None)
+            should_verify &= not self.evaluations_to_success
+            if should_verify and (indices := evaluator.select_candidates(scores)):
+                record = yield from self._test_candidates(record, scores, indices, get_policy)
             if self.on_record:
                 self.on_record(index, record)
         if record.uncounted:
-            self.evaluator.uncounted.update(record.uncounted)
+            evaluator.uncounted.update(record.uncounted)
         if record.solution_index is not None:
-            self.evaluator.last_success_rate = record.success_rate
+            evaluator.last_success_rate = record.success_rate
         return record, get_policy
 
     def _run_generation(self) -> Job[None]:
@@ -206,10 +209,9 @@ class Search:
         with self._agent_context:
             candidates = self.agent.ask()
         selected = candidates[: self.config.max_evaluations - self.evaluations]
-        record, get_policy = yield from self._evaluate_candidates(selected)
-        if len(record.fitness) < len(candidates) and not has_centre(self.agent):
-            self._always_keeps_best = True  # A few candidates must not replace a generation's best.
-        self._record_generation(record, get_policy)
+        record, get_policy = yield from self._evaluate_candidates(self._stack_candidates(selected))
+        is_truncated = len(record.fitness) < len(candidates) and not has_centre(self.agent)
+        self._record_generation(record, get_policy, is_truncated=is_truncated)
         if self._should_stop:
             self._hooks.finish(record.fitness, self._has_stopped_at_solution)
         else:
@@ -217,22 +219,29 @@ class Search:
                 self.agent.tell(record.fitness.copy())  # An optimizer may change its argument.
 
     def _record_generation(
-        self, record: GenerationRecord, get_policy: GetPolicy, is_submission: bool = False
+        self,
+        record: GenerationRecord,
+        get_policy: GetPolicy,
+        is_submission: bool = False,
+        is_truncated: bool = False,
     ) -> None:
-        fitness, solution_index = record.fitness, record.solution_index
-        is_solved = solution_index is not None
-        row = int(fitness.argmax()) if solution_index is None else solution_index
+        """With `is_truncated`, the few candidates cannot replace a better earlier one."""
+        # On a few entries, NumPy's functions take ten times as long as those of a list.
+        fitness, solution_index = record.fitness.tolist(), record.solution_index
+        is_solved, best = solution_index is not None, max(fitness)
+        if not self.improvements or best > self.improvements[-1][1]:
+            self._record_improvements(fitness)
+        row = fitness.index(best) if solution_index is None else solution_index
         if is_solved:
             self.evaluations_to_success = self.evaluations + row + 1
             if record.steps_before_solution is not None:
                 self.steps_to_success = max(self.steps + record.steps_before_solution, 1)
-        self._record_improvements(fitness)
         self.evaluations += len(fitness)
         self.generations += 1
         self.steps += record.steps
-        best = float(fitness[row])
+        best = fitness[row]
         is_final = is_solved and (self._has_stopped_at_solution or not self.evaluator.objective)
-        keeps_best = self.evaluator.is_fitness_comparable or self._always_keeps_best
+        keeps_best = self.evaluator.is_fitness_comparable or self._always_keeps_best or is_truncated
         self._has_submission |= is_submission
         is_better = not self._has_submission and (best > self.best_fitness or not keeps_best)
         if is_better or is_final or is_submission:
@@ -243,19 +252,18 @@ class Search:
             self.curve.append([self.evaluations, best])
         self.on_progress(self.evaluations)
         if self.callbacks:
-            mean, policy = float(fitness.sum() / len(fitness)), get_policy(row)
+            mean, policy = float(record.fitness.sum() / len(fitness)), get_policy(row)
             generation = Generation(self.generations, self.evaluations, best, mean, policy)
             for callback in self.callbacks:
                 with self._make_callback_context():
                     returned = callback(generation)
                 self._is_stopped_by_callback |= returned is True or returned is np.True_
 
-    def _record_improvements(self, fitness: FloatArray) -> None:
+    def _record_improvements(self, fitness: list[float]) -> None:
         best = self.improvements[-1][1] if self.improvements else -math.inf
-        for index in (fitness > best).nonzero()[0].tolist():
-            if fitness[index] > best:
-                best = float(fitness[index])
-                self.improvements.append([self.evaluations + index + 1, best])
+        for evaluation, value in enumerate(fitness, self.evaluations + 1):
+            if value > best:
+                self.improvements.append([evaluation, best := value])
 
     def _update_monitor(self) -> None:
         budget = self.config.max_evaluations

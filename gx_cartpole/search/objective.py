@@ -12,6 +12,8 @@ from ..policies.base import Policy
 from ..utils.validation import FloatArray, validate_array, validate_boolean
 from .counted_envs import EnvFactory
 
+_NAME = "the weights given to the objective"
+
 
 class SearchEnded(BaseException):
     """The exception that unwinds the optimizer. `except Exception` does not catch it."""
@@ -42,7 +44,7 @@ class Objective:
         self,
         network: Architecture | None,
         evaluate: Callable[[Any], FloatArray],
-        submit: Callable[[Policy, bool], None],
+        submit: Callable[[Policy, bool], object],
         env_factory: EnvFactory,
     ) -> None:
         self.network: Any = network  # A built-in learner has none.
@@ -129,8 +131,8 @@ class Objective:
                 raise ValueError(f"the policy has {name}={value}, but the search has {expected}")
 
     def __call__(self, weights: ArrayLike | Policy | Sequence[Policy]) -> Any:
-        candidates: Any = weights if isinstance(weights, list | tuple) else [weights]
-        if not any(isinstance(x, Policy) for x in candidates):
+        candidates: Any = weights if isinstance(weights, (list, tuple)) else [weights]
+        if type(weights) is np.ndarray or not any(isinstance(x, Policy) for x in candidates):
             return self._evaluate_weights(weights)
         for policy in candidates:
             self._validate_policy(policy)
@@ -138,19 +140,17 @@ class Objective:
         return float(fitness[0]) if isinstance(weights, Policy) else fitness.copy()
 
     def _evaluate_weights(self, weights: Any) -> Any:
-        is_vector = np.ndim(weights) < 2
-        if np.ndim(weights) == 2 and len(weights) == self.n_weights != np.shape(weights)[1]:
+        shape = weights.shape if type(weights) is np.ndarray else np.shape(weights)
+        if len(shape) < 2:
+            return self._evaluate(validate_array(_NAME, weights, self.n_weights)[None]).item()
+        if len(shape) == 2 and shape[0] == self.n_weights != shape[1]:
             raise ValueError(
-                f"the weights given to the objective must have shape (n, {self.n_weights}), not "
-                f"{np.shape(weights)}. If each column is a candidate, as with SciPy's "
-                "vectorized=True, pass the transpose: objective(weights.T)"
+                f"{_NAME} must have shape (n, {self.n_weights}), not {shape}. If each column is a "
+                "candidate, as with SciPy's vectorized=True, pass the transpose: "
+                "objective(weights.T)"
             )
-        shape = (self.n_weights,) if is_vector else (None, self.n_weights)
-        rows = validate_array("the weights given to the objective", weights, *shape)
-        if not rows.size:
-            return np.empty(0)
-        fitness = self._evaluate(rows.reshape(-1, self.n_weights))
-        return float(fitness[0]) if is_vector else fitness.copy()
+        rows = validate_array(_NAME, weights, None, self.n_weights)
+        return self._evaluate(rows).copy() if len(rows) else np.empty(0)
 
     def __deepcopy__(self, memo: Any) -> Self:
         """An optimizer that copies its problem must still count in the same search."""

@@ -138,11 +138,12 @@ def _validate_user_task(task: CompiledTask) -> None:
 
 def resolve_task(env: EnvLike, keywords: Mapping[str, Any] = frozendict()) -> CompiledTask:
     """Return the task of an id or an env, with the env's keywords and then `keywords`."""
+    if isinstance(env, str):
+        if not (task := _TASKS.get(env)):
+            task = TASKS[resolve_name("env id", env.removeprefix("gx_cartpole:"), TASKS)]
+        return create_task(task.spec, keywords) if keywords or task.spec.is_editable else task
     if isinstance(env, CompiledTask):
         return env.replace_keywords(**keywords)
-    if isinstance(env, str):
-        task = TASKS[resolve_name("env id", env.removeprefix("gx_cartpole:"), TASKS)]
-        return create_task(task.spec, keywords) if keywords or task.spec.is_editable else task
     inner = unwrap_env(env)
     if not isinstance(getattr(inner, "task", None), CompiledTask):
         raise ValueError(

@@ -73,14 +73,23 @@ def validate_boolean(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def is_valid_array(value: Any, shape: tuple[Any, ...]) -> bool:
+    """Return quickly whether `value` is a small array that `validate_array` leaves as it is."""
+    return (
+        type(value) is np.ndarray
+        and value.shape == shape
+        and value.dtype is _FLOAT
+        and value.size <= 10_000  # On more, BLAS starts threads.
+        and value.flags.c_contiguous
+        and math.isfinite(np.vdot(value, value))
+    )
+
+
 def validate_array(name: str, value: Any, *shape: int | None) -> FloatArray:
     """Return `value` as finite floats of the given `shape`, in which None matches any length."""
-    # This only saves time, for a small array that is valid as it is.
-    is_small = type(value) is np.ndarray and value.dtype is _FLOAT and value.size <= 1000
-    if is_small and value.ndim == len(shape) and value.flags.c_contiguous:
-        expected_shape = (len(value), *shape[1:]) if shape[:1] == (None,) else shape
-        if value.shape == expected_shape and math.isfinite(np.vdot(value, value)):
-            return value
+    has_any_length = type(value) is np.ndarray and value.ndim and shape[:1] == (None,)
+    if is_valid_array(value, (len(value), *shape[1:]) if has_any_length else shape):
+        return value
     try:
         values = np.asarray(value)
     except ValueError:

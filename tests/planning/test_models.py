@@ -114,7 +114,7 @@ def test_true_model_has_bits_of_env(env_id, keywords):
     state = np.append(env.state, 0.0)
     for action in (0.3, -0.001, -0.4, 0.2):
         env.step(np.array([action]))
-        state = simulator.step_state(state, action)
+        state = simulator.step_states(state, np.array(action))
         assert state[:-1].tolist() == list(env.state)
 
 
