@@ -8,6 +8,7 @@ import numpy as np
 from timing import ONE_POLE, TWO_POLES, compare_times
 
 import gx_cartpole as gx
+from gx_cartpole import planning
 
 
 def compare_workers(label, function, *arguments, **keywords):
@@ -30,6 +31,9 @@ def generate_rows():
         yield compare_workers(label, gx.evaluate, ONE_POLE, network, weights)
     plant = {"cart_mass": gx.Uniform(0.9, 1.1)}
     yield compare_workers("`verify`, a random plant", gx.verify, ONE_POLE, policy, **plant)
+    planner = planning.Planner(planning.TrueModel(ONE_POLE))
+    settings = {"seeds": range(200), "max_steps": 200, **plant}
+    yield compare_workers("`evaluate`, a planner", gx.evaluate, ONE_POLE, planner, **settings)
     grid = {name: np.geomspace(0.5, 2, 30) for name in ("half_length", "cart_mass")}
     label = "`map_robustness`, 30 × 30 plants, 10,000 steps"
     yield compare_workers(label, gx.map_robustness, ONE_POLE, policy, max_steps=10_000, **grid)

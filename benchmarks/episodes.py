@@ -11,9 +11,7 @@ from timing import (
     SWING_UP,
     TWO_POLES,
     TWO_POLES_NO_VELOCITY,
-    Row,
     compare_times,
-    measure_best_times,
 )
 
 import gx_cartpole as gx
@@ -50,6 +48,31 @@ def compare_per_step(label, env_id, network, count, **settings):
     return compare_evaluate(f"{label}, a step", env_id, network, weights, count * 100_000)
 
 
+def compare_short_episode(step_count):
+    """Time `evaluate` and an agent's `objective`, for one network that lasts `step_count` steps."""
+    rows, problem, results = (
+        sample_weights(NETWORK, 2000),
+        peers.make_problem(ONE_POLE, NETWORK),
+        [],
+    )
+    weights = rows[gx.evaluate(ONE_POLE, NETWORK, rows) == step_count][:1]
+
+    def compare_calls(name, call):
+        label = f"`{name}`, one episode of {step_count} steps"
+        calls = (
+            lambda x=x: [x() for _ in range(100)] for x in (call, lambda: problem.evaluate(weights))
+        )
+        results.append(compare_times(label, *calls, unit_count=100))
+
+    def run_agent(objective, seed):
+        objective(vector := weights[0])
+        compare_calls("objective", lambda: objective(vector))
+
+    compare_calls("evaluate", lambda: gx.evaluate(ONE_POLE, NETWORK, weights))
+    gx.solve(ONE_POLE, run_agent, network=NETWORK, max_evaluations=10**7, progress=False)
+    return results
+
+
 def compare_evolved_graphs():
     """Graphs that genoxide's NEAT evolved, for size first and then for balance."""
     task = peers.TASKS[ONE_POLE]
@@ -80,26 +103,12 @@ def compare_evolved_graphs():
     )
 
 
-def compare_with_one_pole_step():
-    """Compared with the time of a step of genoxide's one-pole task."""
-    weights = sample_solutions(ONE_POLE, NETWORK, 64)
-    episode = partial(peers.make_problem(ONE_POLE, NETWORK).evaluate, weights[:1])
-
-    def make_row(label, call, steps):
-        seconds, peer_seconds = measure_best_times(call, episode)
-        return Row(
-            f"`evaluate`, {label}, a step", seconds / steps, "its one pole", peer_seconds / 100_000
-        )
-
-    keywords = {"gravity": 1.62, "cart_mass": 1.2, "track_friction": 0.01}
-    steps = gx.evaluate(ONE_POLE, NETWORK, weights, **keywords).sum()
-    yield make_row(
-        "changed physics", lambda: gx.evaluate(ONE_POLE, NETWORK, weights, **keywords), steps
-    )
+def time_tasks_without_peer():
     for network in (gx.Elman(2, 3), gx.Linear(2, 1)):
         rows = sample_solutions(ONE_POLE_NO_VELOCITY, network, 64)
+        label = f"`evaluate`, one pole without velocities, 64 {network.kind}, a step"
         call = partial(gx.evaluate, ONE_POLE_NO_VELOCITY, network, rows)
-        yield make_row(f"one pole without velocities, 64 {network.kind}", call, 64 * 100_000)
+        yield compare_times(label, call, unit_count=64 * 100_000)
     policy = gx.solve(SWING_UP, "pgpe", seed=42).policy
     rows, ids = np.tile(policy.weights, (64, 1)), gx.scenarios.fixed(1)
     steps = 64 * 4 * gx.verify(SWING_UP, policy, scenarios=ids).mean_steps
@@ -133,7 +142,9 @@ def compare_policy_call(network):
 def generate_rows():
     for count in (1, 3, 15, 64, 100):
         yield compare_per_step(f"{count} lasting 4-8-1", ONE_POLE, NETWORK, count)
-    for count in (1, 3, 15, 100, 10_000, 100_000):
+    for step_count in (5, 23):
+        yield from compare_short_episode(step_count)
+    for count in (3, 15, 100, 10_000, 100_000):
         weights = sample_weights(NETWORK, count)
         yield compare_evaluate(f"{count:,} random 4-8-1", ONE_POLE, NETWORK, weights)
     for sizes in ([4, 1], [4, 16, 16, 1], [4, 64, 64, 1]):
@@ -157,7 +168,7 @@ def generate_rows():
         yield compare_evaluate(
             f"damping, {count} lasting Elman", TWO_POLES_NO_VELOCITY, ELMAN, weights
         )
-    yield from compare_with_one_pole_step()
+    yield from time_tasks_without_peer()
     yield from compare_verify("one pole", ONE_POLE, NETWORK)
     yield from compare_verify("hardest task", TWO_POLES_NO_VELOCITY, ELMAN)
     yield from map(compare_policy_call, (NETWORK, gx.Mlp([4, 64, 64, 1])))

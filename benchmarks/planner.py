@@ -3,6 +3,8 @@
 `python benchmarks/planner.py` counts the trials in which a planner on a learned model balances.
 """
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 from timing import ONE_POLE, TWO_POLES, compare_times
@@ -18,6 +20,10 @@ PLANTS = {
     "one pole with noise and a delay": (ONE_POLE, NOISE_AND_DELAY),
     "the same with a motor lag": (ONE_POLE, NOISE_AND_DELAY | {"motor_time_constant": 0.03}),
 }
+
+
+class SerialPlanner(planning.Planner):
+    """The episodes of a subclass run one by one."""
 
 
 def plan_with_numpy(planner, start, noise):
@@ -46,6 +52,15 @@ def generate_rows():
     )
     default_planner = planning.Planner(model, scale)
     yield compare_times("a plan around a regulator", lambda: default_planner(start / scale))
+    for name, planner_model in (("learned", model), ("true", planning.TrueModel(ONE_POLE))):
+        planners = (x(planner_model, scale) for x in (planning.Planner, SerialPlanner))
+        settings = {"start_spread": 0.05, "seeds": range(200), "max_steps": 100}
+        yield compare_times(
+            f"`evaluate`, a planner on the {name} model, 200 episodes, a step",
+            *(partial(gx.evaluate, ONE_POLE, x, **settings) for x in planners),
+            "one episode at a time",
+            200 * 100,
+        )
 
 
 def run_trial(env, seed):

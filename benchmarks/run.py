@@ -1,8 +1,8 @@
 """Time gx-cartpole beside its peers, and print a Markdown table.
 
     python benchmarks/run.py [episodes] [searches] [envs] [planner] [command] [scale] [custom]
-                             [jointed] [experiments] [studies] [limits] [jax_envs] [jax_populations]
-                             [cores] [envpool_envs]
+                             [formulas] [jointed] [experiments] [studies] [limits] [jax_envs]
+                             [jax_populations] [cores] [envpool_envs]
 
 Without arguments it runs all but the last five groups.
 The variable ROWS, a regular expression, selects rows by their label.
@@ -26,6 +26,7 @@ GROUPS = (
     "command",
     "scale",
     "custom",
+    "formulas",
     "jointed",
     "experiments",
     "studies",

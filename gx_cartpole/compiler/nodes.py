@@ -59,15 +59,15 @@ class Recording:
 
     def convert_operand(self, operand: Any, dtype: np.dtype = FLOAT) -> Node:
         """Return the node of an operand of an operation on numbers of `dtype`."""
-        if isinstance(operand, np.ndarray) and operand.ndim == 0:
-            operand = operand.item()
         if isinstance(operand, Node):
             if operand.recording is not self:
                 raise ValueError(STATEFUL_FORMULA_MESSAGE)
-            if dtype is FLOAT:
+            if operand.may_be_negative and dtype is FLOAT:
                 _validate_unsigned(operand)
             return operand
-        if isinstance(operand, bool | np.bool_):
+        if isinstance(operand, np.ndarray) and operand.ndim == 0:
+            return self.convert_operand(operand.item(), dtype)
+        if isinstance(operand, (bool, np.bool_)):
             return self.add_leaf("constant", float(operand)) != 0
         if not isinstance(operand, _REAL_TYPES):
             raise TypeError(f"expected one number, not {reprlib.repr(operand)}")
@@ -101,7 +101,9 @@ def _find_recording(*operands: Any) -> Recording:
 
 def _apply(name: str, *operands: Any, dtype: np.dtype = FLOAT, result: Any = None) -> Node:
     """Record an operation on numbers of `dtype`. Its result has that type, or else `result`."""
-    recording = _find_recording(*operands)
+    recording = (
+        first.recording if type(first := operands[0]) is Node else _find_recording(*operands)
+    )
     nodes = [recording.convert_operand(operand, dtype) for operand in operands]
     return recording.add_node(name, nodes, dtype if result is None else result)
 
@@ -147,8 +149,6 @@ def _make_operators(apply: Any, names: Iterable[str], is_reflected: bool = False
 class Node(Symbolic):
     """A node is an operation's result. A leaf has no operands, and a `value` instead."""
 
-    may_be_negative = False  # An integer from a subtraction, a negative constant or a float.
-
     def __init__(
         self,
         recording: Recording,
@@ -159,6 +159,7 @@ class Node(Symbolic):
     ) -> None:
         self.recording, self.position = recording, recording.node_count
         self.name, self.operands, self.value, self.dtype = name, operands, value, dtype
+        self.may_be_negative = False  # It is an integer from a subtraction, a float or a negative.
 
     __add__, __sub__, __mul__, __truediv__, __neg__, __abs__ = _make_operators(
         _apply_arithmetic, ARITHMETIC

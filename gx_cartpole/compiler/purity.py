@@ -25,9 +25,11 @@ _LIBRARY_PATHS = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     *(f"{Path(__file__).parents[1]}{os.sep}", "<frozen"),
 )
-_MAX_DEPTH, _MAX_CHECKED_TRACES = 16, 1024
-# By the identity of the user's function or class, and the trace's hash.
-_checked_traces: dict[tuple[int, int], Any] = {}
+_MAX_DEPTH, _MAX_SUBJECTS, _MAX_HASHES = 16, 256, 4096
+# Comparing variables takes as long as 20 traces, and a search over formulas repeats the same code.
+_MAX_COMPARED_TRACES = 16
+# By identity, a user's function or class, with the hashes of its traces that have been checked.
+_checked_subjects: dict[int, tuple[Any, set[int]]] = {}
 
 
 @dataclass(eq=False)
@@ -85,16 +87,28 @@ def trace_without_state(subject: Any, record_trace: Callable[[], Trace]) -> Trac
     The first call may fill a cache. A trace that was checked before is not checked again.
     """
     trace = record_trace()
-    if (key := (id(subject), hash(trace))) not in _checked_traces:
-        calls = []
+    if len(_checked_subjects) == _MAX_SUBJECTS:
+        _checked_subjects.clear()
+    # The entry keeps the identity of `subject` from being used again.
+    _, hashes = _checked_subjects.setdefault(id(subject), (subject, set()))
+    if (key := hash(trace)) in hashes:
+        return trace
+    traces, variables = [trace], []
+    if len(hashes) >= _MAX_COMPARED_TRACES:
+        traces.append(record_trace())
+    else:
         for _ in range(2):
-            with _record_variables() as variables:
-                calls.append((repr(record_trace()), variables))
-        if calls[0] != calls[1] or calls[0][0] != repr(trace):
-            raise ValueError(f"it differs between two calls; {STATEFUL_FORMULA_MESSAGE}")
-        if len(_checked_traces) == _MAX_CHECKED_TRACES:
-            _checked_traces.clear()
-        _checked_traces[key] = subject  # This keeps its identity from being used again.
+            with _record_variables() as recorded:
+                traces.append(record_trace())
+            variables.append(recorded)
+    # With `repr`, NaN equals itself and −0.0 differs from 0.0.
+    if (
+        len({(x.operations, repr(x.constants)) for x in traces}) > 1
+        or variables[:1] != variables[1:]
+    ):
+        raise ValueError(f"it differs between two calls; {STATEFUL_FORMULA_MESSAGE}")
+    if len(hashes) < _MAX_HASHES:
+        hashes.add(key)
     return trace
 
 

@@ -60,8 +60,10 @@ def is_condition(operand: Any) -> bool:
 
 def is_integer_operation(*operands: Any) -> bool:
     """Return whether `operands` combine as unsigned 64-bit integers, as they do in NumPy."""
-    has_key = any(isinstance(x, Symbolic) and is_integer(x) for x in operands)
-    return has_key and all(is_integer(x) or is_condition(x) for x in operands)
+    for operand in operands:
+        if isinstance(operand, Symbolic) and operand.dtype.kind == "u":
+            return all(is_integer(x) or is_condition(x) for x in operands)
+    return False
 
 
 def _divide_floats(dividend: Any, divisor: Any) -> tuple[Any, Any]:

@@ -65,22 +65,21 @@ def _list_operations(
     bodies: dict[int, tuple[Operations, Node]] = {}
     stack = [result]
     while stack:
-        name, operands = (node := stack[-1]).name, node.operands
-        if id(node) in indices:
-            stack.pop()
+        if (key := id(node := stack.pop())) in indices:
             continue
+        name, operands = node.name, node.operands
         if name == "constant":
             operation: tuple[Any, ...] = name, len(constants)
             constants.append(node.value)
-        elif id(node) in input_indices:
-            operation = "input", input_indices[id(node)]
+        elif key in input_indices:
+            operation = "input", input_indices[key]
         elif node.position < start and name not in ("integer", "block"):
             operation = "input", len(inputs) + len(shared)
             shared.append(node)
         elif name == "variable":  # A loop's variable is used after the loop.
             raise ValueError(nodes.STATEFUL_FORMULA_MESSAGE)
         elif name == "block":
-            operation = name, bodies[id(node)][0]
+            operation = name, bodies[key][0]
         elif name in ("input", "integer"):
             operation = name, node.value
         else:
@@ -93,11 +92,10 @@ def _list_operations(
                         Node(node.recording, "list", (*outer,), None, body.dtype),
                     )
                 operands = block, bodies[id(block)][1], *operands[1:]
-            if pending := [x for x in reversed(operands) if id(x) not in indices]:
-                stack += pending
+            if None in (operation := (name, *[indices.get(id(x)) for x in operands])):
+                stack += node, *operands[::-1]
                 continue
-            operation = name, *(indices[id(x)] for x in operands)
-        indices[id(stack.pop())] = len(operations)
+        indices[key] = len(operations)
         operations.append(operation)
     return tuple(operations), shared
 

@@ -1,9 +1,10 @@
 """A planner's episodes take their steps together, so that they share the cost of its Python."""
 
+import functools
 import threading
 from collections.abc import Callable
 from typing import Any
-lazy from concurrent.futures import ThreadPoolExecutor
+lazy from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import numpy as np
 
@@ -31,9 +32,9 @@ def can_run_in_lockstep(task: CompiledTask, policy: Any) -> bool:
 def _run_group(
     task: CompiledTask,
     planner: Any,
-    env_states: FloatArray,
     limit: int,
     report_steps: Callable[[int], bool],
+    env_states: FloatArray,
 ) -> list[Outcome]:
     """Run the episodes until they end, or until `report_steps` returns False."""
     step, layout = compile_single_step(task.dynamics), get_single_env_layout(task.dynamics)
@@ -71,20 +72,22 @@ def run_in_lockstep(
     """Return what the episodes give one by one. `count_steps` gets all steps of an ended one."""
     thread_count = max(1, min(count_threads(workers), len(env_states) // _MIN_EPISODES_PER_THREAD))
     group_count = thread_count * -(-len(env_states) // (thread_count * planner._max_episode_count))
-    groups, lock, is_running = np.array_split(env_states, group_count), threading.Lock(), True
+    groups = [x for x in np.array_split(env_states, group_count) if len(x)]
+    lock, is_running = threading.Lock(), True
 
     def report_steps(count: int) -> bool:
         with lock:
             count_steps(count)
         return is_running
 
-    def run_group(group: FloatArray) -> list[Outcome]:
-        return _run_group(task, planner, group, limit, report_steps) if len(group) else []
-
+    run_group = functools.partial(_run_group, task, planner, limit, report_steps)
     if thread_count == 1:
         return [outcome for group in groups for outcome in run_group(group)]
     with ThreadPoolExecutor(thread_count) as pool:
         try:
-            return [outcome for outcomes in pool.map(run_group, groups) for outcome in outcomes]
+            futures = [pool.submit(run_group, group) for group in groups]
+            for future in as_completed(futures):
+                future.result()
         finally:
             is_running = False  # After an error or Ctrl-C, the other threads must stop too.
+    return [outcome for future in futures for outcome in future.result()]

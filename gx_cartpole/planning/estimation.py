@@ -101,9 +101,9 @@ class StateEstimator:
         states = self._states[np.arange(len(best)), best]
         pending_counts = [x + min(y, self._step_count) for x, y in self._delays]
         for age in reversed(range(max(pending_counts))):
-            is_pending = age < np.take(pending_counts, best)[:, None]
-            next_states = self._simulator.step_states(states, self._actions[age])
-            states = np.where(is_pending, next_states, states)
+            previous, states = states, self._simulator.step_states(states, self._actions[age])
+            if age >= min(pending_counts):
+                states = np.where(age < np.array(pending_counts)[best, None], states, previous)
         return states
 
     def apply_actions(self, actions: FloatArray) -> None:

@@ -51,8 +51,7 @@ _MEAN_FACTORS = np.arange(MAX_LANES) / (MAX_LANES * 0.75)
 class _Objective(NamedTuple):
     """The feedback `gain @ state + bias` around which plans are sampled, and their costs."""
 
-    plan_cost: PlanCost
-    gain: FloatArray
+    gain: FloatArray  # for the whole simulated state
     bias: float
     parameters: FloatArray  # of the cost kernel
     # Without these final steps of the feedback alone, a plan could stay on the track by letting the
@@ -60,9 +59,8 @@ class _Objective(NamedTuple):
     tail_step_count: int
 
     def compute_feedback(self, states: FloatArray) -> FloatArray:
-        # The order of a sum depends on the stride, which must not depend on the number of states.
-        entries = np.array(self.plan_cost.select_entries(list(states.T))).T.copy()
-        return np.vecdot(entries, self.gain) + self.bias
+        # Unlike a matrix product, this rounds a row the same way among any number of others.
+        return np.vecdot(states, self.gain) + self.bias
 
 
 class Planner:
@@ -230,9 +228,11 @@ class Planner:
             len(self._state_names), reference_index, step.operations, terminal.operations
         )
 
+        selection = self._plan_cost.select_entries(list(np.eye(len(self._simulator.start))))
+
         def create_objective(gain: FloatArray, bias: float, limit: float, tail: int) -> _Objective:
             parameters = np.array([*gain, bias, limit, *step.constants, *terminal.constants])
-            return _Objective(self._plan_cost, gain, bias, parameters, tail)
+            return _Objective(gain @ np.array(selection), bias, parameters, tail)
 
         tail = count_steps(self.task, _TAIL_SECONDS)
         has_tail = bool(self.feedback and self.track_limit)

@@ -75,7 +75,9 @@ class Policy:
     """
 
     # These are assigned through `set_fields`, since a `Controller` is a frozen dataclass.
-    _runtime: tuple[Any, ...] | None = None
+    _runtime: tuple[Any, ...] | None = None  # the kernel, its buffer and an observation's shape
+    # The last computation, with the initial content of its buffer and its runtime.
+    _allocation: tuple[Computation, FloatArray, tuple[Any, ...]] | None = None
     _batch: tuple[BatchRunner, FloatArray] | None = None  # with a recurrent state per row
     # Each pair has the rows of a `reset`, and the `awaits_reset` of their env.
     _deferred_resets: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
@@ -134,11 +136,17 @@ class Policy:
         computation = self.network.get_computation(
             observation_shape[-1] if observation_shape else 1
         )
-        code, memory = computation.get_program(1).code, computation.allocate_memory(self.weights, 1)
-        buffer = allocate_aligned_zeros(_HEADER_SIZE + len(memory) + len(code))
-        buffer[0] = _HEADER_SIZE + len(memory)
-        np.concatenate([memory, code.view(np.float64)], out=buffer[_HEADER_SIZE:])
-        runtime = _compile_policy(computation.kernel_features), buffer, (computation.n_inputs,)
+        # After a `reset`, the last buffer is used again, unless a controller's formula was edited.
+        if not ((allocation := self._allocation) and allocation[0] is computation):
+            code = computation.get_program(1).code.view(np.float64)
+            memory = computation.allocate_memory(self.weights, 1)
+            header = np.full(_HEADER_SIZE, _HEADER_SIZE + len(memory))
+            content = np.concatenate([header, memory, code])
+            compute_action = _compile_policy(computation.kernel_features)
+            runtime = compute_action, allocate_aligned_zeros(len(content)), (computation.n_inputs,)
+            set_fields(self, _allocation=(allocation := (computation, content, runtime)))
+        _, content, runtime = allocation
+        runtime[1][:] = content
         set_fields(self, _runtime=runtime)
         return runtime
 
@@ -207,7 +215,7 @@ class Policy:
                 set_fields(self, _deferred_resets=(*self._deferred_resets, deferred))
 
     def __getstate__(self) -> tuple[Any, ...]:
-        attributes = vars(self) | {"_runtime": None, "_batch": None}
+        attributes = vars(self) | dict.fromkeys(("_runtime", "_allocation", "_batch"))
         return attributes, self._runtime and self._runtime[1:], self._batch and self._batch[1]
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:

@@ -188,7 +188,7 @@ class ControllerArchitecture(Architecture):
     @property
     def n_inputs(self) -> Any:  # type: ignore[override]
         """Return the declared number of inputs, or None."""
-        count = getattr(self._bind_weights(self.start), "n_inputs", None)
+        count = getattr(self._prototype, "n_inputs", None)
         return None if count is None else validate_integer("n_inputs", count, 1, MAX_UNITS)
 
     @property
@@ -196,7 +196,7 @@ class ControllerArchitecture(Architecture):
         return len(self.start)
 
     def get_memory_size(self) -> int:
-        size = self._bind_weights(self.start).memory_size
+        size = self._prototype.memory_size
         return validate_integer(f"{self.kind}.memory_size", size, 0, MAX_UNITS)
 
     def decode_candidates(self, candidates: Any) -> Any:
@@ -261,6 +261,10 @@ class ControllerArchitecture(Architecture):
     def copy_uncompiled(self) -> Self:
         return dataclasses.replace(self, steps={})
 
+    @functools.cached_property
+    def _prototype(self) -> Controller:
+        return self._bind_weights(self.start)
+
     def _bind_weights(self, weights: Numbers, **attributes: Any) -> Controller:
         values = fill_template(self.template, weights)
         return self.controller_class.create_unchecked(values | attributes)
@@ -291,7 +295,7 @@ class ControllerArchitecture(Architecture):
             super().validate_for_task(task)
 
     def __repr__(self) -> str:
-        return repr(self._bind_weights(self.start))
+        return repr(self._prototype)
 
 
 def _serialize_field(value: Any) -> Any:
@@ -306,7 +310,8 @@ def _list_controllers(value: Any) -> Iterator[Controller]:
         yield value
         value = [getattr(value, field.name) for field in list_fields(type(value))]
     for entry in value if isinstance(value, tuple | list) else ():
-        yield from () if isinstance(entry, float) else _list_controllers(entry)
+        if not isinstance(entry, (float, str)):  # This only saves time.
+            yield from _list_controllers(entry)
 
 
 def resolve_network(value: Any) -> Any:
@@ -337,8 +342,8 @@ def _trace_formula(network: ControllerArchitecture, input_count: int) -> TracedS
         observation, memory = inputs[:input_count], inputs[input_count:first_weight]
         outputs = controller.compute_action(list(observation), list(memory))
         for name, value in vars(controller).items():
-            is_cached = isinstance(getattr(cls, name, None), functools.cached_property)
-            if not is_cached and before.get(name, ...) is not value:
+            is_changed = before.get(name, ...) is not value
+            if is_changed and not isinstance(getattr(cls, name, None), functools.cached_property):
                 raise ValueError(STATEFUL_FORMULA_MESSAGE)
         return _validate_outputs(outputs, memory_size)
 

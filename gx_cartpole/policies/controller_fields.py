@@ -4,7 +4,7 @@ import dataclasses
 import numbers
 import reprlib
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -41,9 +41,9 @@ def list_fields(controller_class: type) -> list[dataclasses.Field]:
 
 
 def _has_float(value: Any) -> bool:
-    if isinstance(value, tuple | list | np.ndarray) and np.iterable(value):
+    if isinstance(value, (tuple, list, np.ndarray)) and np.iterable(value):
         return any(map(_has_float, value))
-    return isinstance(value, float | np.floating)
+    return isinstance(value, (float, np.floating))
 
 
 def _convert_value(name: str, value: Any, types: list[Any], has_float: bool) -> Any:
@@ -51,10 +51,15 @@ def _convert_value(name: str, value: Any, types: list[Any], has_float: bool) -> 
 
     The declared `types` decide that. If they name no number, the field's other entries do.
     """
+    if type(value) is float or (type(value) is str and not types):  # This only saves time.
+        return validate_number(name, value) if type(value) is float else value
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     if isinstance(value, tuple | list):
-        entries = ((x, list_entry_types(types, index)) for index, x in enumerate(value))
-        return tuple(_convert_value(name, *entry, has_float) for entry in entries)
+        is_typed = any(map(get_args, types))
+        return tuple(
+            _convert_value(name, x, list_entry_types(types, index) if is_typed else [], has_float)
+            for index, x in enumerate(value)
+        )
     if isinstance(value, Controller):
         return _InnerController(type(value), *split_fields(value))
     is_float, is_integer = (
@@ -100,7 +105,7 @@ def split_fields(controller: Any) -> tuple[Template, tuple[float, ...]]:
 
 def _fill_value(entry: Any, weights: Iterator[Number]) -> Any:
     if isinstance(entry, tuple):
-        return tuple(_fill_value(x, weights) for x in entry)
+        return tuple([next(weights) if x is float else _fill_value(x, weights) for x in entry])
     if isinstance(entry, _InnerController):
         own_weights = weights if entry.fixed_weights is None else entry.fixed_weights
         return entry.controller_class.create_unchecked(fill_template(entry.template, own_weights))

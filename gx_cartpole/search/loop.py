@@ -174,28 +174,35 @@ class Search:
         finally:
             evaluator.uncounted = totals
 
+    def _simulate_candidates(
+        self, stacked: StackedCandidates, checksum: int, should_verify: bool
+    ) -> Job[GenerationRecord]:
+        (network, weights, get_policy), evaluator = stacked, self.evaluator
+        # The fitness function's draws depend on the seed and the generation only.
+        if evaluator.objective:
+            evaluator.objective.random_seed = zlib.crc32(f"{self.seed} {self.generations}".encode())
+        env_states, limit = evaluator.get_training_states(self.generations), evaluator.step_limit
+        scores = yield from evaluator.score_candidates(network, weights, env_states, limit)
+        if self._step_budget < math.inf:
+            scores = self._truncate_to_step_budget(scores)
+        steps = sum(scores.batch.step_counts.tolist())
+        record = GenerationRecord(scores.fitness, checksum, steps, None, {}, None, None)
+        should_verify &= not self.evaluations_to_success
+        if should_verify and (indices := evaluator.select_candidates(scores)):
+            return (yield from self._test_candidates(record, scores, indices, get_policy))
+        return record
+
     def _evaluate_candidates(
         self, stacked: StackedCandidates, should_verify: bool = True
     ) -> Job[tuple[GenerationRecord, GetPolicy]]:
-        (network, weights, get_policy), evaluator = stacked, self.evaluator
+        (_, weights, get_policy), evaluator = stacked, self.evaluator
         index, history = self.generations, self.history
         checksum = zlib.crc32(weights) if history or self.on_record else 0
         if index < len(history) and history[index].checksum == checksum:
             record = history[index]
         else:
             del history[index:]
-            # The fitness function's draws depend on the seed and the generation only.
-            if evaluator.objective:
-                evaluator.objective.random_seed = zlib.crc32(f"{self.seed} {index}".encode())
-            env_states, limit = evaluator.get_training_states(index), evaluator.step_limit
-            scores = yield from evaluator.score_candidates(network, weights, env_states, limit)
-            if self._step_budget < math.inf:
-                scores = self._truncate_to_step_budget(scores)
-            steps = sum(scores.batch.step_counts.tolist())
-            record = GenerationRecord(scores.fitness, checksum, steps, None, {}, None, None)
-            should_verify &= not self.evaluations_to_success
-            if should_verify and (indices := evaluator.select_candidates(scores)):
-                record = yield from self._test_candidates(record, scores, indices, get_policy)
+            record = yield from self._simulate_candidates(stacked, checksum, should_verify)
             if self.on_record:
                 self.on_record(index, record)
         if record.uncounted:

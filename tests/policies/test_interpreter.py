@@ -1,5 +1,6 @@
 """Interpreted controllers give the bits of compiled ones, and compile nothing."""
 
+import math
 import operator
 import random
 from dataclasses import dataclass
@@ -105,3 +106,18 @@ def test_agent_proposes_controllers_of_different_structure(monkeypatch):
     monkeypatch.setitem(registry._AGENTS, "proposer", spec)
     result = gx.solve(ONE_POLE, "proposer")
     assert (result.policy, result.evaluations_to_success) == (Pid(), 4)
+
+
+def test_random_draw_is_refused_after_many_formulas_of_a_class():
+    @dataclass(frozen=True)
+    class Power(gx.Controller):
+        exponent: int
+
+        def compute_action(self, observation, memory):
+            factor = random.random() if self.exponent > 20 else 1.0
+            return math.prod([observation[0]] * self.exponent, start=factor), []
+
+    assert Power(20)(np.ones(4)) == 1
+    gx.evaluate(ONE_POLE, [Power(x) for x in range(1, 21)])
+    with pytest.raises(ValueError, match="differs between two calls"):
+        Power(21)(np.ones(4))
