@@ -1,7 +1,7 @@
 """Episodes of any policy: compiled for a `Policy`, and through the env for another callable."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +33,10 @@ class EpisodeOutcomes(NamedTuple):
     @property
     def step_counts(self) -> IntArray:
         return self.survived_steps + self.terminated
+
+    @classmethod
+    def from_rows(cls, rows: Iterable[Outcome]) -> EpisodeOutcomes:
+        return cls(*map(np.array, zip(*rows, strict=True)))
 
 
 type Episodes = EpisodeOutcomes | EpisodeBatch
@@ -127,6 +131,10 @@ class EpisodeRecorder:
     def survived_steps(self) -> int:
         return self.step_count - self.terminated
 
+    @property
+    def outcome(self) -> Outcome:
+        return self.env_state, self.episode_return, self.survived_steps, self.terminated
+
     def __iter__(self) -> Iterator[FloatArray]:
         policy = self.policy
         run_block = (
@@ -203,7 +211,7 @@ def _run_callable(
     for env_state in env_states:
         for _ in (episode := EpisodeRecorder(task, policy, env_state, limit)):
             pass
-        yield episode.env_state, episode.episode_return, episode.survived_steps, episode.terminated
+        yield episode.outcome
 
 
 def run_policies(
@@ -215,7 +223,7 @@ def run_policies(
 ) -> EpisodeOutcomes:
     """Run each policy from each env state, one policy at a time."""
     rows = (row for x in policies for row in _run_callable(task, x, env_states, limit, workers))
-    return EpisodeOutcomes(*map(np.array, zip(*rows, strict=True)))
+    return EpisodeOutcomes.from_rows(rows)
 
 
 def get_successes(task: CompiledTask, episodes: Episodes) -> np.ndarray:

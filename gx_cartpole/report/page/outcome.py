@@ -39,7 +39,7 @@ def _describe_termination(
 def describe_outcome(recorder: EpisodeRecorder, columns: Sequence[Column]) -> dict[str, object]:
     """Describe the episode of a recorder that has been iterated to its end."""
     task, step, entry = recorder.task, f"{recorder.step_count:,}", None
-    outcomes = EpisodeOutcomes.from_recorders([recorder])
+    outcomes = EpisodeOutcomes.from_rows([recorder.outcome])
     if not recorder.terminated and recorder.step_count < task.max_steps:
         kind, text = "unfinished", f"Still running at step {step}, where the simulation stops"
     elif get_successes(task, outcomes)[0]:
