@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,7 @@ class LayeredGraph(Network):
 
     If `recurrent`, they read all units' previous values instead. The last layer is one unit. With
     `has_readout` it is the action, and reads current values. Without, the action is 2 · unit − 1.
+    `node_numbers` is empty, or has each unit's key in the genome; −1 if the genome lacks the unit.
     """
 
     kind = "layered"
@@ -46,6 +47,7 @@ class LayeredGraph(Network):
     layers: tuple[tuple[int, str], ...]
     recurrent: bool = False
     has_readout: bool = False
+    node_numbers: tuple[int, ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         set_fields(
@@ -60,7 +62,12 @@ class LayeredGraph(Network):
             ),
             recurrent=validate_boolean("recurrent", self.recurrent),
             has_readout=validate_boolean("has_readout", self.has_readout),
+            node_numbers=tuple(
+                validate_integer("a node's number", x, -1, 2**62) for x in self.node_numbers
+            ),
         )
+        if len(self.node_numbers) not in (0, sum(size for size, _ in self.layers)):
+            raise ValueError("node_numbers must be empty, or have an entry per unit")
         if not self.layers or self.layers[-1][0] != 1:
             raise ValueError(f"the last of the layers must have one unit, unlike {self.layers}")
         validate_integer("the number of weights", self.n_weights, 1, MAX_WEIGHTS)

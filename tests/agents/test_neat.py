@@ -89,6 +89,9 @@ def test_compiled_and_converted_genomes_match_neat_python(recurrent):
     for row, policy in enumerate(policies):
         reference = create_reference_network(read_genes(table, row), recurrent)
         converted = kind.create(*gx.convert_to_genome(policy))
+        genes = read_genes(table, row)
+        for link, weight in zip(policy.network.links, policy.weights, strict=True):
+            assert max(link) == OUTPUT or genes[link] == (weight, True)  # the genome's own numbers
         for observation in rng.normal(0, 0.3, (6, 4)):
             expected = reference.activate([*observation, 1.0])[0]
             assert policy(observation)[0] == pytest.approx(2 * expected - 1, abs=1e-10)

@@ -13,6 +13,7 @@ import gx_cartpole as gx
 from gx_cartpole.agents.neat.conversion import STOCK_TYPES, stack_genomes
 from gx_cartpole.agents.neat.optimizer import Neat
 from gx_cartpole.cli.main import main
+from gx_cartpole.report.page.diagram import build_diagram
 
 ALL_ACTIVATIONS = " ".join(neat.activations.ActivationFunctionSet().functions)
 
@@ -65,6 +66,23 @@ def test_stacked_and_converted_genomes_match_neat_python(tmp_path, feed_forward,
             assert actions[-1] == pytest.approx(expected, abs=1e-7)
             assert converted == pytest.approx(outputs, rel=1e-6, abs=1e-9)
     assert np.std(actions) > 0.3
+
+
+@pytest.mark.parametrize("feed_forward", [True, False])
+def test_saved_policy_is_drawn_with_node_keys_of_genome(tmp_path, feed_forward):
+    genomes, config = create_mutated_genomes(tmp_path, feed_forward=feed_forward)
+    link_count = 0
+    for genome, policy in zip(genomes, stack_genomes(genomes, config.genome_config), strict=True):
+        policy.save(tmp_path / "policy.json")
+        content = build_diagram(gx.load(tmp_path / "policy.json"), list("abcd")).content
+        labels = [node.label.removesuffix("[t−1]") for node in content["nodes"]]
+        for source, target, weight in content["links"]:
+            if labels[source][0] == labels[target][0] == "h":
+                key = int(labels[source][1:]), int(labels[target][1:])
+                expected = genome.connections[key].weight * genome.nodes[key[1]].response
+                assert weight == pytest.approx(expected, rel=6e-3)
+                link_count += 1
+    assert link_count > 100
 
 
 def test_evaluate_genomes_matches_loop_over_env(tmp_path):

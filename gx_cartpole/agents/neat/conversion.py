@@ -1,5 +1,6 @@
 """This module converts between neat-python's ordinary genomes and compiled policies."""
 
+import dataclasses
 import graphlib
 from collections import Counter
 from collections.abc import Sequence
@@ -126,9 +127,11 @@ def stack_genomes(
     activations: dict[tuple[str, str], str] = {}
     links: list[tuple[int, ...]] = []
     values: list[float] = []
+    units_by_row = []
     for row, genome in enumerate(genomes):
         incoming, depths = _sort_nodes(genome, config)
         units, sizes = dict(inputs), Counter[int]()
+        units_by_row.append(units)
         for node, depth in depths.items():
             gene = genome.nodes[node]
             if (names := (gene.activation, gene.aggregation)) not in activations:
@@ -158,7 +161,14 @@ def stack_genomes(
         recurrent=not config.feed_forward,
         has_readout=True,
     )
-    return layered.StackedPolicies(network, weights, lambda row: Policy(network, weights[row]))
+
+    def make_policy(row: int) -> Policy:
+        nodes = {(ranks[layer], i): node for node, (layer, i) in units_by_row[row].items()}
+        sizes = enumerate((size for size, _ in network.layers), 1)
+        numbers = tuple(nodes.get((rank, i), -1) for rank, size in sizes for i in range(size))
+        return Policy(dataclasses.replace(network, node_numbers=numbers), weights[row])
+
+    return layered.StackedPolicies(network, weights, make_policy)
 
 
 def _list_outputs(policy: Policy) -> list[int]:

@@ -53,8 +53,8 @@ class GenomeTable(NamedTuple):
         row_count, capacity = self.links.shape
         links = np.empty((self.sizes.sum() + row_count, len(layered.LINK_COLUMNS)), np.int64)
         values, scratch = np.empty(len(links)), np.empty((4, capacity + 2), np.int64)
-        list_links = kernels.compile_link_listing()
-        count = list_links(*self, is_recurrent, n_inputs + 1, scratch, links, values)
+        encoded_links, list_links = np.empty(len(links), np.int64), kernels.compile_link_listing()
+        count = list_links(*self, is_recurrent, n_inputs + 1, scratch, links, values, encoded_links)
         links, values = links[:count], values[:count]
         if config.bias_input != 1:  # A graph's bias input is 1.
             is_bias = (links[:, layered.SOURCE_LAYER :] == (0, n_inputs)).all(1)
@@ -62,20 +62,16 @@ class GenomeTable(NamedTuple):
 
         def make_policy(row: int) -> Policy:
             rows = slice(*np.searchsorted(links[:, layered.ROW], [row, row + 1]))
-            positions = tuple(map(tuple, links[rows, layered.TARGET_LAYER :].tolist()))
-            return Policy(_make_graph(n_inputs, positions, is_recurrent), values[rows])
+            graph = _make_graph(n_inputs, tuple(encoded_links[rows].tolist()), is_recurrent)
+            return Policy(graph, values[rows])
 
         stacked = layered.build_sigmoid_graph(n_inputs, row_count, links, values, is_recurrent)
         return layered.StackedPolicies(*stacked, make_policy)
 
 
 @functools.lru_cache(maxsize=4096)
-def _make_graph(n_inputs: int, positions: Sequence[tuple[int, ...]], is_recurrent: bool) -> Graph:
-    ends = [(link[2:], link[:2]) for link in positions]
-    hidden = sorted({node for pair in ends for node in pair if node[0] > 0})
-    nodes = [*((0, i) for i in range(n_inputs + 1)), (-1, 0), *hidden]
-    numbers = {node: number for number, node in enumerate(nodes)}
-    return Graph(n_inputs, [(numbers[a], numbers[b]) for a, b in ends], is_recurrent)
+def _make_graph(n_inputs: int, encoded_links: Sequence[int], is_recurrent: bool) -> Graph:
+    return Graph(n_inputs, [divmod(x, 2**kernels.NODE_BITS) for x in encoded_links], is_recurrent)
 
 
 class _NodeWithoutAttributes(DefaultNodeGene):

@@ -270,6 +270,7 @@ def compile_link_listing() -> Callable[..., int]:
         _SCRATCH,
         _SCRATCH,
         make_output_type(float),
+        make_output_type(np.int64),
         optimizes_loops=False,
     )
     def list_links(
@@ -282,8 +283,12 @@ def compile_link_listing() -> Callable[..., int]:
         scratch: Any,
         table: Any,
         values: Any,
+        encoded_links: Any,
     ) -> int:
-        """Fill a table of `LINK_COLUMNS` with the links that act, and return their number."""
+        """Fill a table of `LINK_COLUMNS` with the links that act, and return their number.
+
+        `encoded_links` gets the same links with the genome's own node numbers.
+        """
         nodes, layers, positions, counts, count = scratch[0], scratch[1], scratch[2], scratch[3], 0
         for row in range(len(sizes)):
             links, size = all_links[row], sizes[row]
@@ -320,7 +325,7 @@ def compile_link_listing() -> Callable[..., int]:
                     target = _find_position(nodes, node_count, link & _TARGET_MASK)
                     table[count, 0], table[count, 1] = row, layers[target] if target else -1
                     table[count, 2], table[count, 3] = positions[target], source_layer
-                    table[count, 4] = source
+                    table[count, 4], encoded_links[count] = source, link
                     values[count] = weights[row, i] if i < size else _ZERO_OUTPUT_WEIGHT
                     count += 1
         return count

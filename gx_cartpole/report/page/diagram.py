@@ -11,6 +11,7 @@ from ...compiler.tracing import run_operations
 from ...policies.architecture import Architecture
 from ...policies.base import Policy
 from ...policies.graph import Graph
+from ...policies.layered import LayeredGraph
 from ...policies.traced_step import TracedStep
 from ...policies.wiring import NO_WEIGHT, Wiring, copy_activations
 from ...utils.validation import FloatArray, IntArray
@@ -88,7 +89,9 @@ def list_unit_labels(network: Architecture) -> list[str]:
     """Return a label per unit, in the wiring's order, if `network` numbers its nodes itself."""
     if isinstance(network, Graph):
         return [f"h{node}" for layer in network.layers for node in layer]
-    return []
+    return (
+        [f"h{node}" for node in network.node_numbers] if isinstance(network, LayeredGraph) else []
+    )
 
 
 def _list_nodes(
