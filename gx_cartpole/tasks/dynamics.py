@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -39,6 +40,15 @@ def explain_tracing_errors() -> Iterator[None]:
     except (TypeError, ValueError, AttributeError) as error:
         error.add_note(_TRACING_NOTE)
         raise
+
+
+def _fill_caches(task: Any) -> Any:
+    """Read the cached properties, since one first read in a loop's body would not outlive it."""
+    for name, member in inspect.getmembers_static(type(task)):
+        if isinstance(member, functools.cached_property):
+            with contextlib.suppress(TypeError, ValueError, AttributeError):  # It is no formula.
+                getattr(task, name)
+    return task
 
 
 def normalize_action(action: Number, is_discrete: bool) -> Number:
@@ -173,11 +183,11 @@ class Dynamics(Static):
         return step, functools.partial(task.get_force, action), []
 
     def sample_initial_state(self, parameters: Numbers, key: Number) -> Numbers:
-        state = self.bind_parameters(parameters).sample_initial_state(key)
+        state = _fill_caches(self.bind_parameters(parameters)).sample_initial_state(key)
         return self._broadcast("sample_initial_state", state, self.task_state_size, key)
 
     def get_observation(self, parameters: Numbers, env_state: Numbers) -> Numbers:
-        task = self.bind_episode(parameters, env_state)
+        task = _fill_caches(self.bind_episode(parameters, env_state))
         values = self._observe_task(task, list(env_state))
         clipped = [clip(x, -task.observation_bound, task.observation_bound) for x in values]
         is_float32 = parameters[self.parameter_layout.get_offset("_is_float32")] > 0
@@ -187,7 +197,8 @@ class Dynamics(Static):
         self, parameters: Numbers, env_state: Numbers, action: Number
     ) -> tuple[Numbers, Number, Number, Number]:
         """Return the next env state, the reward, whether the episode terminates, and the force."""
-        task, action = self.bind_episode(parameters, env_state), self.normalize_action(action)
+        task = _fill_caches(self.bind_episode(parameters, env_state))
+        action = self.normalize_action(action)
         (state, reward, terminated), get_force, extension = self._step_task(task, env_state, action)
         state = self._broadcast("step_state", state, self.task_state_size, action)
         if self.reward_operations:

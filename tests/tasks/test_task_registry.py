@@ -1,5 +1,6 @@
 """A user's task, through every interface."""
 
+import functools
 import itertools
 import math
 import random
@@ -487,6 +488,18 @@ def test_impulse_changes_momentum_by_its_size(has_gearbox):
     env.reset(), env.step(np.array([0.1]))
     expected = 0.05 + 0.5 + 0.05 * (3 if has_gearbox else 1)
     assert env.unwrapped.state[1] == pytest.approx(expected)
+
+
+def test_cached_property_outlives_the_loop_that_first_reads_it():
+    def step_state(self, state, action):
+        (total,) = gx.math.repeat(self.stiffness, lambda x: [x[0] + self.square], [0.0])
+        return [total + self.square, *state[1:]], 0, False
+
+    square = functools.cached_property(lambda self: self.stiffness**2)
+    gx.register_task(ENV, derive_task_class(step_state=step_state, square=square))
+    env = gym.make(ENV, stiffness=3.0)
+    env.reset(), env.step(np.zeros(1))
+    assert env.unwrapped.state[0] == 4 * 9
 
 
 def test_keyword_in_physical_units_needs_their_declaration():
