@@ -172,7 +172,7 @@ def learning_curves(studies: Sequence[Study]) -> Figure:
         else:
             axes.set(ylabel="best fitness so far", yscale="log" if is_positive else "linear")
 
-    return _plot_per_task(studies, draw_study)
+    return _plot_per_task(apply_cost(studies, "evaluations"), draw_study)
 
 
 def plot_episode(task: CompiledTask, episode: Replay) -> Figure:

@@ -26,6 +26,7 @@ from gx_cartpole.report import plots, tables
 from gx_cartpole.studies.comparison import compare_by_ranks
 from gx_cartpole.studies.ranking import adjust_p_values, compare_pairs, rank_agents
 from gx_cartpole.studies.statistics import compute_median_interval
+from gx_cartpole.studies.study import apply_cost
 from gx_cartpole.tasks import registry
 
 SEEDS = range(1, 9)
@@ -354,6 +355,11 @@ def test_fitness_function_has_one_label_for_all_agents(tmp_path):
 def test_plots_mark_the_evaluations_of_a_learner(plot, arguments, is_marked):
     texts = plot(sweep_solved(), **arguments).legends[0].texts
     assert ["comparable" in text.get_text() for text in texts] == [False, is_marked]
+
+
+def test_learning_curves_name_their_own_unit():
+    (axes,) = plots.learning_curves(apply_cost(sweep_solved(), "steps")).axes
+    assert axes.get_xlabel() == "evaluations"
 
 
 def test_learner_refuses_a_fitness_function():
