@@ -16,8 +16,8 @@ PAGES = [
     ROOT / "README.md",
     *(x for name in ("docs", "envs", "agents") for x in sorted((ROOT / name).rglob("*.md"))),
 ]
-# These need versions that exclude each other's; `.ci/rl-libraries` runs their snippets.
-OTHER_LIBRARIES = re.compile("^from (torchrl|tianshou)", re.M)
+# TorchRL is no extra, so `.ci/rl-libraries` runs its snippet in a separate environment.
+OTHER_LIBRARIES = re.compile("^from torchrl", re.M)
 SNIPPET = re.compile(r"```python\n(.*?)```\n(?:\n```text( approximate)?\n(.*?)```)?", re.S)
 NUMBER, TIMING = re.compile(r"-?\d[\d,]*\.?\d*(?:e[-+]\d+)?"), re.compile(r"[\d.,]+ [mµ]?s\b")
 # With these, the linear algebra rounds alike on all x86-64 processors that have AVX2.

@@ -34,7 +34,9 @@ class _FunctionSearch(Search):
         super().__init__(config, seed, workers)
         self._lock = threading.Lock()  # An optimizer may call from several threads.
         limit = self.evaluator.step_limit
-        self._env_factory = EnvFactory(config.task, seed, limit, self._count_steps)
+        self._env_factory = EnvFactory(
+            config.task, seed, limit, self._count_steps, self._step_budget
+        )
         # Evaluations and callbacks run inside the function's random state.
         if isinstance(self._agent_context, GlobalRandomState):
             self._make_callback_context = self._agent_context.restore_outer_states

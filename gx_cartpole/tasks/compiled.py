@@ -244,26 +244,6 @@ class CompiledTask:
             values[name] = np.nan_to_num(values[name]).astype(int)  # An unused lane has NaN.
         return values
 
-    def compute_observation_bounds(self, state_extent: FloatArray) -> FloatArray:
-        """Return the id's default bounds, each doubled until it contains every observation.
-
-        Similar plants thus have equal spaces, which `SyncVectorEnv` and saved models require.
-        """
-        reference = get_default_task(self.spec)
-        reference = reference if reference.observation_size == self.observation_size else self
-        default = reference._default_state_bounds / (self.definition.get_observation_scale() or 1)
-        extremes = [x.compute_observation_bounds(state_extent) for x in self.extreme_definitions]
-        bounds = np.max(extremes, 0) + self.compute_max_change(Stage.OBSERVATION, self.definition)
-        factor = 2 ** np.ceil(np.log2(np.maximum(bounds / default, 1)))
-        return np.minimum(default * factor, self.definition.observation_bound)
-
-    @functools.cached_property
-    def _default_state_bounds(self) -> FloatArray:
-        """The observation's bounds, rounded up to powers of two and then unscaled."""
-        bounds = self.definition.compute_observation_bounds(np.zeros(len(self.state_names)))
-        rounded = 2 ** np.ceil(np.log2(np.broadcast_to(bounds, self.observation_size)))
-        return rounded * (self.definition.get_observation_scale() or 1)
-
     def compute_final_info(self, env_states: FloatArray) -> dict[str, np.ndarray]:
         """Apply `get_final_info` to rows of env states, each with its episode's parameters."""
         columns = list(env_states.T[: self.task_state_size].copy())

@@ -110,6 +110,8 @@ def test_ppo_derives_its_training_from_the_task(env_id, keywords, expected_names
         (ONE_POLE, "ppo", {"batch_size": 1000}, "must divide"),
         (ONE_POLE, "ppo", {"input_scale": [1, 1]}, "input_scale"),
         (DISCRETE, "ppo", {"initial_log_std": 0}, "no effect with discrete actions"),
+        (ONE_POLE, "ppo", {"max_simulated_steps": 8191}, "submitted after 8192 steps"),
+        (DISCRETE, "dqn", {"max_simulated_steps": 4096, "env_count": 5}, "after 4100 steps"),
     ],
 )
 def test_invalid_setting_is_refused(env_id, agent, settings, message):
