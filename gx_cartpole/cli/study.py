@@ -109,7 +109,7 @@ def _write_reports(
         storage.write_text(directory / f"table.{suffix}", format_table(studies, cost=cost))
     plotters: dict[str, Any] = {
         "share_solved": functools.partial(plots.plot_solved_fraction, cost=cost),
-        "learning_curves": plots.learning_curves,
+        "learning_curves": functools.partial(plots.learning_curves, cost=cost),
     }
     for name in swept_names:
         plotters[f"sweep_{name}"] = functools.partial(plots.plot_sweep, name=name, cost=cost)

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..evaluation.trajectories import Replay
+from ..search.result import Result
 from ..studies.study import Study, apply_cost, group_by_env, number_duplicates
 from ..tasks.compiled import CompiledTask
 from ..tasks.registry import format_task_label
 from ..utils.labels import format_label
-from ..utils.validation import validate_integer
+from ..utils.validation import FloatArray, validate_integer
 from .figures import Figure, add_legend, escape_text, make_styles, save, set_log_ticks
 from .quantities import get_force_quantity, list_state_quantities, unwrap_angle
 from .sweeps import format_legend_remark, plot_sweep
@@ -130,19 +131,40 @@ def plot_ranking(ranking: Ranking) -> Figure:
     return figure
 
 
-def learning_curves(studies: Sequence[Study]) -> Figure:
+def _get_curve(study: Study, result: Result) -> tuple[FloatArray, FloatArray, int]:
+    """Return the cost and the value at each point of a run's curve, and the run's whole cost."""
+    if study.cost == "evaluations":
+        # With a validation metric, the curve is the monitor's. Otherwise it is the coarser record.
+        points = result.curve if study.validation_metric else result.improvements or result.curve
+        costs, values = np.array(points).T
+        return costs, values, result.evaluations
+    if result.curve_steps is None:
+        raise ValueError(
+            f"seed {result.seed} of {study.label} has no curve_steps, since it was saved before "
+            "results had that value; run it again in a new directory"
+        )
+    # As in the running time, a search that stops at a success is not charged for its solution.
+    has_stopped = result.reason == "solved"
+    end = (result.steps_to_success if has_stopped else None) or max(result.steps, 1)
+    return np.clip(result.curve_steps, 1, end), np.array(result.curve)[:, 1], end
+
+
+def learning_curves(studies: Sequence[Study], *, cost: str = "evaluations") -> Figure:
     """Plot the best fitness so far: its median over seeds, in a band between the quartiles.
 
     For the randomized swing-up, it plots the score on the run's monitor scenarios instead.
 
     Args:
         studies: The studies. Each env gets a panel, and each study a line.
+        cost: The unit of the horizontal axis, "evaluations" or "steps". In steps, a fitness counts
+            from the end of its generation.
 
     Returns:
         The Matplotlib figure, which `save` writes to a file.
 
     Raises:
-        ValueError: If there are no studies, or more than 24 envs or 60 different labels.
+        ValueError: If there are no studies, or more than 24 envs or 60 different labels, or a
+            result's file lacks its steps.
     """
 
     is_positive = all(
@@ -154,25 +176,25 @@ def learning_curves(studies: Sequence[Study]) -> Figure:
     )
 
     def draw_study(axes: Any, study: Study, style: dict) -> None:
-        # With a validation metric, the curve is the monitor's. Otherwise it is the coarser record.
         metric = study.validation_metric
-        points = (x.curve if metric else x.improvements or x.curve for x in study.results)
-        curves = [np.array(curve).T for curve in points]
-        first, last = max(x[0] for x, _ in curves), max(r.evaluations for r in study.results)
+        curves = [_get_curve(study, result) for result in study.results]
+        first, last = max(x[0] for x, _, _ in curves), max(end for _, _, end in curves)
         grid = np.geomspace(first, last, 200).clip(first, last)
-        values = [y[np.searchsorted(x, grid, side="right") - 1] for x, y in curves]
+        values = [y[np.searchsorted(x, grid, side="right") - 1] for x, y, _ in curves]
         low, median, high = np.percentile(values, [25, 50, 75], axis=0)
-        if metric:
+        if metric and cost == "evaluations":
             grid *= study.setup["settings"]["rollouts"]
+            axes.set(xlabel="training episodes")
+        if metric:
             low, median, high = metric.sign * np.array([low, median, high])  # A curve is maximized.
         axes.fill_between(grid, low, high, alpha=0.15, linewidth=0, **style)
         axes.plot(grid, median, marker="o", markevery=[-1], markersize=3, **style)
         if metric:
-            axes.set(xlabel="training episodes", xscale="linear", ylabel=metric.axis_label)
+            axes.set(xscale="linear", ylabel=metric.axis_label)
         else:
             axes.set(ylabel="best fitness so far", yscale="log" if is_positive else "linear")
 
-    return _plot_per_task(apply_cost(studies, "evaluations"), draw_study)
+    return _plot_per_task(apply_cost(studies, cost), draw_study)
 
 
 def plot_episode(task: CompiledTask, episode: Replay) -> Figure:

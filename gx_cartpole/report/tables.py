@@ -198,7 +198,8 @@ def format_json(studies: Sequence[Study], *, cost: str = "evaluations") -> str:
 
     def serialize_run(result: Any, record: Any) -> dict[str, Any]:
         fields = serialize_result(result) | record._asdict()
-        return {k: x for k, x in fields.items() if k not in ("policy", "curve", "improvements")}
+        omitted = "policy", "curve", "curve_steps", "improvements"
+        return {k: x for k, x in fields.items() if k not in omitted}
 
     return json.dumps(
         [

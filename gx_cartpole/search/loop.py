@@ -79,6 +79,7 @@ class Search:
         self.best_fitness = -math.inf
         self.best_policy: Policy | None = None
         self.curve: list[list[float]] = []
+        self.curve_steps: list[int] = []
         self.improvements: list[list[float]] = []
         self._next_monitor_evaluation = 0.0
 
@@ -257,6 +258,7 @@ class Search:
             self._update_monitor()
         elif not self.curve or best > self.curve[-1][1]:
             self.curve.append([self.evaluations, best])
+            self.curve_steps.append(self.steps)
         self.on_progress(self.evaluations)
         if self.callbacks:
             mean, policy = float(record.fitness.sum() / len(fitness)), get_policy(row)
@@ -279,6 +281,7 @@ class Search:
             self._next_monitor_evaluation = spent + budget / _MONITOR_POINTS
             score = self.evaluator.compute_monitor_score(self._select_policy())
             self.curve.append([self.evaluations, score])
+            self.curve_steps.append(self.steps)
 
     def _estimate_best_policy(self) -> Policy | None:
         """Return the agent's own estimate, if it has one."""
@@ -328,6 +331,7 @@ class Search:
             uncounted=dict(evaluator.uncounted),
             validation=metrics and {k: x for k, x in metrics.items() if k != "success_interval"},
             curve=self.curve,
+            curve_steps=self.curve_steps,
             improvements=self.improvements,
             success_rate=success_rate,
             holdout_success_rate=None if success_rate is None else holdout_rate,

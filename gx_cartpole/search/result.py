@@ -71,6 +71,7 @@ class Result:
             never ran. It is None with a `fitness_function`, and if the result's file lacks it.
         training_keywords: If the agent made envs with its objective, the text of each keyword in
             which they differ from the search's env; otherwise None.
+        curve_steps: The `steps` at each point of `curve`, or None if the result's file lacks them.
         reporters: The neat-python reporters that observed the search. Files do not hold them.
     """
 
@@ -99,6 +100,7 @@ class Result:
     steps_to_success: int | None = None
     holdout_fitness: float | None = None
     training_keywords: dict[str, str] | None = None
+    curve_steps: list[int] | None = field(default=None, repr=False)
 
     def list_task_metrics(self) -> list[tuple[Metric, float]]:
         """Pair the task's own metrics with their values.

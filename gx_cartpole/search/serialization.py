@@ -34,6 +34,7 @@ def serialize_result(result: Result) -> dict[str, Any]:
         "uncounted": result.uncounted,
         "validation": result.validation,
         "curve": result.curve,
+        "curve_steps": result.curve_steps,
         "improvements": result.improvements,
         "seconds": result.seconds,
         "success_rate": result.success_rate,
@@ -66,6 +67,8 @@ def deserialize_result(document: dict[str, Any], default_versions: Mapping[str, 
         validate_number(key, validate_mapping("validation", validation)[key])
     task_metrics = validate_mapping("task_metrics", document["task_metrics"]).items()
     validate_array("curve", document["curve"], None, 2)
+    if document["curve_steps"] is not None:
+        validate_array("curve_steps", document["curve_steps"], len(document["curve"]))
     if document["improvements"] is not None:
         validate_array("improvements", document["improvements"], None, 2)
     versions = validate_mapping("versions", document["versions"] or default_versions)
@@ -91,6 +94,7 @@ def deserialize_result(document: dict[str, Any], default_versions: Mapping[str, 
         uncounted=validate_uncounted(document["uncounted"]),
         validation=validation if metric else None,
         curve=document["curve"],
+        curve_steps=document["curve_steps"],
         improvements=document["improvements"],
         seconds=validate_number("seconds", document["seconds"]),
         success_rate=read_rate("success_rate"),

@@ -179,7 +179,9 @@ def _convert_digests(setup: Document) -> None:
 def _migrate_version_3(kind: str, document: Document) -> None:
     if kind in ("result", "run"):
         result = document.get("result", document)
-        result.update(task_metrics={}, steps_to_success=None, holdout_fitness=None)
+        result.update(
+            task_metrics={}, steps_to_success=None, holdout_fitness=None, curve_steps=None
+        )
         result["training_keywords"] = {} if result["agent"] == "identify" else None
     for generation in document["generations"] if kind == "checkpoint" else ():
         generation.append(None)  # The steps before its solution are unknown.

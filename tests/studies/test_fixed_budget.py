@@ -347,6 +347,7 @@ def test_fitness_function_has_one_label_for_all_agents(tmp_path):
         (plots.plot_solved_fraction, {}, True),
         (plots.plot_solved_fraction, {"cost": "steps"}, False),
         (plots.learning_curves, {}, True),
+        (plots.learning_curves, {"cost": "steps"}, False),
         (plots.plot_sweep, {"name": "max_steps"}, True),
         (plots.plot_sweep, {"name": "max_steps", "cost": "steps"}, False),
         (plots.plot_sweep, {"name": "max_steps", "metric": "fitness"}, False),
@@ -360,6 +361,31 @@ def test_plots_mark_the_evaluations_of_a_learner(plot, arguments, is_marked):
 def test_learning_curves_name_their_own_unit():
     (axes,) = plots.learning_curves(apply_cost(sweep_solved(), "steps")).axes
     assert axes.get_xlabel() == "evaluations"
+
+
+def test_learning_curve_in_steps_follows_the_simulated_episodes():
+    def evaluate_three(objective, seed):
+        for gain in (-1, 0, 0.1):
+            step_counts.append(objective(gx.Linear(4).policy([0, 0, gain, gain])))
+
+    step_counts = []
+    study = gx.study(ONE_POLE, evaluate_three, [1])
+    (axes,) = plots.learning_curves([study], cost="steps").axes
+    steps, fitness = axes.lines[0].get_data()
+    ends = np.cumsum(np.add(step_counts, 1))  # The fitness omits the failing step.
+    best = np.maximum.accumulate(step_counts)
+    assert axes.get_xlabel() == "steps" and [steps[0], steps[-1]] == [ends[0], ends[-1]]
+    assert list(fitness) == [best[ends <= x][-1] for x in steps] and fitness[-1] > fitness[0]
+
+
+def test_learning_curve_in_steps_ends_at_the_running_time():
+    (axes,) = plots.learning_curves(sweep_solved(), cost="steps").axes
+    expected = [x.summary(cost="steps")["worst_steps"] for x in sweep_solved()]
+    assert [line.get_xdata()[-1] for line in axes.lines] == expected
+    assert [line.get_ydata()[-1] for line in axes.lines] == [2000, 2000]
+    study = gx.study(SWING_UP, "cmaes", [1], max_evaluations=128)
+    (axes,) = plots.learning_curves([study], cost="steps").axes
+    assert axes.lines[0].get_xdata()[-1] == study.results[0].steps
 
 
 def test_learner_refuses_a_fitness_function():

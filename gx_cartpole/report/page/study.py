@@ -103,7 +103,9 @@ def format_study_page(studies: Sequence[Study]) -> str:
     cost = studies[0].cost
     plotters: dict[str, Callable[..., Figure]] = {
         "Fraction of seeds solved": functools.partial(plots.plot_solved_fraction, cost=cost),
-        "Learning curves: the median and the quartiles over seeds": plots.learning_curves,
+        "Learning curves: the median and the quartiles over seeds": functools.partial(
+            plots.learning_curves, cost=cost
+        ),
     }
     for name in names[:MAX_SWEEP_PLOTS]:
         plotters[f"Sweep of {name}"] = functools.partial(plots.plot_sweep, name=name, cost=cost)
