@@ -83,9 +83,7 @@ def find_cell(setup: str | None, env_id: str, fitness: str, agent: str) -> Publi
 
 
 SOURCES = {
-    None: """\
-Published: the means of genoxide, which has this setup. Its NEAT solved 17 of 20 seeds on two poles
-without velocities.""",
+    None: "Published: the means of genoxide, which has this setup.",
     "gomez1999": """\
 Published under gomez1999: the means of Gomez and Miikkulainen (1999), second-hand.""",
     "gomez2008": """\
@@ -95,13 +93,6 @@ from several programs. That of CMA-ES is Igel's (2003), from starts that we do n
     "igel2009": "Published under igel2009: the means in Heidrich-Meisner and Igel (2009).",
 }
 
-SWING_UP_CAVEATS = """\
-Score (lower is better) and success: means over the runs, each on its own 128 validation episodes,
-with 95% bootstrap intervals. Published: the means of five runs in the fcmaes-rust tutorial, second-
-hand. Its optimizers are its own; ours are evosax's, fcmaes's and pycma. The rotating protocol has
-new training episodes in each generation, and returns the optimizer's centre. Solved: success in 95%
-of 1,024 test episodes. Only a run's final policy is tested, so the ERT is the budget divided by the
-fraction solved."""
 # Validation score and success rate.
 SWING_UP = {
     ("pgpe", "fixed"): (0.749, 0.588),
