@@ -15,13 +15,14 @@ def read_log(name):
 training, held_out = read_log("double_free_1.csv"), read_log("double_free_2.csv")
 # The logs have no action, so the commanded acceleration is zero and the cart stays fixed.
 rig = {"actuator": "acceleration", "pole_mass": [0.094, 0.138], "pole_length": [0.2, 0.2]}
+inertias = {"centre_of_mass": [0.1, 0.1], "pole_inertia": [3e-4, 5e-4]}
 models = {
-    "uniform rods": ["pole_length", "hinge_friction"],
-    "any inertia": ["pole_length[0]", "centre_of_mass", "pole_inertia", "hinge_friction"],
+    "uniform rods": (["pole_length", "hinge_friction"], {}),
+    "any inertia": (["pole_length[0]", *inertias, "hinge_friction"], inertias),
 }
-for label, parameters in models.items():
+for label, (parameters, guesses) in models.items():
     try:
-        fit = gx.fit_plant("LabCartPole-v0", training, parameters, **rig)
+        fit = gx.fit_plant("LabCartPole-v0", training, parameters, **rig, **guesses)
     except ValueError as error:
         print(f"{label}: {error}")
         continue

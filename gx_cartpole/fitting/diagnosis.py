@@ -108,8 +108,8 @@ def generate_conversions(log: Log, *, includes_combinations: bool) -> Iterator[t
 def compute_standard_errors(solution: Solution, magnitudes: FloatArray) -> FloatArray:
     """Return each parameter's standard error, which is infinite if it is not identifiable.
 
-    Errors within a window are correlated, so the scatter of the windows' gradients gives a second
-    estimate (the cluster-robust one). The larger of the two counts.
+    Errors within a window are correlated, so a jackknife over the windows gives a second estimate.
+    The larger of the two counts.
     """
     windows, jacobian, count = solution.windows, solution.jacobian, len(magnitudes)
     if not count:
@@ -128,10 +128,21 @@ def compute_standard_errors(solution: Solution, magnitudes: FloatArray) -> Float
     freedom = max(windows.is_recorded.sum() * len(windows.entries) - unknown_count, 1)
     variances = np.diag(inverse) * np.square(solution.residuals).sum() / freedom
     if len(jacobian) > 1:
-        shifts = np.einsum("wr,wrp->wp", solution.residuals, jacobian) / norms @ inverse
-        variances = np.maximum(variances, shifts.var(0, ddof=1) * len(shifts))
+        # In this basis the normal matrix is the identity. Omitting a window subtracts its share,
+        # and the damping covers a window that alone determines a parameter.
+        basis = jacobian / norms @ root.T
+        remainders = (1 + 1e-3) * np.eye(rank) - basis.mT @ basis
+        shifts = (
+            np.linalg.solve(remainders, basis.mT @ solution.residuals[..., None])[..., 0] @ root
+        )
+        variances = np.maximum(variances, shifts.var(0) * (len(shifts) - 1))
     errors = np.sqrt(variances) / norms
     # The log may also separate two parameters in principle, but by less than its noise.
     is_confounded = (np.diag(inverse) > 100) & (errors > magnitudes / 2)
-    is_confounded |= np.linalg.norm(directions[is_null], axis=0) > 1e-3
-    return np.where(is_confounded, math.inf, errors)
+    projector = directions[is_null].T @ directions[is_null]
+    is_in_null_space = np.diag(projector) > 1e-6
+    # With unit columns, a parameter of little effect has a small share of a null direction, even if
+    # that direction changes it by the same fraction as the others.
+    fractions = abs(projector[is_in_null_space & has_effect]) / (norms * magnitudes)
+    is_in_null_space |= (fractions > 0.1 * fractions.max(1, keepdims=True)).any(0)
+    return np.where(is_confounded | is_in_null_space, math.inf, errors)

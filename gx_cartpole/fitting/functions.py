@@ -10,12 +10,13 @@ from threadpoolctl import threadpool_limits
 from ..tasks.registry import EnvLike, resolve_task
 from ..tasks.typed_keywords import EnvKeywords, Unpack
 from . import diagnosis, shooting
+from .alternatives import describe_bias
 from .log import Log, read_log
 from .parameters import Parameters
-from .result import PlantFit, get_window_seconds
+from .result import PlantFit
 from .shooting import Solution
 from .simulation import Simulator
-from .windows import split_log
+from .windows import split_for_fit
 
 # The search from the guesses uses this many windows, spread over the log.
 _COARSE_WINDOWS = 12
@@ -44,9 +45,9 @@ def _validate_conventions(coarse: Solution, solve_coarsely: Callable[[Log], Solu
 
 def _refine_on_whole_log(coarse: Solution, parameters: Parameters) -> Solution:
     """Fit twice, since the first result gives the weights and shows which error dominates."""
-    log, delay_seconds = coarse.windows.log, coarse.windows.simulator.delay_seconds
-    spans = split_log(log, get_window_seconds(log), delay_seconds)
-    solution = shooting.extend_solution(coarse, spans, parameters)
+    log, simulator = coarse.windows.log, coarse.windows.simulator
+    spans = split_for_fit(log, simulator.delay_seconds)
+    solution = shooting.extend_solution(coarse, simulator, log, spans, parameters)
     solution = shooting.refine_solution(solution, parameters, shooting.COARSE_TOLERANCE)
     if diagnosis.has_model_error(solution):
         # An estimated first state absorbs part of a model's error, which a prediction from a
@@ -69,8 +70,8 @@ def fit_plant(
     Args:
         env: An env id or an env.
         log: A data frame or a mapping of columns: "time" in seconds, "action" as the env takes it,
-            and any of the task's `state_names` in the task's units. A row has a state and the
-            action that follows it. Without "action", the action is zero.
+            and entries of the task's `state_names` in the task's units, with every angle. A row has
+            a state and the action that follows it. Without "action", the action is zero.
         parameters: The names of the keywords to fit. "pole_mass[1]" is one entry of a keyword.
         **keywords: The env's keywords. The value of a fitted one is its guess, whose sign it keeps.
 
@@ -78,17 +79,16 @@ def fit_plant(
         The keywords with the fitted values, and their standard errors.
 
     Raises:
-        ValueError: If the log is invalid, a keyword cannot be fitted, or the best model does not
-            explain the log.
+        ValueError: If the log is invalid, a keyword cannot be fitted, the best model does not
+            explain the log, or the default of a keyword that you omitted biases the fit.
     """
     task = resolve_task(env, keywords)
     fitted, data = Parameters(task, parameters, keywords), read_log(task, log)
 
     def solve_coarsely(log: Log) -> Solution:
         simulator = Simulator(task, log.period, fitted.keyword_guesses)
-        spans = split_log(log, get_window_seconds(log), simulator.delay_seconds)
-        indices = np.linspace(0, len(spans.firsts), _COARSE_WINDOWS, endpoint=False).astype(int)
-        return shooting.fit_from_guesses(simulator, log, spans.select(np.unique(indices)), fitted)
+        spans = split_for_fit(log, simulator.delay_seconds, _COARSE_WINDOWS)
+        return shooting.fit_from_guesses(simulator, log, spans, fitted)
 
     # On a busy machine, BLAS threads make these many small factorizations far slower.
     with threadpool_limits(1, "blas"):
@@ -97,13 +97,15 @@ def fit_plant(
         coarse = min(candidates, key=diagnosis.compute_log_error)
         _validate_conventions(coarse, solve_coarsely)
         solution = _refine_on_whole_log(coarse, fitted)
+        if bias := describe_bias(solution, task, fitted):
+            raise ValueError(f"the model does not explain the log. The likely cause is that {bias}")
         values = fitted.compute_values(solution.coordinates)
         errors = diagnosis.compute_standard_errors(solution, fitted.compute_magnitudes(values))
     if misfit := diagnosis.describe_misfit(solution):
         actions = "the action's sign and delay" if "action" in log else "that no action was applied"
         raise ValueError(
-            f"the model does not explain the log: {misfit}. Check the log's units and {actions}, "
-            "fit more parameters, or give closer guesses"
+            f"the model does not explain the log: {misfit}. Check the log's units and zeros and "
+            f"{actions}, fit more parameters, give closer guesses, or record larger motions"
         )
     changes = fitted.create_keywords(values)
     return PlantFit(

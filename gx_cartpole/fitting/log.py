@@ -80,10 +80,20 @@ def _estimate_period(times: FloatArray, max_gap: float) -> float:
 
 def _read_column(log: Any, name: str, row_count: int | None) -> FloatArray:
     """Return the column as floats. Unlike an infinity, NaN is valid."""
-    column = np.asarray(log[name])
+    column, label = np.asarray(log[name]), f"the log's column {name!r}"
+    # One cell of text turns a file's whole column into text, so the message names that cell.
+    for index, cell in enumerate(column.ravel().tolist() if column.dtype.kind in "OU" else ()):
+        try:
+            float(cell)
+        except TypeError, ValueError:
+            raise ValueError(
+                f"{label} must hold numbers only, but has {cell!r} at [{index}]"
+            ) from None
     is_missing = np.isnan(column) if column.dtype.kind == "f" else np.full(column.shape, False)
+    if is_missing.all():
+        raise ValueError(f"{label} has no numbers")
     filled = np.where(is_missing, 0, column) if is_missing.any() else column
-    values = validate_array(f"the log's column {name!r}", filled, row_count)
+    values = validate_array(label, filled, row_count)
     return np.where(is_missing, np.nan, values)
 
 
@@ -103,7 +113,10 @@ def _convert_actions(task: CompiledTask, actions: FloatArray) -> FloatArray:
 def read_log(task: CompiledTask, log: Any) -> Log:
     """Validate a data frame or a mapping of columns. A row with NaN is a dropped sample."""
     if not hasattr(log, "keys"):
-        raise ValueError(f"log must be a data frame or a mapping, not a {type(log).__name__}")
+        raise ValueError(
+            f"log must be a data frame or a mapping of columns, not a {type(log).__name__}. Read a "
+            "file with pandas.read_csv"
+        )
     keys = list(log.keys())
     validate_keywords("log column", keys, ["time", "action", *task.state_names])
     names = tuple(name for name in task.state_names if name in keys)
@@ -111,6 +124,11 @@ def read_log(task: CompiledTask, log: Any) -> Log:
         raise ValueError(
             f"the log needs the column 'time', and at least one of {', '.join(task.state_names)}"
         )
+    quantities = task.definition.get_quantities()
+    units = {x: quantities[x].unit if x in quantities else "" for x in task.state_names}
+    # The dynamics are periodic in an angle, so its estimate would end in a local minimum.
+    if angles := [name for name, unit in units.items() if unit == "rad" and name not in keys]:
+        raise ValueError(f"the log needs each angle of {task.id}, but lacks {', '.join(angles)}")
     times = _read_column(log, "time", None)
     has_actions = "action" in keys or task.discrete
     if has_actions and "action" not in keys:
@@ -125,8 +143,6 @@ def read_log(task: CompiledTask, log: Any) -> Log:
             f"the log's time must increase, but {times[row + 1]} follows {times[row]}. Separate "
             f"two recordings by a gap of at least {math.ceil(_MAX_GAP)} periods"
         )
-    quantities = task.definition.get_quantities()
-    units = tuple(quantities[x].unit if x in quantities else "" for x in names)
     # A discrete action has no derivative, so a dropped one cannot be estimated.
     max_gap = 1.5 if task.discrete else _MAX_GAP
     period = _estimate_period(times - times[0], max_gap)
@@ -136,4 +152,4 @@ def read_log(task: CompiledTask, log: Any) -> Log:
             f"{_MAX_PERIOD} times step_seconds={task.step_seconds:g}. Divide milliseconds by 1000"
         )
     actions = _convert_actions(task, table[:, 1])
-    return Log(times, actions, table[:, 2:], names, units, period, max_gap)
+    return Log(times, actions, table[:, 2:], names, tuple(units[x] for x in names), period, max_gap)

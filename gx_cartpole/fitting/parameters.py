@@ -8,20 +8,11 @@ import numpy as np
 
 from ..perturbations import PERTURBATIONS
 from ..tasks.compiled import CompiledTask
-from ..tasks.laboratory import LabBalancing
 from ..utils.validation import FloatArray, validate_choice
 from .windows import DIFFERENCE
 
 # The change of a parameter per unit of its coordinate, if its guess is zero.
 _ZERO_GUESS_SCALE = 0.01
-
-
-def _get_guess(task: CompiledTask, name: str) -> Any:
-    value = task.randomization.means.get(name, task.keywords[name])
-    if value is None and isinstance(task.definition, LabBalancing):
-        _, _, centres, inertias = zip(*task.definition._list_links(), strict=True)
-        return {"centre_of_mass": centres, "pole_inertia": inertias}[name]
-    return value
 
 
 class Parameters:
@@ -35,7 +26,7 @@ class Parameters:
             )
         integer_names = {x.name for x in PERTURBATIONS if x.is_integer}
         names = (x for x in task.spec.randomizable_names if x not in integer_names)
-        guesses = {name: _get_guess(task, name) for name in names}
+        guesses = {x: task.randomization.means.get(x, task.keywords[x]) for x in names}
         choices = {x: [(x, i) for i in range(np.size(guess))] for x, guess in guesses.items()}
         choices |= {f"{x}[{i}]": [(x, i)] for y in choices.values() if len(y) > 1 for x, i in y}
         selected = (choices[validate_choice("parameter to fit", x, choices)] for x in labels)
@@ -48,6 +39,8 @@ class Parameters:
             original = given.get(name, task.spec.class_defaults[name])
             is_number = np.size(guess) == 1 and np.ndim(original) == 0
             self.keyword_guesses[name] = np.ravel(guess)[0] if is_number else guess
+        # The keywords that could be fitted too, and whose values the caller has not stated.
+        self.default_names = [x for x in guesses if x not in task.given | self.keyword_guesses]
         self.labels = [f"{x}[{i}]" if len(choices[x]) > 1 else x for x, i in self.entries]
         self.guesses = np.array([np.ravel(guesses[x])[i] for x, i in self.entries], float)
         limits = [task.spec.parameter_limits.get(x) for x, _ in self.entries]

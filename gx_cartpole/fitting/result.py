@@ -10,19 +10,12 @@ from threadpoolctl import threadpool_limits
 from ..tasks.compiled import CompiledTask
 from ..utils import storage
 from ..utils.validation import FloatArray, validate_number
-from .log import Log, read_log
+from .log import read_log
 from .shooting import estimate_unknowns
 from .simulation import Simulator
-from .windows import Windows, split_log
+from .windows import WINDOW_SECONDS, Windows, get_window_seconds, split_log
 lazy from ..report.figures import save
 lazy from ..report.predictions import plot_predictions
-
-WINDOW_SECONDS, MIN_WINDOW_INTERVALS = 0.5, 25
-
-
-def get_window_seconds(log: Log) -> float:
-    """Return the length of the windows on which a fit ends."""
-    return max(WINDOW_SECONDS, MIN_WINDOW_INTERVALS * log.period)
 
 
 @dataclass(frozen=True, eq=False)

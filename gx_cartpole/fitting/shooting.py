@@ -227,9 +227,10 @@ def estimate_unknowns(
     return windows, np.asarray(unknowns)
 
 
-def extend_solution(solution: Solution, spans: Spans, parameters: Parameters) -> Solution:
+def extend_solution(
+    solution: Solution, simulator: Simulator, log: Log, spans: Spans, parameters: Parameters
+) -> Solution:
     """Return a start for `refine_solution`, with the same parameters and the windows `spans`."""
-    simulator, log = solution.windows.simulator, solution.windows.log
     values = parameters.compute_values(solution.coordinates)
     plant = simulator.create_env_state(parameters.create_keywords(values))
     windows, unknowns = estimate_unknowns(simulator, log, spans, plant, solution.errors)

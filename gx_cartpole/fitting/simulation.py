@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -91,8 +91,8 @@ class Simulator:
             keywords["step_seconds"] = period / math.ceil(period / task.step_seconds - 0.01)
         self.task = task.replace_keywords(**{**keywords, **guesses})
         self.step_seconds = self.task.step_seconds
-        has_lag = self.task.perturbations or MotorLag.name in guesses.keys() & task.spec.options
-        lag: Collection[Any] = [MotorLag.create(0.0, 0)] if has_lag else []
+        # A lag of zero changes nothing, so one kernel serves the models with and without a lag.
+        lag = [MotorLag.create(0.0, 0)] if MotorLag.name in task.spec.options else []
         self._dynamics = self.task.get_perturbed_dynamics(lag)
         self._parameters = self.task.replace_dynamics(self._dynamics).parameters
         self.unknown_entries = _list_unknown_entries(self._dynamics)

@@ -10,6 +10,7 @@ from .log import Log
 from .simulation import LANES, Simulator
 
 MAX_STEPS = 2_000_000
+WINDOW_SECONDS, _MIN_WINDOW_INTERVALS = 0.5, 25
 # The relative step of forward differences.
 DIFFERENCE = 1e-7
 
@@ -19,9 +20,6 @@ class Spans(NamedTuple):
 
     firsts: IntArray
     lasts: IntArray
-
-    def select(self, selection: np.ndarray) -> Spans:
-        return Spans(self.firsts[selection], self.lasts[selection])
 
     def truncate(self, interval_count: int) -> Spans:
         return Spans(self.firsts, np.minimum(self.lasts, self.firsts + interval_count))
@@ -42,6 +40,19 @@ def split_log(log: Log, seconds: float, delay_seconds: float, min_seconds: float
     if not spans:
         raise ValueError(f"the log has no recording that is long enough for a {seconds:g} s window")
     return Spans(*np.array(spans).T)
+
+
+def get_window_seconds(log: Log) -> float:
+    """Return the length of the windows on which a fit ends."""
+    return max(WINDOW_SECONDS, _MIN_WINDOW_INTERVALS * log.period)
+
+
+def split_for_fit(log: Log, delay_seconds: float, max_count: int = MAX_STEPS) -> Spans:
+    """Return the windows of a fit, or `max_count` of them that are spread over the log."""
+    firsts, lasts = split_log(log, get_window_seconds(log), delay_seconds)
+    count = min(max_count, len(firsts))
+    indices = np.arange(count) * len(firsts) // count
+    return Spans(firsts[indices], lasts[indices])
 
 
 def _restore_actions(log: Log) -> tuple[FloatArray, FloatArray, np.ndarray]:

@@ -1,5 +1,6 @@
 import functools
 import math
+import re
 import runpy
 from dataclasses import dataclass
 
@@ -100,7 +101,7 @@ def combine_faults(log):
     "corrupt", [dict, drop_rows, jitter_timestamps, wrap_angles, insert_nan, combine_faults]
 )
 def test_recovers_parameters_from_encoder_log(corrupt, is_closed_loop):
-    # After 8 s in closed loop, the standard error of `pole_mass` is still near 1%.
+    # With dropped rows, 8 s in closed loop determine `pole_mass` only to several percent.
     log = corrupt(simulate_log(seconds=20 if is_closed_loop else 8, is_closed_loop=is_closed_loop))
     fit = fit_all(log)
     # Near upright, the hinge's friction has almost no effect.
@@ -146,6 +147,60 @@ def test_honours_delays_and_fits_motor_lag(guess):
     assert_recovered(fit_all(log, motor_time_constant=0.03, **delays))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("is_closed_loop", [False, True])
+@pytest.mark.parametrize(
+    ("actual", "cause"),
+    [
+        ({"motor_time_constant": 0.02}, "motor_time_constant is about 0.02, not its default"),
+        ({"action_delay": 3}, "0.015 s late.* Give action_delay=3"),
+        ({"observation_delay": 2, "motor_time_constant": 0.02}, "Give action_delay=2"),
+    ],
+)
+def test_names_undeclared_lag_or_delay(actual, cause, is_closed_loop):
+    with pytest.raises(ValueError, match=f"does not explain the log.*{cause}"):
+        fit_all(simulate_log(is_closed_loop=is_closed_loop, **actual))
+
+
+@pytest.mark.slow
+def test_names_wrong_default_unless_it_is_given():
+    log, names = simulate_log(), [x for x in TRUE if x != "dry_friction"]
+    with pytest.raises(ValueError, match=r"dry_friction is about 0\.4, .* Add 'dry_friction' to"):
+        gx.fit_plant(LAB, log, names)
+    given = {"dry_friction": 0.5, "force_limit": 17.2}
+    assert gx.fit_plant(LAB, log, names, **given).keywords.items() >= given.items()
+
+
+@pytest.mark.slow
+def test_names_actions_that_are_one_row_late():
+    log = simulate_log()
+    with pytest.raises(ValueError, match="Move the actions up by one row"):
+        fit_all(log | {"action": np.append(0, log["action"][:-1])})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("offset", [0.004, -0.002])
+def test_names_offset_of_angle(offset):
+    log = simulate_log(is_closed_loop=True)
+    with pytest.raises(ValueError, match="the zero of theta is off by") as caught:
+        fit_all(log | {"theta": log["theta"] + offset})
+    assert float(re.search(r"by (\S+) rad", str(caught.value))[1]) == pytest.approx(
+        offset, abs=3e-4
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("corrupt", "force_noise"), [(combine_faults, 0), (dict, 0.1)])
+def test_standard_errors_cover_short_closed_loop_logs(corrupt, force_noise):
+    logs = (corrupt(simulate_log(seed, 8, True, force_noise=force_noise)) for seed in range(8))
+    fits = [fit_all(log, **TRUE) for log in logs]
+    scores = np.abs(
+        [[(x.keywords[k] - TRUE[k]) / x.standard_errors[k] for k in TRUE] for x in fits]
+    )
+    assert 0.5 < np.sqrt(np.mean(np.square(scores))) < 1.3 and scores.max() < 3
+
+
+@pytest.mark.slow
 def test_standard_errors_match_scatter():
     fits = [fit_all(simulate_log(seed, 4), **TRUE) for seed in range(12)]
     scores = [[(x.keywords[k] - TRUE[k]) / x.standard_errors[k] for k in TRUE] for x in fits]
@@ -155,7 +210,8 @@ def test_standard_errors_match_scatter():
 def test_names_unidentifiable_parameters():
     # The log determines the first moment and the total mass, but not how that mass divides.
     names = ["cart_mass", "pole_mass", "centre_of_mass", "pole_inertia", "track_limit"]
-    fit = gx.fit_plant(LAB, simulate_log(), [*names, "viscosity"], **TRUE | {"viscosity": 5})
+    guesses = TRUE | {"viscosity": 5, "centre_of_mass": 0.2, "pole_inertia": 0.002}
+    fit = gx.fit_plant(LAB, simulate_log(), [*names, "viscosity"], **guesses)
     assert fit.unidentifiable == tuple(names)
     assert fit.standard_errors["pole_mass"] == math.inf
     assert fit.keywords["viscosity"] == pytest.approx(10, rel=0.002)
@@ -163,9 +219,16 @@ def test_names_unidentifiable_parameters():
 
 
 @pytest.mark.slow
+def test_unknown_force_scale_leaves_only_length_identifiable():
+    fit = gx.fit_plant(LAB, simulate_log(0, 20, True), [*TRUE, "force_limit"], **TRUE)
+    assert set(fit.unidentifiable) == {*TRUE, "force_limit"} - {"pole_length"}
+
+
+@pytest.mark.slow
 def test_fits_keywords_whose_default_is_none():
     expected = {"centre_of_mass": 0.3, "pole_inertia": 0.001}
-    assert_recovered(gx.fit_plant(LAB, simulate_log(**expected), [*expected], **TRUE), expected)
+    log, guesses = simulate_log(**expected), {"centre_of_mass": 0.2, "pole_inertia": 0.002}
+    assert_recovered(gx.fit_plant(LAB, log, [*expected], **TRUE | guesses), expected)
 
 
 @pytest.mark.slow
@@ -335,7 +398,11 @@ def test_takes_data_frame():
         ({"time": 5.0 * np.arange(1600)}, {}, "Divide milliseconds by 1000"),
         ({"x": np.zeros(5)}, {}, r"'x' must have shape \(1600,\)"),
         ({"x": np.full(1600, np.inf)}, {}, "must be finite"),
-        ({"x": np.full(1600, np.nan)}, {}, "rows without NaN"),
+        ({"x": np.full(1600, np.nan)}, {}, "column 'x' has no numbers"),
+        ({"x": np.r_[np.zeros(5), np.full(1595, np.nan)]}, {}, "rows without NaN"),
+        ({"x": ["0.1"] * 1599 + ["#DIV/0!"]}, {}, r"has '#DIV/0!' at \[1599\]"),
+        ({}, {"log": {"time": np.arange(20), "x": np.zeros(20)}}, "but lacks theta"),
+        ({}, {"parameters": ["pole_inertia"]}, "needs a guess"),
         ({"x": ["a"] * 1600}, {}, "numbers only"),
         ({"action": np.full(1600, 3)}, {}, "from -1 to 1"),
         ({}, {"parameters": ["action_delay"]}, "unknown parameter to fit"),
