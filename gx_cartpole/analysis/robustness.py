@@ -171,7 +171,8 @@ def map_robustness(
     validate_policy(tasks[0], policy)
     limit = resolve_step_limit(env, task, max_steps)
     if limit != task.max_steps and not evaluator_class.allows_short_episodes:
-        raise ValueError(f"success on {task.id} needs max_steps={task.max_steps}")
+        hint = ". To change the length, give episode_seconds" * ("episode_seconds" in task.keywords)
+        raise ValueError(f"success on {task.id} needs max_steps={task.max_steps}{hint}")
     if seeds is None:
         seeds = range(_DEFAULT_RANDOM_EPISODES if any(x.is_random for x in tasks) else 1)
     seeds, cell_count = validate_seed_list(seeds), math.prod(map(len, numeric_axes.values()))
