@@ -142,7 +142,7 @@ def compare_policy_call(network):
 def generate_rows():
     for count in (1, 3, 15, 64, 100):
         yield compare_per_step(f"{count} lasting 4-8-1", ONE_POLE, NETWORK, count)
-    for step_count in (5, 23):
+    for step_count in (10, 23):
         yield from compare_short_episode(step_count)
     for count in (3, 15, 100, 10_000, 100_000):
         weights = sample_weights(NETWORK, count)

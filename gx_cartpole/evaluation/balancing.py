@@ -113,7 +113,8 @@ class BalancingEvaluator(Evaluator):
         return task.fitness == "damping"
 
     def compute_fitness(self, episodes: Episodes, episode_count: int) -> FloatArray:
-        counts = episodes.step_counts if self._counts_failing_step else episodes.survived_steps
+        # Each survived step has a reward of 1.
+        counts = episodes.step_counts if self._counts_failing_step else episodes.returns
         return average_per_policy(counts, episode_count)
 
     def _compute_damping_fitness(

@@ -41,7 +41,8 @@ _MAX_PREPARED_ENTRIES = 2**14
 type GetPolicy = Callable[[int], Policy]
 
 
-class Scores(NamedTuple):
+@dataclass(slots=True)
+class Scores:
     fitness: FloatArray  # per policy; higher is better
     batch: EpisodeBatch  # the finished episodes
 
@@ -136,7 +137,7 @@ class Evaluator(ABC):
     backend = DEFAULT_BACKEND  # of `score_candidates`
     workers: Workers = 1  # of `verify_policy`
     # The last episodes of `compute_scores`, which it overwrites if only the weights differ.
-    prepared: PreparedEpisodes | None = None
+    _prepared: PreparedEpisodes | None = None
 
     def __init__(self, task: CompiledTask, seed: int, **settings: Any) -> None:
         self.task, self.seed, self.settings = task, seed, self.settings_class(**settings)
@@ -202,22 +203,34 @@ class Evaluator(ABC):
     def compute_scores(
         self, network: Architecture, weights: FloatArray, env_states: FloatArray, limit: int
     ) -> Job[Scores]:
-        last = self.prepared
+        last = self._prepared
         if (
             last
             and last.batch.network is network
             and last.env_states is env_states
             and last.limit == limit
-            and len(last.batch.weights) == len(weights)
+            and last.shape == weights.shape
         ):
             batch = last.restart(np.ascontiguousarray(weights, float))
         else:
             batch = EpisodeBatch.create(self.task, network, weights, env_states, limit)
             is_small = 0 < batch.states.size + weights.size <= _MAX_PREPARED_ENTRIES
             if is_small and self.backend == DEFAULT_BACKEND:
-                self.prepared = PreparedEpisodes(batch, env_states, limit)
+                self._prepared = PreparedEpisodes(batch, env_states, limit)
         yield batch
         return Scores(self.compute_fitness(batch, len(env_states)), batch)
+
+    def rerun_episodes(self, network: Any, weights: FloatArray, workers: Workers) -> Scores | None:
+        """Score valid `weights` on the last episodes of `compute_scores`, without a job.
+
+        Return None if the network or the shape of `weights` differs.
+        """
+        last = self._prepared
+        if not (last and last.batch.network is network and last.shape == weights.shape):
+            return None
+        if not (batch := last.restart(weights)).has_ended:
+            batch.run_episodes(workers=workers)
+        return Scores(self.compute_fitness(batch, len(last.env_states)), batch)
 
     def score_callables(
         self, policies: Sequence[AnyPolicy], env_states: FloatArray, limit: int, workers: Workers

@@ -12,7 +12,6 @@ from ..policies.architecture import Architecture
 from ..policies.base import Policy
 from ..policies.controller import resolve_network
 from ..policies.stacking import stack_policies
-from ..rollout.episodes import NO_LIMIT
 from ..rollout.scheduling import run_job
 from ..rollout.threads import Workers, validate_workers
 from ..scenarios import validate_ids
@@ -129,15 +128,10 @@ class _Evaluation:
         )
 
     def compute_fitness(self, policies: Population, weights: Any, workers: Workers) -> FloatArray:
-        evaluator, episode_count = self._evaluator, len(self._env_states)
-        if (
-            (prepared := evaluator.prepared)
-            and (batch := prepared.batch).network is policies
-            and is_valid_array(weights, batch.weights.shape)
-        ):
-            prepared.restart(weights).run_episodes(NO_LIMIT, workers)
-            return evaluator.compute_fitness(batch, episode_count)
-        network, rows = _resolve_population(self._task, policies, weights, episode_count)
+        rerun_episodes = self._evaluator.rerun_episodes
+        if is_valid_array(weights) and (scores := rerun_episodes(policies, weights, workers)):
+            return scores.fitness
+        network, rows = _resolve_population(self._task, policies, weights, len(self._env_states))
         return self._score_rows(network, rows, workers)
 
     def _score_rows(self, network: Architecture | None, rows: Any, workers: Workers) -> FloatArray:

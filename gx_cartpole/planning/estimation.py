@@ -97,8 +97,10 @@ class StateEstimator:
             self._errors += (np.square(errors) / self._variances).sum(2)
         corrections = innovations @ self._gain.T if self._step_count else innovations
         self._states[:, :, : len(self._gain)] += corrections
-        best = self._errors.argmin(1)
-        states = self._states[np.arange(len(best)), best]
+        states = self._states[:, 0]
+        if len(self._delays) > 1:
+            best = self._errors.argmin(1)
+            states = self._states[np.arange(len(best)), best]
         pending_counts = [x + min(y, self._step_count) for x, y in self._delays]
         for age in reversed(range(max(pending_counts))):
             previous, states = states, self._simulator.step_states(states, self._actions[age])

@@ -34,7 +34,7 @@ from .files import deserialize_arguments, serialize_planner, validate_functions
 from .model import Model
 from .plant import REFERENCE_STEP_SECONDS, count_steps
 from .recovery import FallDetector, design_cart_gain
-from .sampling import compile_refit, compile_sampler
+from .sampling import compile_plan_shift, compile_refit, compile_sampler
 from .simulation import MAX_LANES, PlanCost, compile_cost_kernel
 from .transitions import observation_scale
 from .true_model import TrueModel
@@ -335,39 +335,37 @@ class Planner:
         if not self.feedback:
             return means
         # This line search removes the sampling error where the regulator alone is best.
-        candidates, costs = (np.ascontiguousarray(x[..., :MAX_LANES]) for x in (offsets, costs))
-        np.multiply(means[:, :, None], _MEAN_FACTORS, out=candidates[:, :horizon])
-        self._compute_costs(*arguments, candidates, costs)
-        return means * _MEAN_FACTORS[costs.argmin(1, keepdims=True)]
+        if samples > MAX_LANES:
+            offsets, costs = offsets[:, :, :MAX_LANES].copy(), costs[:, :MAX_LANES].copy()
+        np.multiply(means[:, :, None], _MEAN_FACTORS, out=offsets[:, :horizon])
+        self._compute_costs(*arguments, offsets, costs)
+        return means * _MEAN_FACTORS.take(costs.argmin(1, keepdims=True))
 
-    def _select_objectives(self, states: FloatArray) -> list[tuple[_Objective, Any, FloatArray]]:
-        """Return each objective that is in use, with its rows and its regulator's actions."""
+    def _update_plans(self, states: FloatArray, noise: FloatArray) -> FloatArray:
+        """Optimize each episode's plan for its objective, and return its regulator's action."""
         balancing, feedback = self._balancing, self._balancing.compute_feedback(states)
         # The prediction is slow, and a regulator that does not saturate is in its linear range.
         is_recovering = self._is_recovering | (np.abs(feedback) > 1)
         if not (self._recovery and np.count_nonzero(is_recovering)):
-            return [(balancing, slice(None), feedback)]
-        detector, recovery = self._recovery
+            self._means = self._optimize_offsets(balancing, states, self._means, noise)
+            return feedback
+        (detector, recovery), means = self._recovery, self._means
         is_recovering[is_recovering] = detector.predict_falls(states[is_recovering])
-        self._means[is_recovering != self._is_recovering] = 0.0
-        self._is_recovering = is_recovering
-        groups = (balancing, ~is_recovering), (recovery, is_recovering)
-        return [(x, rows, x.compute_feedback(states[rows])) for x, rows in groups if rows.any()]
+        means[is_recovering != self._is_recovering], self._is_recovering = 0.0, is_recovering
+        for objective, rows in ((balancing, ~is_recovering), (recovery, is_recovering)):
+            if rows.any():
+                means[rows] = self._optimize_offsets(objective, states[rows], means[rows], noise)
+        return np.where(is_recovering, recovery.compute_feedback(states), feedback)
 
     def _compute_actions(self, observations: FloatArray) -> FloatArray:
         """Return an action from −1 to 1 for each episode's row of `observations`."""
         measurements = observations * self.scale
-        states, noise = self._estimator.estimate_states(measurements), self.sample_noise()
-        actions, means = np.empty(len(states)), self._means
-        for objective, rows, feedback in self._select_objectives(states):
-            offsets = self._optimize_offsets(objective, states[rows], means[rows], noise)
-            actions[rows] = np.minimum(np.maximum(offsets[:, 0] + feedback, -1.0), 1.0)
-            means[rows, :-1], means[rows, -1] = offsets[:, 1:], 0.0
-        if math.isnan(actions.dot(actions)):
+        states = self._estimator.estimate_states(measurements)
+        actions = self._update_plans(states, self.sample_noise())
+        if (row := compile_plan_shift()(self._means, actions)) >= 0:
             raise ValueError(
-                "the model's prediction diverged near the state "
-                f"{measurements[np.isnan(actions).argmax()].tolist()}; fit it to more transitions, "
-                "which cover that state"
+                f"the model's prediction diverged near the state {measurements[row].tolist()}; "
+                "fit it to more transitions, which cover that state"
             )
         self._estimator.apply_actions(actions)
         return actions

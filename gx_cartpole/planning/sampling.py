@@ -1,4 +1,4 @@
-"""This module compiles the two steps of the cross-entropy method that need no model."""
+"""This module compiles the steps of the cross-entropy method that need no model."""
 
 import functools
 from collections.abc import Callable
@@ -48,3 +48,21 @@ def compile_refit() -> Callable[..., None]:
                 deviations[row, step] = np.sqrt(squares / count)
 
     return get_entry_point(refit_distribution)
+
+
+@functools.cache
+def compile_plan_shift() -> Callable[..., int]:
+    @kernel(make_output_type(float, 2), make_output_type(float), optimizes_loops=False)
+    def shift_plans(means: Any, actions: Any) -> int:
+        """Move each plan's first offset into its action, and return a row that has NaN, or −1."""
+        for row in range(len(means)):
+            action = actions[row] + means[row, 0]
+            if action != action:
+                return row
+            actions[row] = -1.0 if action < -1 else 1.0 if action > 1 else action
+            for step in range(1, means.shape[1]):
+                means[row, step - 1] = means[row, step]
+            means[row, means.shape[1] - 1] = 0.0
+        return -1
+
+    return get_entry_point(shift_plans)

@@ -105,9 +105,17 @@ class Controller(Policy, ABC):
     def network(self) -> ControllerArchitecture:
         """Return the class and the constants, with the weights from which a search starts."""
         # Each use follows an edit to the formula, unless a search or a file has fixed the formula.
-        origin = vars(self).get("_origin", ({}, None))
+        return self._built_in_network or self._create_network()
+
+    @functools.cached_property
+    def _built_in_network(self) -> ControllerArchitecture | None:
+        network = self._create_network() if is_built_in(type(self)) else None
+        return network if network and network.is_built_in else None
+
+    def _create_network(self) -> ControllerArchitecture:
         for inner in self._inner_controllers:
             inner.network.validate_unedited()
+        origin = vars(self).get("_origin", ({}, None))
         return ControllerArchitecture(type(self), *self._structure, *origin)
 
     @property
@@ -204,9 +212,9 @@ class ControllerArchitecture(Architecture):
         start = np.array(self.start)
         return start + np.where(start == 0, 1.0, np.abs(start)) * candidates
 
-    @property
+    @functools.cached_property
     def is_built_in(self) -> bool:
-        return is_built_in(self.controller_class)
+        return all(is_built_in(type(x)) for x in _list_controllers(self._prototype))
 
     def get_computation(self, input_count: int | None) -> TracedStep:
         if input_count in self.steps:

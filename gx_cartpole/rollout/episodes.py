@@ -109,7 +109,7 @@ class EpisodeBatch:
     def env_states(self) -> FloatArray:
         return self.states[:, get_episode_layout(self.task.dynamics)["env_state"]]
 
-    @property
+    @functools.cached_property
     def returns(self) -> FloatArray:
         return self.states[:, get_episode_layout(self.task.dynamics).get_offset("episode_return")]
 
@@ -120,19 +120,15 @@ class EpisodeBatch:
 
     @property
     def survived_steps(self) -> IntArray:
-        return self.step_counts - self._terminations
-
-    @functools.cached_property
-    def _terminations(self) -> IntArray:
-        return self.status[:, TERMINATED]
+        return self.status[:, STEP_COUNT] - self.status[:, TERMINATED]
 
     @property
     def terminated(self) -> np.ndarray:
-        return self._terminations != 0
+        return self.status[:, TERMINATED] != 0
 
     def get_active_rows(self, pause_step: int = NO_LIMIT) -> IntArray:
         is_below_limit = self.step_counts < np.minimum(self.status[:, STEP_LIMIT], pause_step)
-        return ((self._terminations == 0) & is_below_limit).nonzero()[0]
+        return ((self.status[:, TERMINATED] == 0) & is_below_limit).nonzero()[0]
 
     def set_step_limit(self, limit: int | IntArray) -> None:
         self.status[:, STEP_LIMIT], self.has_ended = limit, False
@@ -243,10 +239,11 @@ class PreparedEpisodes:
         # Assigning to a memoryview takes a third of NumPy's time.
         self._views = [x.data.cast("B") for x in (batch.states, batch.status)]
         self._initial_bytes = list(map(bytes, self._views))
+        self.shape = batch.weights.shape
         self._run_lanes: Callable[..., int] | None = None
 
     def restart(self, weights: FloatArray) -> EpisodeBatch:
-        """Overwrite the batch with the first steps of `weights`, contiguous floats of its shape."""
+        """Overwrite the batch with the first steps of `weights`, contiguous floats of `shape`."""
         batch, (states, status) = self.batch, self._views
         batch.weights, (states[:], status[:]) = weights, self._initial_bytes
         if not self._run_lanes:

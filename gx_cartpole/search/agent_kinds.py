@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ..agents.registry import AgentKind
+from ..evaluation.base import Scores
 from ..policies.base import Policy
 from ..rollout.scheduling import Job, run_job
 from ..utils.isolation import GlobalRandomState
@@ -69,15 +70,30 @@ class _FunctionSearch(Search):
                 self._error = error
         self._end_function()
 
-    def _evaluate_for_agent(self, candidates: FloatArray | Sequence[Policy]) -> FloatArray | None:
+    def _evaluate_for_agent(self, candidates: Any) -> FloatArray | None:
         """Return each candidate's fitness, or None if the search ended before the last one."""
+        remaining_count, scores = self.config.max_evaluations - self.evaluations, None
+        is_matrix, network = type(candidates) is np.ndarray, self.config.network
+        if self._skips_records and network and is_matrix and len(candidates) <= remaining_count:
+            weights = network.decode_candidates(candidates)
+            scores = self.evaluator.rerun_episodes(network, weights, self._workers)
+            if scores and self._count_failures(scores):
+                return scores.fitness
         if self.steps >= self._step_budget:
             return None
-        selected: Any = candidates[: self.config.max_evaluations - self.evaluations]
-        stack = self._stack_weights if type(selected) is np.ndarray else self._stack_candidates
-        record, get_policy = run_job(self._evaluate_candidates(stack(selected)), self._workers)
+        stack = self._stack_weights if is_matrix else self._stack_candidates
+        job = self._evaluate_candidates(stack(candidates[:remaining_count]), scores=scores)
+        record, get_policy = run_job(job, self._workers)
         self._record_generation(record, get_policy)
         return record.fitness if len(record.fitness) == len(candidates) else None
+
+    def _count_failures(self, scores: Scores) -> bool:
+        """Count a generation without a record, if it has no improvement and nothing to test."""
+        fitness = scores.fitness.tolist()
+        if max(fitness) > self.best_fitness or self.evaluator.select_candidates(scores):
+            return False
+        self._count_generation(len(fitness), sum(scores.batch.step_counts.tolist()))
+        return True
 
     def _submit_policy(self, policy: Policy, should_verify: bool) -> GenerationRecord:
         """A submission costs no steps, so it may follow the last step of the budget."""
@@ -115,6 +131,15 @@ class _FunctionSearch(Search):
     def run_generations(self) -> Job[Result]:
         yield from self._evaluate_start()  # Later, the function keeps control and yields no batch.
         config, start_generations = self.config, self.generations
+        # A record takes three times as long as a short episode, and most show only in the counts.
+        self._skips_records = not (
+            self.callbacks
+            or self.history
+            or self.on_record
+            or config.objective.max_simulated_steps
+            or self.evaluator.has_changing_episodes
+            or self.evaluator.uses_monitor
+        )
         evaluate = functools.partial(self._call_exclusively, self._evaluate_for_agent)
         submit = functools.partial(self._call_exclusively, self._submit_policy)
         objective = Objective(config.network, evaluate, submit, self._env_factory)

@@ -176,14 +176,15 @@ class Search:
             evaluator.uncounted = totals
 
     def _simulate_candidates(
-        self, stacked: StackedCandidates, checksum: int, should_verify: bool
+        self, stacked: StackedCandidates, checksum: int, should_verify: bool, scores: Scores | None
     ) -> Job[GenerationRecord]:
         (network, weights, get_policy), evaluator = stacked, self.evaluator
         # The fitness function's draws depend on the seed and the generation only.
         if evaluator.objective:
             evaluator.objective.random_seed = zlib.crc32(f"{self.seed} {self.generations}".encode())
         env_states, limit = evaluator.get_training_states(self.generations), evaluator.step_limit
-        scores = yield from evaluator.score_candidates(network, weights, env_states, limit)
+        if not scores:
+            scores = yield from evaluator.score_candidates(network, weights, env_states, limit)
         if self._step_budget < math.inf:
             scores = self._truncate_to_step_budget(scores)
         steps = sum(scores.batch.step_counts.tolist())
@@ -194,8 +195,9 @@ class Search:
         return record
 
     def _evaluate_candidates(
-        self, stacked: StackedCandidates, should_verify: bool = True
+        self, stacked: StackedCandidates, should_verify: bool = True, scores: Scores | None = None
     ) -> Job[tuple[GenerationRecord, GetPolicy]]:
+        """`scores` are those of the candidates, if their episodes have already run."""
         (_, weights, get_policy), evaluator = stacked, self.evaluator
         index, history = self.generations, self.history
         checksum = zlib.crc32(weights) if history or self.on_record else 0
@@ -203,7 +205,7 @@ class Search:
             record = history[index]
         else:
             del history[index:]
-            record = yield from self._simulate_candidates(stacked, checksum, should_verify)
+            record = yield from self._simulate_candidates(stacked, checksum, should_verify, scores)
             if self.on_record:
                 self.on_record(index, record)
         if record.uncounted:
@@ -244,9 +246,7 @@ class Search:
             self.evaluations_to_success = self.evaluations + row + 1
             if record.steps_before_solution is not None:
                 self.steps_to_success = max(self.steps + record.steps_before_solution, 1)
-        self.evaluations += len(fitness)
-        self.generations += 1
-        self.steps += record.steps
+        self._count_generation(len(fitness), record.steps)
         best = fitness[row]
         is_final = is_solved and (self._has_stopped_at_solution or not self.evaluator.objective)
         keeps_best = self.evaluator.is_fitness_comparable or self._always_keeps_best or is_truncated
@@ -259,7 +259,6 @@ class Search:
         elif not self.curve or best > self.curve[-1][1]:
             self.curve.append([self.evaluations, best])
             self.curve_steps.append(self.steps)
-        self.on_progress(self.evaluations)
         if self.callbacks:
             mean, policy = float(record.fitness.sum() / len(fitness)), get_policy(row)
             generation = Generation(self.generations, self.evaluations, best, mean, policy)
@@ -267,6 +266,12 @@ class Search:
                 with self._make_callback_context():
                     returned = callback(generation)
                 self._is_stopped_by_callback |= returned is True or returned is np.True_
+
+    def _count_generation(self, evaluation_count: int, step_count: int) -> None:
+        self.evaluations += evaluation_count
+        self.generations += 1
+        self.steps += step_count
+        self.on_progress(self.evaluations)
 
     def _record_improvements(self, fitness: list[float]) -> None:
         best = self.improvements[-1][1] if self.improvements else -math.inf

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..policies.architecture import Architecture
 from ..policies.base import Policy
-from ..utils.validation import FloatArray, validate_array, validate_boolean
+from ..utils.validation import FloatArray, is_valid_array, validate_array, validate_boolean
 from .counted_envs import EnvFactory
 
 _NAME = "the weights given to the objective"
@@ -131,8 +131,10 @@ class Objective:
                 raise ValueError(f"the policy has {name}={value}, but the search has {expected}")
 
     def __call__(self, weights: ArrayLike | Policy | Sequence[Policy]) -> Any:
-        candidates: Any = weights if isinstance(weights, (list, tuple)) else [weights]
-        if type(weights) is np.ndarray or not any(isinstance(x, Policy) for x in candidates):
+        if is_valid_array(weights) and weights.shape == (self.n_weights,):  # This only saves time.
+            return self._evaluate(weights[None]).item()
+        candidates: Any = weights if isinstance(weights, list | tuple) else [weights]
+        if not any(isinstance(x, Policy) for x in candidates):
             return self._evaluate_weights(weights)
         for policy in candidates:
             self._validate_policy(policy)
@@ -140,8 +142,7 @@ class Objective:
         return float(fitness[0]) if isinstance(weights, Policy) else fitness.copy()
 
     def _evaluate_weights(self, weights: Any) -> Any:
-        shape = weights.shape if type(weights) is np.ndarray else np.shape(weights)
-        if len(shape) < 2:
+        if len(shape := np.shape(weights)) < 2:
             return self._evaluate(validate_array(_NAME, weights, self.n_weights)[None]).item()
         if len(shape) == 2 and shape[0] == self.n_weights != shape[1]:
             raise ValueError(

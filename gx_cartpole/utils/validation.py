@@ -11,7 +11,7 @@ import re
 import reprlib
 from collections.abc import Collection, Iterable, Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,11 +73,10 @@ def validate_boolean(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def is_valid_array(value: Any, shape: tuple[Any, ...]) -> bool:
-    """Return quickly whether `value` is a small array that `validate_array` leaves as it is."""
+def is_valid_array(value: Any) -> TypeGuard[FloatArray]:
+    """Return quickly whether `value` is a small, contiguous array of finite floats."""
     return (
         type(value) is np.ndarray
-        and value.shape == shape
         and value.dtype is _FLOAT
         and value.size <= 10_000  # On more, BLAS starts threads.
         and value.flags.c_contiguous
@@ -87,8 +86,7 @@ def is_valid_array(value: Any, shape: tuple[Any, ...]) -> bool:
 
 def validate_array(name: str, value: Any, *shape: int | None) -> FloatArray:
     """Return `value` as finite floats of the given `shape`, in which None matches any length."""
-    has_any_length = type(value) is np.ndarray and value.ndim and shape[:1] == (None,)
-    if is_valid_array(value, (len(value), *shape[1:]) if has_any_length else shape):
+    if is_valid_array(value) and shape in (value.shape, value.ndim and (None, *value.shape[1:])):
         return value
     try:
         values = np.asarray(value)

@@ -314,6 +314,24 @@ def test_saved_controller_refuses_edited_formula(env, tmp_path, monkeypatch):
     assert gx.load(path)([0, 0, 0.5, 0]) == 1
 
 
+def test_built_in_controller_follows_an_edit_to_the_one_it_holds(tmp_path, monkeypatch):
+    class Balancer(gx.Controller):
+        def compute_action(self, observation, memory):
+            return GAIN * observation[1], []
+
+    monkeypatch.setattr(
+        registry, "_NETWORK_KINDS", registry._NETWORK_KINDS | {"Balancer": Balancer}
+    )
+    controller = gx.EnergySwingUp(balancer=Balancer(), step_seconds=0.005, kinetic_weight=0.01)
+    controller.save(path := tmp_path / "policy.json")
+    assert controller([0, 0.125]) == pytest.approx(0.125)
+    monkeypatch.setattr(sys.modules[__name__], "GAIN", 2.0)
+    controller.reset()
+    assert controller([0, 0.125]) == pytest.approx(0.25)
+    with pytest.raises(ValueError, match="has changed since the controller was saved"):
+        gx.load(path)
+
+
 def test_values_of_global_share_one_kernel(monkeypatch):
     kernels = set()
     for gain in np.linspace(-1, 1, 20):
