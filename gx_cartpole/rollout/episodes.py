@@ -207,22 +207,32 @@ class EpisodeBatch:
 
     def _run_in_threads(self, pause_step: int, workers: int) -> int:
         """Divide the active episodes anew for each chunk, and return how many are left for one."""
+        running: set[int] = set()  # the identities of the parts that are in their first chunk
+
+        def run_part(part: EpisodeBatch, active_count: int) -> None:
+            try:
+                active_count = part.run_chunk(active_count, pause_step, True)
+            finally:
+                running.discard(id(part))
+            # If it waited for the others, its few long episodes would later run on their own.
+            while active_count and running:
+                active_count = part.run_chunk(active_count, pause_step, False)
+
         with ThreadPoolExecutor(workers) as pool:
             while True:
                 rows = self.get_active_rows(pause_step)
                 if (count := min(workers, len(rows) // _MIN_EPISODES_PER_THREAD)) < 2:
                     return len(rows)
                 starts = [*rows[np.arange(count) * len(rows) // count], len(self.status)]
-                first, *others = (
-                    functools.partial(
-                        self.select_rows(slice(*x)).run_chunk, len(rows) // count, pause_step, True
-                    )
-                    for x in itertools.pairwise(starts)
-                )
-                futures = list(map(pool.submit, others))
-                first()
-                for future in futures:
-                    future.result()
+                first, *others = (self.select_rows(slice(*x)) for x in itertools.pairwise(starts))
+                running.update(map(id, [first, *others]))
+                try:
+                    futures = [pool.submit(run_part, x, len(rows) // count) for x in others]
+                    run_part(first, len(rows) // count)
+                    for future in futures:
+                        future.result()
+                finally:
+                    running.clear()  # After Ctrl-C, a part may never start.
 
     def select_rows(self, rows: slice | IntArray) -> EpisodeBatch:
         """Return the episodes `rows`, as a view for a slice and as a copy for indices."""
