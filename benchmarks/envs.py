@@ -1,5 +1,7 @@
 """Envs under random actions, resets included."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv
@@ -78,4 +80,7 @@ def generate_rows():
         "`DummyVecEnv`",
         unit_count=200 * 256,
     )
+    envs = (gym.make_vec(ONE_POLE, 4096, mode, start_spread=0.05) for mode in (None, "sync"))
+    resets = (partial(x.reset, seed=1) for x in envs)
+    yield compare_times("a seeded reset of 4,096 random envs", *resets, "ours in `SyncVectorEnv`")
     yield compare_times("a frame", make_render_call(ONE_POLE), make_render_call(PEER), PEER)

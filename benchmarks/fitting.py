@@ -8,12 +8,11 @@ import sys
 import time
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
+from rig import LAB, simulate_log
 
 import gx_cartpole as gx
 
-LAB = "LabCartPole-v0"
 # The last link's length has no effect.
 DOUBLE = {
     "pole_mass": [0.093844, 0.137596],
@@ -73,17 +72,8 @@ def compare_with_published(logs, published, **keywords):
         print(f"  {name}: {min(errors):.4f}° to {max(errors):.4f}°, published {expected:.4f}°")
 
 
-def simulate_log(seed, seconds=20):
-    """Drive the hanging pendulum with a new random action every 0.1 s, and read the encoders."""
-    env = gym.make("LabSwingUp-v0", track_limit=100, episode_seconds=seconds)
-    actions = np.random.default_rng(seed).uniform(-0.5, 0.5, 10 * seconds).repeat(20)
-    observations = [env.reset(seed=seed)[0], *(env.step([x])[0] for x in actions[:-1])]
-    x, theta = np.transpose(observations)
-    return {"time": 0.005 * np.arange(len(x)), "action": actions, "x": x, "theta": theta}
-
-
 def measure_recovery():
-    fits = [time_fit(simulate_log(seed), SIMULATED, seed)[0] for seed in range(100, 140)]
+    fits = [time_fit(simulate_log(seed, 20), SIMULATED, seed)[0] for seed in range(100, 140)]
     print(f"{len(fits)} simulated logs: largest error, and scatter over mean standard error")
     for name, expected in SIMULATED.items():
         errors = np.array([fit.keywords[name] - expected for fit in fits])

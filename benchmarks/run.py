@@ -1,8 +1,8 @@
 """Time gx-cartpole beside its peers, and print a Markdown table.
 
     python benchmarks/run.py [episodes] [searches] [envs] [planner] [command] [scale] [custom]
-                             [formulas] [jointed] [experiments] [studies] [limits] [jax_envs]
-                             [jax_populations] [cores] [envpool_envs]
+                             [formulas] [rig] [jointed] [experiments] [studies] [limits]
+                             [jax_envs] [jax_populations] [cores] [envpool_envs]
 
 Without arguments it runs all but the last five groups.
 The variable ROWS, a regular expression, selects rows by their label.
@@ -27,6 +27,7 @@ GROUPS = (
     "scale",
     "custom",
     "formulas",
+    "rig",
     "jointed",
     "experiments",
     "studies",

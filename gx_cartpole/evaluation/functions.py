@@ -39,7 +39,7 @@ from .trajectories import Trajectories, record_networks, record_policies, valida
 type Population = AnyPolicy | Sequence[AnyPolicy] | Architecture
 
 MAX_EPISODES = 10**8
-_EPISODES_PER_BATCH, _MAX_CACHED_EVALUATIONS = 2**17, 16
+_EPISODES_PER_BATCH, _MAX_CACHED_EVALUATIONS, _MAX_CACHED_SEEDS = 2**17, 16, 1024
 # Each batch ends with a few long episodes, which leave an accelerator idle.
 _EPISODES_PER_JAX_BATCH = 2**22
 
@@ -148,8 +148,8 @@ class _Evaluation:
         return np.concatenate([[], *(self._score_rows(network, x, workers) for x in parts)])
 
 
-# By the task's identity, the step limit and the seed.
-_evaluations: dict[tuple[int, int, int] | None, _Evaluation] = {}
+# By the task's identity, the step limit, `seed` and `seeds`.
+_evaluations: dict[tuple[int, ...] | None, _Evaluation] = {}
 
 
 def evaluate(
@@ -196,10 +196,9 @@ def evaluate(
         seeds = validate_seed_list(seeds)
         # The size is checked before the seeds' keys are drawn, which takes 15 µs each.
         _validate_episode_count(network if weights is None else weights, len(seeds))
-    has_options = not (
-        scenarios is seeds is fitness_function is None and backend is DEFAULT_BACKEND
-    )
-    key = None if has_options or type(seed) is not int else (id(task), limit, seed)
+    is_plain = scenarios is fitness_function is None and backend is DEFAULT_BACKEND
+    is_cached = is_plain and type(seed) is int and len(seeds or ()) <= _MAX_CACHED_SEEDS
+    key = (id(task), limit, seed, *(seeds or ())) if is_cached else None
     # While it runs, an evaluation is out of the cache, so that no other thread gets it.
     evaluation = _evaluations.pop(key, None) or _Evaluation(
         task, limit, seed, seeds, scenarios, fitness_function, backend

@@ -1,5 +1,6 @@
 """Whole episodes as arrays."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -96,7 +97,7 @@ def validate_record_size(
     task: CompiledTask, row_count: int, episode_count: int, limit: int
 ) -> list[int]:
     shape = [row_count, episode_count, limit + 1, task.dynamics.record_layout.size]
-    if (size := 8 * np.prod(shape, dtype=float)) > MAX_TRAJECTORY_BYTES:
+    if (size := 8 * math.prod(shape)) > MAX_TRAJECTORY_BYTES:
         raise ValueError(
             f"trajectories of {row_count:,} rows × {episode_count:,} episodes × {limit:,} steps "
             f"need {size / 2**30:,.1f} GiB, and the limit is {MAX_TRAJECTORY_BYTES // 2**30} GiB; "
@@ -113,7 +114,9 @@ def _create_trajectories(
     terminated: Any,
 ) -> Trajectories:
     layout = task.dynamics.record_layout
-    actions, rewards, forces = np.moveaxis(records[:, :, :-1, layout.get_offset("action") :], -1, 0)
+    actions, rewards, forces = records[:, :, :-1, layout.get_offset("action") :].transpose(
+        3, 0, 1, 2
+    )
     step_counts = np.array(step_counts).reshape(records.shape[:2])
     return Trajectories(
         state_names=tuple(task.state_names),

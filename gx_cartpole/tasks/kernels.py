@@ -74,9 +74,14 @@ def draw_keys(generator: np.random.Generator, count: int) -> np.ndarray:
     return generator.bit_generator.random_raw(count)
 
 
+@functools.lru_cache(maxsize=4096)
+def _draw_seeded_key(seed: int) -> np.uint64:
+    return draw_keys(np.random.default_rng(seed), 1)[0]
+
+
 def draw_seeded_keys(seeds: Iterable[int]) -> np.ndarray:
     """Return the episode key of each `env.reset(seed=seed)`."""
-    return np.concatenate([draw_keys(np.random.default_rng(seed), 1) for seed in seeds])
+    return np.fromiter(map(_draw_seeded_key, seeds), np.uint64)
 
 
 @functools.cache
