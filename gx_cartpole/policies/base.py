@@ -139,11 +139,11 @@ class Policy:
         # After a `reset`, the last buffer is used again, unless a controller's formula was edited.
         if not ((allocation := self._allocation) and allocation[0] is computation):
             code = computation.get_program(1).code.view(np.float64)
-            memory = computation.allocate_memory(self.weights, 1)
+            features, memory = computation.bind_weights(self.weights, 1)
             header = np.full(_HEADER_SIZE, _HEADER_SIZE + len(memory))
             content = np.concatenate([header, memory, code])
-            compute_action = _compile_policy(computation.kernel_features)
-            runtime = compute_action, allocate_aligned_zeros(len(content)), (computation.n_inputs,)
+            buffer = allocate_aligned_zeros(len(content))
+            runtime = _compile_policy(features), buffer, (computation.n_inputs,)
             set_fields(self, _allocation=(allocation := (computation, content, runtime)))
         _, content, runtime = allocation
         runtime[1][:] = content

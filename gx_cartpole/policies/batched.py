@@ -65,11 +65,12 @@ class BatchRunner:
         row_count: int,
         output_indices: Sequence[int],
     ) -> None:
-        self._lanes = lanes = select_width(row_count, len(weights))[0]
+        self._lanes = lanes = select_width(row_count, 0)[0]
+        features, memory = computation.bind_weights(weights, lanes)
         self._compute = functools.partial(
-            _compile_batch(lanes, computation.kernel_features),
+            _compile_batch(lanes, features),
             computation.get_program(lanes).code,
-            computation.allocate_memory(weights, lanes),
+            memory,
             np.array(output_indices, np.int64),
         )
 

@@ -66,14 +66,14 @@ class Runnable(ABC):
         """Return an estimate of the arithmetic operations in one step."""
         return self.get_program(lanes).memory_layout.size
 
-    def allocate_memory(self, weights: FloatArray, lanes: int) -> FloatArray:
-        """Return the memory of a forward pass, with the same `weights` in each of `lanes` lanes."""
+    def bind_weights(self, weights: FloatArray, lanes: int) -> tuple[PolicyKernel, FloatArray]:
+        """Return the kernel and the memory of a forward pass with `weights` in all `lanes`."""
         program = self.get_program(lanes)
         memory = allocate_aligned_zeros(program.memory_layout.size * lanes)
         columns = memory.reshape(-1, lanes)
         columns[program.weight_offsets] = weights[program.weight_indices, None]
         columns[self.n_inputs] = self.bias_input
-        return memory
+        return self.kernel_features, memory
 
 
 class Computation(Runnable):

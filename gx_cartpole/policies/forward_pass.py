@@ -29,6 +29,7 @@ class KernelFeatures(NamedTuple):
     has_all_activations: bool
     skips_zero_weights: bool  # so that an absent link does not multiply infinity by zero
     has_products: bool
+    shares_weights: bool = False  # whether the memory has each weight once, and not once per lane
 
     def emit_step(self, lanes: int, code: Memory, memory: Memory) -> Value:
         return _interpret_code(self, lanes, code, memory)
@@ -88,6 +89,7 @@ def forward_pass(width: NetworkWidth, code: Memory, memory: Memory) -> Value:
 
 def _interpret_code(features: KernelFeatures, lanes: int, code: Memory, memory: Memory) -> Value:
     vector_size = lanes * get_group_size(lanes)
+    weight_size = 1 if features.shares_weights else vector_size
     cursor = Variable(Value(code.builder, INT64(0)))
 
     def read_code() -> Value:
@@ -98,7 +100,7 @@ def _interpret_code(features: KernelFeatures, lanes: int, code: Memory, memory: 
         with emit_loop(source_count) as (index, _):
             source = memory.load(float_to_bits(code.load(first_source + index)) * lanes, lanes)
             for total in totals:
-                weight = memory.load(weight_offset.advance(vector_size), vector_size)
+                weight = memory.load(weight_offset.advance(weight_size), weight_size)
                 updated = fma(weight, source, previous := total.load())
                 skips_zero = features.skips_zero_weights
                 total.store(where(weight == 0, previous, updated) if skips_zero else updated)

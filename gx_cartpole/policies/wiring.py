@@ -14,15 +14,17 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..compiler.jit import allocate_aligned_zeros
 from ..compiler.layouts import Layout
 from ..utils.validation import (
+    FloatArray,
     IntArray,
     validate_choice,
     validate_integer,
     validate_number,
 )
 from .activations import ACTIVATIONS, BOUNDED_ACTIVATIONS, get_default_activations
-from .computation import Computation, Program
+from .computation import Computation, PolicyKernel, Program
 from .forward_pass import GROUPS_PER_BLOCK, NO_OPERAND, KernelFeatures, get_group_size
 
 NO_WEIGHT = -1
@@ -212,6 +214,18 @@ class Wiring(Computation):
         if lanes not in self._programs:
             self._programs[lanes] = self._encode(get_group_size(lanes))
         return self._programs[lanes]
+
+    def bind_weights(self, weights: FloatArray, lanes: int) -> tuple[PolicyKernel, FloatArray]:
+        """Return the kernel and the memory of a forward pass with `weights` in all `lanes`."""
+        if lanes == 1:
+            return super().bind_weights(weights, lanes)
+        # With a copy for each lane, a wide network would not fit the processor's cache.
+        program = self.get_program(lanes)
+        shift = program.memory_layout.get_offset("weights") * (lanes - 1)
+        memory = allocate_aligned_zeros(program.memory_layout.size + shift)
+        memory[program.weight_offsets + shift] = weights[program.weight_indices]
+        memory[self.n_inputs * lanes :][:lanes] = self.bias_input
+        return self.kernel_features._replace(shares_weights=True), memory
 
     def remove_state_updates(self) -> Self:
         """Return the wiring without `state_updates`."""
