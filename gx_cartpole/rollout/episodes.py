@@ -37,6 +37,7 @@ _NO_RECORDS = np.empty((0, 0, 0))
 _OPERATIONS_PER_CALL = 300_000_000
 # With fewer, a thread's lanes are so empty that it gains little.
 _MIN_EPISODES_PER_THREAD = 4
+_SHORT_JOB_SECONDS = 0.002
 # So few iterations need neither threads nor a measurement of their time.
 _FIRST_ITERATIONS = 256
 
@@ -194,12 +195,14 @@ class EpisodeBatch:
     def run_episodes(self, pause_step: int = NO_LIMIT, workers: Workers = 1) -> None:
         """Run every episode to its end or, unless it is recorded, until `pause_step`.
 
-        A short job ends in the first chunk, and so starts no thread.
+        A short job starts no thread.
         """
-        if self.has_ended or not len(self.status):
+        if self.has_ended:
             return
         pause_step = NO_LIMIT if len(self.records) else pause_step
-        active_count = self.run_chunk(len(self.status), pause_step, False)
+        active_count, deadline = len(self.status), time.perf_counter() + _SHORT_JOB_SECONDS
+        while active_count and time.perf_counter() < deadline:
+            active_count = self.run_chunk(active_count, pause_step, False)
         if active_count >= 2 * _MIN_EPISODES_PER_THREAD and workers != 1:
             active_count = self._run_in_threads(pause_step, count_threads(workers))
         while active_count:
