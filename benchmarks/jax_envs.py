@@ -34,9 +34,7 @@ def compile_rollout(env, params, env_count):
 
 
 def generate_rows():
-    for env_count in (
-        (4096, 65_536, 262_144) if jax.default_backend() != "cpu" else (256, 4096, 65_536)
-    ):
+    for env_count in (4096, 262_144) if jax.default_backend() != "cpu" else (256, 4096, 65_536):
         peer = compile_rollout(*gymnax.make("CartPole-v1"), env_count)
         for name, env_id, keywords in (
             ("one pole", ONE_POLE, {}),

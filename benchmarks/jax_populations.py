@@ -14,12 +14,11 @@ WORK = (
     ("two poles, 6-6-1", TWO_POLES, gx.Mlp([6, 6, 1]), {}),
     ("swing-up, 5-16-1, 4 scenarios", SWING_UP, gx.Mlp([5, 16, 1]), {"scenarios": range(4)}),
 )
-ACCELERATOR_SIZES = 10_000, 100_000, 1_000_000
 
 
 def generate_rows():
     for name, env_id, network, arguments in WORK:
-        for size in (1000, 10_000) if jax.default_backend() == "cpu" else ACCELERATOR_SIZES:
+        for size in (1000, 10_000) if jax.default_backend() == "cpu" else (1000, 10**4, 10**5):
             weights = np.random.default_rng(0).uniform(-1, 1, (size, network.n_weights))
             evaluate = partial(gx.evaluate, env_id, network, weights, **arguments)
             label = f"`evaluate` in JAX, {size:,} random networks, {name}"
