@@ -1,5 +1,7 @@
 """Repeated calls reuse their buffers, and must give what a plain loop over the env gives."""
 
+import dataclasses
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -51,6 +53,26 @@ def test_repeated_objective_counts_each_episode(population):
     )
     assert results == expected
     assert result.steps == sum(min(x + 1, LIMIT) for x in expected)
+
+
+@pytest.mark.parametrize("settings", [{}, {"stop_on_success": False}, {"max_steps": 100}])
+def test_callback_does_not_change_the_result_of_a_function(population, settings):
+    """Without a callback, a failure that is no improvement is counted without a record."""
+
+    def run_agent(objective, seed):
+        rows = sample_weights(population[0], 150, seed) * 0.5
+        for first in range(0, 90, 3):
+            objective(rows[first : first + 3])
+        for row in rows[90:]:
+            objective(row)
+
+    arguments = {"network": population[0], "max_evaluations": 140, "seed": 3, **settings}
+    actual, expected = (
+        dataclasses.replace(gx.solve(ONE_POLE, run_agent, callback=x, **arguments), seconds=0)
+        for x in (None, lambda generation: None)
+    )
+    assert actual.generations > len(actual.curve) > 1
+    assert vars(actual) == vars(expected)
 
 
 def test_prepared_evaluate_still_converts_and_validates(population):
