@@ -150,8 +150,8 @@ class Policy:
         set_fields(self, _runtime=runtime)
         return runtime
 
-    def _allocate_batch(self, row_count: int, input_count: int) -> tuple[BatchRunner, FloatArray]:
-        computation = self.network.get_computation(input_count)
+    def _allocate_batch(self, row_count: int) -> tuple[BatchRunner, FloatArray]:
+        computation = cast(Any, self._allocation)[0]  # A single observation has the same formula.
         runner = BatchRunner(computation, self.weights, row_count, computation.state_indices)
         batch = runner, np.zeros((row_count, computation.recurrent_size))
         set_fields(self, _batch=batch)
@@ -183,14 +183,14 @@ class Policy:
         return action
 
     def _compute_batch(self, observations: FloatArray) -> FloatArray:
-        runner, states = self._batch or self._allocate_batch(*observations.shape)
+        runner, states = self._batch or self._allocate_batch(len(observations))
         if len(states) != len(observations):
             if states.size:
                 raise ValueError(
                     f"the policy has a recurrent state for {len(states)} rows, but got "
                     f"{len(observations)}; call reset() first"
                 )
-            runner, states = self._allocate_batch(*observations.shape)
+            runner, states = self._allocate_batch(len(observations))
         actions = runner.compute_actions(observations, states, states)
         if self._deferred_resets:
             for rows, awaits_reset in self._deferred_resets:
@@ -208,25 +208,39 @@ class Policy:
         """
         if rows is None:
             set_fields(self, _runtime=None, _batch=None, _deferred_resets=())
-        elif self._batch and np.size(rows):
-            self._batch[1][np.asarray(rows)] = 0.0
+        elif not self._batch:  # The state of single observations is the only row.
+            if np.any(rows) if np.asarray(rows).dtype == bool else np.size(rows):
+                self.reset()
+        elif np.size(rows):
+            try:
+                self._batch[1][np.asarray(rows)] = 0.0
+            except IndexError as error:
+                raise ValueError(f"rows must be a mask or indices of the batch: {error}") from None
             if isinstance(rows, EndFlags) and rows.awaits_reset is not None and self._batch[1].size:
                 deferred = np.array(rows), rows.awaits_reset
                 set_fields(self, _deferred_resets=(*self._deferred_resets, deferred))
 
     def __getstate__(self) -> tuple[Any, ...]:
         attributes = vars(self) | dict.fromkeys(("_runtime", "_allocation", "_batch"))
-        return attributes, self._runtime and self._runtime[1:], self._batch and self._batch[1]
+        single = self._runtime and (self._runtime[2], self._get_single_state().copy())
+        return attributes, single, self._batch and self._batch[1]
+
+    def _get_single_state(self) -> FloatArray:
+        """Return a view of the recurrent state of single observations."""
+        computation, _, (_, buffer, _) = cast(Any, self._allocation)
+        return buffer[_HEADER_SIZE + computation.state_indices.start :][
+            : computation.recurrent_size
+        ]
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         """Continue from the same recurrent state, in a separate buffer."""
-        attributes, runtime, batch_states = state
+        attributes, single, batch_states = state
         vars(self).update(attributes)
-        if runtime:
-            buffer, shape = runtime
-            self._allocate_buffer(shape)[1][:] = buffer
+        if single:
+            self._allocate_buffer(single[0])
+            self._get_single_state()[:] = single[1]
             if batch_states is not None:
-                self._allocate_batch(len(batch_states), *shape)[1][:] = batch_states
+                self._allocate_batch(len(batch_states))[1][:] = batch_states
 
     def serialize(self, has_env: bool = True) -> dict[str, Any]:
         """Return the content of a policy file, with the task's keywords if `has_env` is true."""

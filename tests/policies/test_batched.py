@@ -28,3 +28,22 @@ def test_recurrent_batch_keeps_its_size_until_reset():
         recurrent(np.ones((4, 2)))
     recurrent.reset()
     assert recurrent(np.ones((4, 2))).shape == feed_forward(np.ones((4, 2))).shape == (4, 1)
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_cleared"),
+    [(True, True), ([True], True), ([0], True), (False, False), ([False], False), ([], False)],
+)
+def test_reset_of_rows_applies_to_single_observations(rows, is_cleared):
+    network, observation = gx.Elman(2, 3), np.array([0.3, -0.2])
+    policy = network.policy(np.linspace(-1, 1, network.n_weights))
+    first = policy(observation)
+    policy.reset(rows)
+    assert (policy(observation) == first) == is_cleared
+
+
+def test_mask_of_another_length_is_refused():
+    policy = gx.Elman(2, 3).policy(np.ones(gx.Elman(2, 3).n_weights))
+    policy(np.zeros((3, 2)))
+    with pytest.raises(ValueError, match="rows must be a mask or indices"):
+        policy.reset([True, False])

@@ -314,6 +314,17 @@ def test_saved_controller_refuses_edited_formula(env, tmp_path, monkeypatch):
     assert gx.load(path)([0, 0, 0.5, 0]) == 1
 
 
+def test_edit_changes_a_copy_at_once_and_the_original_after_reset():
+    functions, observation = [lambda x: x], np.array([0.5])
+    controller = make_controller(lambda self, x, memory: (functions[0](x[0]), []))
+    assert controller(observation) == 0.5
+    functions[0] = lambda x: x * x + 3
+    assert copy.copy(controller)(observation) == 3.25
+    assert controller(observation[None]) == controller(observation) == 0.5
+    controller.reset()
+    assert controller(observation[None]) == 3.25
+
+
 def test_built_in_controller_follows_an_edit_to_the_one_it_holds(tmp_path, monkeypatch):
     class Balancer(gx.Controller):
         def compute_action(self, observation, memory):
