@@ -84,7 +84,7 @@ class BalancingEvaluator(Evaluator):
     def __init__(self, task: CompiledTask, seed: int, **settings: Any) -> None:
         super().__init__(task, seed, **settings)
         # Reading a task's attribute in each generation would be slow.
-        self._has_damping, self._max_steps = task.fitness == "damping", task.max_steps
+        self._has_damping = task.fitness == "damping"
         self._counts_failing_step = task.counts_failing_step
 
     @classmethod
@@ -164,7 +164,7 @@ class BalancingEvaluator(Evaluator):
 
     def select_candidates(self, scores: Scores) -> list[int]:
         has_one_test = self._has_damping and not self.objective
-        required_steps = min(self.step_limit, TEST_STEPS if has_one_test else self._max_steps)
+        required_steps = min(self.step_limit, TEST_STEPS if has_one_test else self.task.max_steps)
         if max(scores.batch.step_counts.tolist()) < required_steps:  # This only saves time.
             return []
         min_steps = scores.batch.survived_steps.reshape(len(scores.fitness), -1).min(1)

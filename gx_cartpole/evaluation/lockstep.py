@@ -46,7 +46,6 @@ def _run_group(
     returns, survived_steps, active = np.zeros(len(rows)), np.full(len(rows), limit), list(buffers)
     for index in range(limit):
         actions = planner._compute_actions(buffers[rows, layout["observation"]].astype(task.dtype))
-        actions = np.where(actions >= 0, 1.0, -1.0) if task.discrete else actions
         rewards, terminated = zip(*map(step, active, actions.tolist(), strict=True), strict=True)
         returns[rows] += rewards
         step_count = len(rows) + sum(terminated) * (limit - index - 1)

@@ -249,7 +249,7 @@ class PreparedEpisodes:
     def __init__(self, batch: EpisodeBatch, env_states: FloatArray, limit: int) -> None:
         """`batch` has not yet run, and was created from `env_states` and `limit`."""
         self.batch, self.env_states, self.limit = batch, env_states, limit
-        # Assigning to a memoryview takes a third of NumPy's time.
+        # Assigning to a memoryview avoids NumPy's overhead for each call.
         self._views = [x.data.cast("B") for x in (batch.states, batch.status)]
         self._initial_bytes = list(map(bytes, self._views))
         self.shape = batch.weights.shape

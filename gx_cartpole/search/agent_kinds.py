@@ -131,7 +131,7 @@ class _FunctionSearch(Search):
     def run_generations(self) -> Job[Result]:
         yield from self._evaluate_start()  # Later, the function keeps control and yields no batch.
         config, start_generations = self.config, self.generations
-        # A record takes three times as long as a short episode, and most show only in the counts.
+        # A record takes longer than a short episode, and most show only in the counts.
         self._skips_records = not (
             self.callbacks
             or self.history

@@ -236,7 +236,7 @@ class Search:
         is_truncated: bool = False,
     ) -> None:
         """With `is_truncated`, the few candidates cannot replace a better earlier one."""
-        # On a few entries, NumPy's functions take ten times as long as those of a list.
+        # On a few entries, a list's functions are faster than NumPy's.
         fitness, solution_index = record.fitness.tolist(), record.solution_index
         is_solved, best = solution_index is not None, max(fitness)
         if not self.improvements or best > self.improvements[-1][1]:
